@@ -1,0 +1,119 @@
+"""Takes rows through the three stages, a tile at a time."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.engines import cpu
+from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
+from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
+from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
+from hedgerow.engines.bitslice.run_tests import VECTOR, test_sets, test_thresholds
+from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
+from hedgerow.engines.engine import Blocks
+from hedgerow.engines.jit import aligned_zeros, kernel
+from hedgerow.forests.trees import Trees
+
+
+class Workspace(NamedTuple):
+    """One thread's buffers for a tile."""
+
+    masks: np.ndarray
+    reached: np.ndarray  # a leaf number for each row and each window of a range
+    row_bytes: np.ndarray
+    values: np.ndarray
+    kinds: np.ndarray
+    answers: np.ndarray
+
+
+class Bitslice:
+    def __init__(self, models: Sequence[Trees]) -> None:
+        self._tests, test_slots, taken = lower_tests(models)
+        self._routes, self._owners, self._slots = lower_trees(models, test_slots, taken)
+        self._longest_chain = int((self._routes.chains["last_window"] - self._routes.chains["first_window"]).max())
+        self._thread = threading.local()
+
+    def candidates(self) -> list[Blocks]:
+        """Tiles whose masks fit the last cache, with ranges whose leaf numbers and tables are near the first's size."""
+        nearest, *_, farthest = cpu.cache_sizes() * 2
+        tiles = [rows for rows in (1024, 2048) if self._slots * rows // 8 <= farthest] + [512]
+        table_bytes = int((self._routes.chains["width"] * self._routes.chains["itemsize"]).max())
+        candidates = (
+            Blocks(rows, min(self._longest_chain, max(1, int(share * nearest) // (rows + table_bytes))))
+            for share in (0.5, 0.25, 1, 2)
+            for rows in tiles
+        )
+        return list(dict.fromkeys(candidates))
+
+    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        rows = sums[0].shape[1]
+        range_trees = min(blocks.range_trees, self._longest_chain)
+        space = self._workspace(Blocks(blocks.tile_rows, range_trees))
+        # The kernel adds whole vectors, and must not run past the end of the caller's sums.
+        spare = -rows % LANES
+        padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
+        totals = _vectors([padded[owner] for owner in self._owners])
+        _score(self._tests, self._routes, _vectors(features), totals, rows, blocks.tile_rows, range_trees, space)
+        for own, result in zip(sums, padded, strict=True):
+            own[:] = result[:, :rows]
+
+    def _workspace(self, blocks: Blocks) -> Workspace:
+        rows = blocks.tile_rows
+        if rows not in TILE_ROWS:
+            raise ValueError(f"a tile has one of {TILE_ROWS} rows")
+        if getattr(self._thread, "blocks", None) != blocks:
+            self._thread.space = Workspace(
+                masks=aligned_zeros(self._slots * rows // 64, np.uint64),
+                reached=aligned_zeros(blocks.range_trees * rows, np.uint8),
+                row_bytes=aligned_zeros(rows, np.uint8),
+                values=aligned_zeros(rows, np.float64),
+                kinds=aligned_zeros(rows, np.uint32),
+                answers=aligned_zeros(rows, np.uint64),
+            )
+            self._thread.blocks = blocks
+        return self._thread.space
+
+
+def _vectors(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays go to the kernel as addresses, so that one compiled kernel serves any mix of them."""
+    return np.array([(array.ctypes.data, array.strides[0], array.itemsize) for array in arrays], VECTOR)
+
+
+@kernel
+def _score(
+    tests: Tests,
+    routes: Routes,
+    features: np.ndarray,
+    totals: np.ndarray,
+    count: int,
+    tile_rows: int,
+    range_trees: int,
+    space: Workspace,
+) -> None:
+    for first in range(0, count, tile_rows):
+        rows = min(tile_rows, count - first)
+        size = tile_rows
+        while size > BLOCK_ROWS and rows <= size // 2:  # the last tile is no larger than it needs to be
+            size //= 2
+        words = size // 64
+        for word in range(words):
+            space.masks[NO_ROWS * words + word] = 0
+            space.masks[ALL_ROWS * words + word] = ~np.uint64(0)
+
+        test_thresholds(tests, features, first, rows, words, space)
+        test_sets(tests, features, first, rows, words, space)
+        for number, chain in enumerate(routes.chains):
+            length, table_bytes = chain.last_window - chain.first_window, chain.width * chain.itemsize
+            for done in range(0, length, range_trees):
+                start, windows = chain.first_window + done, min(range_trees, length - done)
+                route(routes, start, start + windows, words, space.masks, space.reached)
+                for output in range(chain.outputs):
+                    table = routes.leaf_tables.ctypes.data + chain.table + (output * length + done) * table_bytes
+                    sums = totals[number].address + (chain.first_output + output) * totals[number].stride
+                    sums += first * chain.itemsize
+                    if chain.itemsize == 4:
+                        add_leaves(np.float32, chain.width, table, windows, space.reached, size, sums, rows)
+                    else:
+                        add_leaves(np.float64, chain.width, table, windows, space.reached, size, sums, rows)

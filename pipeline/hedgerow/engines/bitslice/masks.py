@@ -1,0 +1,94 @@
+"""Row masks, and the two things done to them: steps that combine them, and transposes to and from bytes.
+
+All of a tile's masks lie in one array, in numbered slots of `words` 64-bit words each.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engines.jit import inline, stage
+from hedgerow.engines.lanes import both, constant, differ, fill, load, pointer, shift_down, shift_up, store
+
+NO_ROWS, ALL_ROWS = 0, 1
+PLANES = 2  # eight slots for the bits of one byte a row
+FIRST_FREE_SLOT = PLANES + 8
+
+BLOCK_ROWS, BLOCK_WORDS = 512, 8  # the unit of a transpose
+TILE_ROWS = 512, 1024, 2048
+SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)
+
+
+def make_steps(target: Any, test: Any, passed: Any, failed: Any) -> np.ndarray:
+    """Steps that set each row of slot `target` from slot `passed` or `failed`, as slot `test` says."""
+    return np.stack(np.broadcast_arrays(target, test, passed, failed), axis=-1).astype(np.uint32).reshape(-1, 4)
+
+
+@inline
+def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, last: int) -> None:
+    words = len(tile)
+    for number in range(first, last):
+        at = np.uint64(number)  # unsigned, so that numba does not test for a negative index
+        target, test, passed, failed = steps[at, 0], steps[at, 1], steps[at, 2], steps[at, 3]
+        otherwise = load(masks, failed * words, tile)
+        change = differ(load(masks, passed * words, tile), otherwise)
+        store(masks, target * words, differ(otherwise, both(change, load(masks, test * words, tile))))
+
+
+@stage
+def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last: int) -> None:
+    if words == len(SMALL):
+        run_steps_of(SMALL, masks, steps, first, last)
+    elif words == len(MEDIUM):
+        run_steps_of(MEDIUM, masks, steps, first, last)
+    else:
+        run_steps_of(LARGE, masks, steps, first, last)
+
+
+@inline
+def _swap(a: Any, b: Any, distance: int, keep: int) -> tuple[Any, Any]:
+    moved = both(differ(shift_down(a, fill(a, distance)), b), fill(a, keep))
+    return differ(a, shift_up(moved, fill(a, distance))), differ(b, moved)
+
+
+@stage
+def transpose(source: Any, at: int, step: int, target: Any, to: int, stride: int) -> None:
+    """Turn a block's bytes into eight bit planes, or the planes back into bytes: this is its own inverse.
+
+    Eight vectors of 64 bytes are read `step` elements apart, and eight written `stride` apart.
+    """
+    a, b = _swap(load(source, at, 8), load(source, at + step, 8), 1, 0x5555555555555555)
+    c, d = _swap(load(source, at + 2 * step, 8), load(source, at + 3 * step, 8), 1, 0x5555555555555555)
+    e, f = _swap(load(source, at + 4 * step, 8), load(source, at + 5 * step, 8), 1, 0x5555555555555555)
+    g, h = _swap(load(source, at + 6 * step, 8), load(source, at + 7 * step, 8), 1, 0x5555555555555555)
+    a, c = _swap(a, c, 2, 0x3333333333333333)
+    b, d = _swap(b, d, 2, 0x3333333333333333)
+    e, g = _swap(e, g, 2, 0x3333333333333333)
+    f, h = _swap(f, h, 2, 0x3333333333333333)
+    a, e = _swap(a, e, 4, 0x0F0F0F0F0F0F0F0F)
+    b, f = _swap(b, f, 4, 0x0F0F0F0F0F0F0F0F)
+    c, g = _swap(c, g, 4, 0x0F0F0F0F0F0F0F0F)
+    d, h = _swap(d, h, 4, 0x0F0F0F0F0F0F0F0F)
+    store(target, to, a)
+    store(target, to + stride, b)
+    store(target, to + 2 * stride, c)
+    store(target, to + 3 * stride, d)
+    store(target, to + 4 * stride, e)
+    store(target, to + 5 * stride, f)
+    store(target, to + 6 * stride, g)
+    store(target, to + 7 * stride, h)
+
+
+@inline
+def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: int) -> None:
+    """Bit b of each row's byte becomes its bit of the mask in `slot + b`."""
+    source = pointer(row_bytes.ctypes.data, np.uint64)
+    for word in range(0, words, BLOCK_WORDS):
+        transpose(source, 8 * word, BLOCK_WORDS, pointer(masks.ctypes.data, np.uint64), slot * words + word, words)
+
+
+@inline
+def planes_to_bytes(masks: np.ndarray, words: int, row_bytes: np.ndarray, at: int) -> None:
+    target = pointer(row_bytes.ctypes.data + at, np.uint64)
+    for word in range(0, words, BLOCK_WORDS):
+        transpose(pointer(masks.ctypes.data, np.uint64), PLANES * words + word, words, target, 8 * word, BLOCK_WORDS)

@@ -1,0 +1,70 @@
+"""The first stage of a tile: from feature values to one row mask for each distinct test."""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engines.binning import TABLE_SIZE, find_paths
+from hedgerow.engines.bitslice.lower_tests import Tests
+from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
+from hedgerow.engines.jit import inline, record, stage
+from hedgerow.engines.lanes import pointer
+from hedgerow.engines.search import position_in
+
+VECTOR = record("address", "stride", "itemsize")
+
+
+@stage
+def _copy(values: Any, step: int, rows: int, spare: Any) -> None:
+    for row in range(rows):
+        spare[row] = values[row * step]
+
+
+@inline
+def _values(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -> Any:
+    """A pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
+    values = pointer(vector.address + first * vector.stride, dtype)
+    if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0:
+        return values
+    copy = pointer(spare.ctypes.data, dtype)
+    _copy(values, vector.stride // vector.itemsize, rows, copy)
+    return copy
+
+
+@inline
+def test_thresholds(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
+    count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
+    for number, search in enumerate(tests.searches):
+        vector, at = vectors[search.feature], number * TABLE_SIZE
+        following = vectors[tests.searches[(number + 1) % len(tests.searches)].feature]
+        ahead = following.address + first * following.stride
+        if vector.itemsize == 4:
+            narrow = _values(vector, first, rows, space.values, np.float32)
+            find_paths(narrow, count, tests.cuts32, at, search.depth, search.missing_path, ahead, space.row_bytes)
+        else:
+            wide = _values(vector, first, rows, space.values, np.float64)
+            find_paths(wide, count, tests.cuts64, at, search.depth, search.missing_path, ahead, space.row_bytes)
+        bytes_to_planes(space.row_bytes, space.masks, words, PLANES)
+        run_steps(space.masks, words, tests.steps, search.first_step, search.last_step)
+
+
+@inline
+def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
+    """One lookup a row answers 64 sets, and each byte of the answers becomes eight masks."""
+    kinds, answers, row_bytes = space.kinds, space.answers, space.row_bytes
+    for group in tests.set_groups:
+        vector, kind_count = vectors[group.feature], group.last_member - group.first_member + 2
+        for row in range(rows):
+            address = vector.address + (first + row) * vector.stride
+            x = pointer(address, np.float32)[0] if vector.itemsize == 4 else pointer(address, np.float64)[0]
+            position = position_in(tests.members, group.first_member, group.last_member, x)
+            kinds[row] = kind_count - 1 if np.isnan(x) else position + 1
+        for done in range(0, group.sets, 8):
+            if done % 64 == 0:
+                table = tests.answers[group.first_answer + done // 64 * kind_count :]
+                for row in range(rows):
+                    answers[row] = table[kinds[row]]
+            shift = np.uint64(done % 64)
+            for row in range(rows):
+                row_bytes[row] = answers[row] >> shift
+            bytes_to_planes(row_bytes, space.masks, words, group.first_slot + done)

@@ -1,0 +1,67 @@
+"""The later stages of a tile: from test masks to each row's leaf, and from leaves to sums."""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engines import cpu
+from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
+from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
+from hedgerow.engines.jit import inline, stage
+from hedgerow.engines.lanes import add_floats, constant, differ, load, pointer, store
+from hedgerow.engines.lookup import lookup_sliced
+
+LANES = 64 if cpu.AVX512 else 8
+NARROW, MIDDLING, WIDE = map(constant, WIDTHS)
+
+
+@stage
+def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
+    words = len(tile)
+    for number in range(first, last):
+        window = routes.windows[number]
+        run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
+        # Bit b of a leaf's number flips at every fence that is a multiple of 2**b.
+        plane, fences, leaves = load(masks, NO_ROWS, tile), window.fences, window.leaves
+        for bit in range(7, -1, -1):
+            fence = 1 << bit
+            while fence < leaves:
+                plane = differ(plane, load(masks, (fences + fence) * words, tile))
+                fence += 2 << bit
+            store(masks, (PLANES + bit) * words, plane)
+        planes_to_bytes(masks, words, reached, (number - first) * 64 * words)
+
+
+@inline
+def route(routes: Routes, first: int, last: int, words: int, masks: np.ndarray, reached: np.ndarray) -> None:
+    """Fill `reached` with each row's leaf number in a range of windows."""
+    if words == len(SMALL):
+        _route(SMALL, routes, first, last, masks, reached)
+    elif words == len(MEDIUM):
+        _route(MEDIUM, routes, first, last, masks, reached)
+    else:
+        _route(LARGE, routes, first, last, masks, reached)
+
+
+@stage
+def _add(width: Any, tables: Any, windows: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int) -> None:
+    for first in range(0, rows, LANES):
+        total = load(sums, first, LANES)
+        for window in range(windows):
+            leaf = load(reached, window * tile_rows + first, LANES)
+            total = add_floats(total, lookup_sliced(tables, window * len(width), width, leaf))
+        store(sums, first, total)
+
+
+@inline
+def add_leaves(
+    dtype: Any, width: int, table: int, windows: int, reached: np.ndarray, tile_rows: int, address: int, rows: int
+) -> None:
+    """Add a range's leaf values to the sums at `address`, in tree order, as the trainer does."""
+    tables, sums = pointer(table, dtype), pointer(address, dtype)
+    if width == len(NARROW):
+        _add(NARROW, tables, windows, reached, tile_rows, sums, rows)
+    elif width == len(MIDDLING):
+        _add(MIDDLING, tables, windows, reached, tile_rows, sums, rows)
+    else:
+        _add(WIDE, tables, windows, reached, tile_rows, sums, rows)

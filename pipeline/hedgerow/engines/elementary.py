@@ -1,0 +1,69 @@
+"""`exp` and `log` from basic float operations, which round alike everywhere.
+
+The platform's versions vary with the CPU and with a value's place in its array, so two workers could rank the same
+candidates differently. These are within one unit in the last place of the true value.
+"""
+
+import math
+from decimal import Context, Decimal
+
+import numpy as np
+
+from hedgerow.engines.jit import kernel
+
+_EXACT = Context(prec=50)
+_STEPS = 128
+
+
+def _split(value: Decimal, bits: int = 53) -> tuple[float, float]:
+    """A float of this many significant bits near the value, and the rest."""
+    fraction, exponent = math.frexp(float(value))
+    high = math.ldexp(round(math.ldexp(fraction, bits)), exponent - bits)
+    return high, float(_EXACT.subtract(value, Decimal(high)))
+
+
+_LN2_HIGH, _LN2_LOW = _split(_EXACT.ln(2), bits=32)  # short, so that whole multiples of it are exact
+_POWERS = np.array([_split(_EXACT.power(2, _EXACT.divide(step, _STEPS))) for step in range(_STEPS)])
+_TWO_TO = np.ldexp(1.0, np.arange(-550, 551))
+
+
+def exp(x: np.ndarray) -> np.ndarray:
+    result = np.array(x, np.float64, order="C")
+    _exp_in_place(result.reshape(-1), _POWERS, _TWO_TO)
+    return result
+
+
+@kernel
+def _exp_in_place(values: np.ndarray, powers: np.ndarray, two_to: np.ndarray) -> None:
+    """exp(x) = 2**(k / 128) * exp(r), with the first from a table and r small enough for a short series."""
+    for at in range(len(values)):
+        if np.isnan(values[at]):
+            continue
+        x = min(max(values[at], -750.0), 750.0)
+        k = int(np.rint(x * (_STEPS / _LN2_HIGH)))
+        r = x - k * (_LN2_HIGH / _STEPS) - k * (_LN2_LOW / _STEPS)
+        series = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
+        high, low = powers[k % _STEPS, 0], powers[k % _STEPS, 1]
+        half = k // _STEPS // 2  # in two factors, since the whole power of two may be out of range
+        values[at] = (high + (low + high * series)) * two_to[550 + half] * two_to[550 + k // _STEPS - half]
+
+
+def log(x: np.ndarray) -> np.ndarray:
+    """log(2**k * (1 + f)) = k log 2 + 2 atanh(s), where s = f / (2 + f), with the large terms added last."""
+    with np.errstate(all="ignore"):
+        fraction, k = np.frexp(x)
+        small = fraction < math.sqrt(0.5)
+        f, k = np.where(small, 2 * fraction, fraction) - 1, k - small
+        s, half_square = f / (2 + f), f * f / 2
+        series = np.zeros_like(s)
+        for power in range(25, 1, -2):
+            series = (series + 2 / power) * (s * s)
+        result = k * _LN2_HIGH + (f - (half_square - (s * (half_square + series) + k * _LN2_LOW)))
+        return np.where((x > 0) & (x < np.inf), result, np.log(x))
+
+
+def log1p(x: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        rounded = 1 + x
+        lost = (x - (rounded - 1)) / rounded
+        return log(rounded) + np.where(np.isfinite(lost), lost, 0)

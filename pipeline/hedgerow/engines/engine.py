@@ -1,0 +1,27 @@
+"""What every engine does."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Blocks(NamedTuple):
+    """How work is cut to stay in cache. It never changes a score."""
+
+    tile_rows: int
+    range_trees: int
+
+
+class Engine(Protocol):
+    """Made once from the `Trees` of several models, which number their features alike, then shared by threads."""
+
+    def candidates(self) -> list[Blocks]:
+        """The block sizes worth timing on this CPU, the likeliest first. There is at least one."""
+
+    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        """Add each model's trees, in order, to its running sums.
+
+        Each feature is a float32 or float64 vector of any stride. Each model's sums are `(outputs, rows)`, in the
+        dtype of its leaves, and contiguous along the rows.
+        """

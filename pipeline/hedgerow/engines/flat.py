@@ -1,0 +1,58 @@
+"""The plain array walk: slow, obvious, and the reference for every other engine."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow.engines.engine import Blocks
+from hedgerow.engines.jit import kernel
+from hedgerow.engines.search import position_in
+from hedgerow.forests.trees import Trees
+
+
+class Flat:
+    def __init__(self, models: Sequence[Trees]) -> None:
+        self._models = models
+
+    def candidates(self) -> list[Blocks]:
+        return [Blocks(tile_rows=2048, range_trees=max(map(len, self._models)))]
+
+    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        for first in range(0, sums[0].shape[1], blocks.tile_rows):
+            tile = slice(first, first + blocks.tile_rows)
+            rows = np.empty((sums[0][:, tile].shape[1], len(features)))
+            for number, feature in enumerate(features):
+                rows[:, number] = feature[tile]
+            for trees, total in zip(self._models, sums, strict=True):
+                by_row = np.ascontiguousarray(total[:, tile].T)
+                tests = trees.feature, trees.threshold, trees.missing_right, trees.set_start, trees.members
+                _walk(rows, trees.root, trees.output, tests, trees.left, trees.right, trees.leaves, by_row)
+                total[:, tile] = by_row.T
+
+
+@kernel
+def _walk(
+    rows: np.ndarray,
+    root: np.ndarray,
+    output: np.ndarray,
+    tests: tuple[np.ndarray, ...],
+    left: np.ndarray,
+    right: np.ndarray,
+    leaves: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    feature, threshold, missing_right, set_start, members = tests
+    for row in range(len(rows)):
+        for tree in range(len(root)):
+            node = root[tree]
+            while node >= 0:
+                x = rows[row, feature[node]]
+                if np.isnan(x):
+                    goes_right = missing_right[node]
+                elif np.isnan(threshold[node]):
+                    goes_right = position_in(members, set_start[node], set_start[node + 1], x) >= 0
+                else:
+                    goes_right = x > threshold[node]
+                node = right[node] if goes_right else left[node]
+            for value in range(leaves.shape[1]):
+                sums[row, output[tree] + value] += leaves[~node, value]

@@ -1,0 +1,16 @@
+"""Membership of a sorted set."""
+
+import numpy as np
+
+from hedgerow.engines.jit import inline
+
+
+@inline
+def position_in(members: np.ndarray, first: int, last: int, x: float) -> int:
+    """Where `x` is among the sorted `members[first:last]`, counted from `first`, or -1."""
+    at, count = first, last - first
+    while count > 1:
+        half = count >> 1
+        at += half * (members[np.uint64(at + half)] <= x)  # no branch to mispredict
+        count -= half
+    return at - first if count and members[np.uint64(at)] == x else -1

@@ -1,0 +1,164 @@
+"""Reads LightGBM's text format."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow.forests.forest import Column, Feature, Forest, Link, LooseCategories, Number
+from hedgerow.forests.trees import Tree, join
+
+# LightGBM takes any value this close to zero as zero, before every test.
+ZERO = float(np.float32(1e-35))
+
+CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of `decision_type`
+MISSING_NONE, MISSING_ZERO = 0, 1  # the two bits above them
+
+RULES = Number(), Number(missing=(-ZERO, ZERO)), Number(truncate=True)
+PLAIN, ZERO_AS_MISSING, CODE = range(len(RULES))
+
+LINKS = {
+    "binary": "sigmoid",
+    "multiclassova": "sigmoid",
+    "cross_entropy": "sigmoid",
+    "xentropy": "sigmoid",
+    "cross_entropy_lambda": "softplus",
+    "xentlambda": "softplus",
+    "multiclass": "softmax",
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], "identity"),
+    **dict.fromkeys(["lambdarank", "rank_xendcg", "custom"], "identity"),
+}
+
+
+def read(content: bytes) -> Forest:
+    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    # The oldest files go straight on to the importances.
+    body, end, trailer = text.partition("\nend of trees" if "\nend of trees" in text else "\nfeature importances:")
+    if not end:
+        raise ValueError("it is cut short: the line 'end of trees' is missing")
+    header, *blocks = (_fields(block) for block in re.split(r"\nTree=\d+\n", body))
+    names = header["feature_names"].split(" ")
+    outputs = int(header["num_tree_per_iteration"])
+    if len(names) != int(header["max_feature_idx"]) + 1:
+        raise ValueError("its feature names do not match max_feature_idx")
+    if not blocks or outputs < 1 or len(blocks) % outputs:
+        raise ValueError(f"its {len(blocks)} trees are not whole rounds of {outputs}")
+
+    trees = join([_tree(block, number % outputs, len(names)) for number, block in enumerate(blocks)], np.float64)
+    used = np.unique(trees.feature).tolist()
+    position = np.zeros(len(names) * len(RULES), int)
+    position[used] = range(len(used))
+    return Forest(
+        library="LightGBM",
+        columns=tuple(Column(name) for name in names),
+        features=tuple(Feature((key // len(RULES),), RULES[key % len(RULES)]) for key in used),
+        trees=trees.renumbered(position.tolist()),
+        start=np.zeros(outputs),
+        link=_link(header, rounds=len(blocks) // outputs),
+        named=names != [f"Column_{number}" for number in range(len(names))],
+        spaces_became_underscores=True,
+        loose_categories=_category_lists(trailer, header["feature_infos"].split(" ")[: len(names)]),
+    )
+
+
+def _fields(block: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+
+
+def _tree(fields: dict[str, str], output: int, column_count: int) -> Tree:
+    def array(key: str, dtype: type) -> np.ndarray:
+        return np.array(fields[key].split(), dtype)
+
+    if fields.get("is_linear", "0") != "0":
+        raise ValueError("linear trees are not supported")
+    column, kind = array("split_feature", np.int32), array("decision_type", np.int32)
+    threshold, leaves = array("threshold", np.float64), array("leaf_value", np.float64)
+    left, right = array("left_child", np.int32), array("right_child", np.int32)
+    if len(leaves) != int(fields["num_leaves"]):
+        raise ValueError("a tree's leaf values do not match num_leaves")
+    if ((column < 0) | (column >= column_count)).any():
+        raise ValueError("a split names a column that the model does not have")
+
+    categorical, missing = kind & CATEGORICAL > 0, kind >> 2 & 3
+    sets = {}
+    if categorical.any():
+        bounds, words = array("cat_boundaries", np.int64), array("cat_threshold", np.uint32)
+        sets = {node: _members(threshold[node], bounds, words) for node in np.flatnonzero(categorical).tolist()}
+    rule = np.select([categorical, missing == MISSING_ZERO], [CODE, ZERO_AS_MISSING], PLAIN)
+    # Without a missing type, NaN is compared as zero.
+    missing_right = np.where(missing == MISSING_NONE, threshold < 0, kind & DEFAULT_LEFT == 0)
+    return Tree(
+        feature=column * len(RULES) + rule,
+        threshold=_around_zero(threshold),
+        missing_right=missing_right & ~categorical,
+        # LightGBM sends a set's members left, and everything else, NaN included, right.
+        left=np.where(categorical, right, left),
+        right=np.where(categorical, left, right),
+        leaves=leaves,
+        output=output,
+        sets=sets,
+    )
+
+
+def _around_zero(threshold: np.ndarray) -> np.ndarray:
+    """Move thresholds out of the band that counts as zero, so that the values need no rounding."""
+    edge = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
+    return np.where(np.abs(threshold) <= ZERO, edge, threshold)
+
+
+def _members(index: float, bounds: np.ndarray, words: np.ndarray) -> np.ndarray:
+    if not 0 <= index < len(bounds) - 1 or not 0 <= bounds[int(index)] <= bounds[int(index) + 1] <= len(words):
+        raise ValueError("a category set is out of range")
+    own = words[bounds[int(index)] : bounds[int(index) + 1]]
+    return np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little"))
+
+
+def _link(header: dict[str, str], rounds: int) -> Link:
+    objective, *options = header.get("objective", "custom").split()
+    if objective not in LINKS:
+        raise ValueError(f"the objective '{objective}' is not supported")
+    settings = {key: value for key, _, value in (option.partition(":") for option in options)}
+    function = LINKS[objective]
+    if "sqrt" in settings and function == "identity":
+        function = "signed_square"
+    divisor = rounds if "average_output" in header else 1
+    return Link(function, divisor, slope=float(settings.get("sigmoid", 1)))  # type: ignore[arg-type]
+
+
+def _category_lists(trailer: str, infos: Sequence[str]) -> tuple[LooseCategories, ...]:
+    """`pandas_categorical` has a list for each column of category dtype, but does not say which those were."""
+    if "\nparameters:" in trailer and "\nend of parameters" not in trailer:
+        raise ValueError("it is cut short: the line 'end of parameters' is missing")
+    stored = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
+    lists = (json.loads(stored[1]) if stored else None) or []
+    if not all(isinstance(values, list) and all(isinstance(v, str | int | float) for v in values) for values in lists):
+        raise ValueError("pandas_categorical is not a list of category lists")
+    if not lists:
+        return ()
+
+    # A constant column's info is 'none', whatever its kind; only the parameters tell that it was categorical.
+    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
+    categorical = sorted(
+        {column for column, info in enumerate(infos) if info != "none" and not info.startswith("[")}
+        | set(map(int, declared[1].split(",")) if declared else ())
+    )
+    needed = np.array([_codes_needed(info) for info in infos])
+    return tuple(
+        LooseCategories(
+            values=tuple(values),
+            fits=tuple(np.flatnonzero(needed <= len(values)).tolist()),
+            likely=categorical[number] if len(categorical) == len(lists) else None,
+        )
+        for number, values in enumerate(lists)
+    )
+
+
+def _codes_needed(info: str) -> float:
+    """The shortest category list that could have given a column's training values: `[low:high]` or `code:code:...`."""
+    if info == "none":
+        return 0
+    values = [float(value) for value in info.strip("[]").split(":")]
+    could_be_codes = not info.startswith("[") or all(value >= 0 and value.is_integer() for value in values)
+    return max(values) + 1 if could_be_codes else np.inf
