@@ -1,0 +1,21 @@
+"""Score Parquet candidate sets with tree ensembles on Dask, and keep each user's best."""
+
+from importlib.metadata import version
+
+from hedgerow.errors import ConfigError, DataError, HedgerowError, LockedError, PlatformError
+from hedgerow.job.job import Job
+from hedgerow.job.report import Report
+from hedgerow.model import Model, load_model
+
+__version__ = version("hedgerow")
+__all__ = [
+    "ConfigError",
+    "DataError",
+    "HedgerowError",
+    "Job",
+    "LockedError",
+    "Model",
+    "PlatformError",
+    "Report",
+    "load_model",
+]

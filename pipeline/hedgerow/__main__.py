@@ -1,0 +1,3 @@
+from hedgerow.cli import app
+
+app(prog_name="hedgerow")

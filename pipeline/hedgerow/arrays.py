@@ -1,0 +1,61 @@
+"""Moves between Arrow and NumPy by their buffers. pyarrow's own conversions import pandas, which costs a job 0.3 s."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+_DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQefd"}
+
+
+def to_numpy(array: pa.Array) -> np.ndarray:
+    """The values of a numeric or boolean array, without a copy where possible. A null's value is arbitrary."""
+    if pa.types.is_boolean(array.type):
+        return to_numpy(array.cast(pa.uint8())).view(bool)
+    dtype = _DTYPES[array.type]
+    return np.frombuffer(
+        array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize if len(array) else 0
+    )
+
+
+def filled(array: pa.Array, for_null: float) -> np.ndarray:
+    return np.where(to_numpy(array.is_valid()), to_numpy(array), for_null) if array.null_count else to_numpy(array)
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    if values.dtype == bool:
+        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return pa.Array.from_buffers(
+        pa.large_string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    )
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """The type that holds the same values without a dictionary, view or extension, which compute functions lack."""
+    if pa.types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_type(kind.storage_type)
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        return plain(array.dictionary).take(array.indices)
+    return array.cast(plain_type(array.type))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    """Some writers leave strings marked as mere bytes."""
+    return plain_type(kind) in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())

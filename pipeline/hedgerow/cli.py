@@ -1,0 +1,84 @@
+"""The `hedgerow` command."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import hedgerow
+from hedgerow.console import run_visibly
+from hedgerow.demo import write_demo
+from hedgerow.errors import ConfigError, HedgerowError
+from hedgerow.job.job import Job
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job's YAML file.")]
+Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Give a parameter.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key: run.workers=4.")
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hedgerow {hedgerow.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Score Parquet candidates with tree ensembles, and keep each user's best."""
+
+
+@app.command()
+def run(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
+    """Run a job."""
+    with _exit_codes():
+        run_visibly(_load(job, params, overrides))
+
+
+@app.command()
+def check(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
+    """Print a job's plan, or every problem with it. Scores and writes nothing."""
+    with _exit_codes():
+        print(_load(job, params, overrides).check())
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedgerow-demo")) -> None:
+    """Write sample candidates, models and a job, and run it."""
+    with _exit_codes():
+        job = write_demo(folder)
+        print(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.", flush=True)
+        run_visibly(Job.load(job))
+
+
+def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:
+    return Job.load(job, _pairs("-p", params), _pairs("--set", overrides))
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    for text in texts or []:
+        if "=" not in text:
+            raise ConfigError(f"{option} takes name=value, not '{text}'")
+    return dict(text.split("=", 1) for text in texts or [])
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    # A scheduler's SIGTERM unwinds like Ctrl-C, so that staging and the lock are cleared.
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    except HedgerowError as error:
+        print(f"hedgerow: {error}", file=sys.stderr)
+        raise typer.Exit(error.exit_code) from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)

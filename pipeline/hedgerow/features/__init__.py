@@ -1,0 +1,1 @@
+"""From columns to what a Forest tests: names, types, nulls and categories."""

@@ -1,0 +1,27 @@
+"""Columns as floats, with NaN for null."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.arrays import filled, plain, plain_type
+
+_FLOATS = pa.float32(), pa.float64()
+
+
+def is_number(kind: pa.DataType) -> bool:
+    checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
+    return any(check(plain_type(kind)) for check in checks)
+
+
+def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
+    """float32 where that holds every value of the type, and otherwise float64."""
+    if isinstance(column, np.ndarray):
+        narrow = np.can_cast(column.dtype, np.float32)
+        return np.require(column, np.float32 if narrow else np.float64, "A")
+    if column.type not in _FLOATS:
+        column = plain(column)
+        if pa.types.is_decimal(column.type):
+            column = column.cast(pa.string())  # the direct cast is not correctly rounded
+        narrow = column.type in (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32())
+        column = column.cast(pa.float32() if narrow else pa.float64(), safe=False)
+    return filled(column, np.nan)

@@ -1,0 +1,89 @@
+"""The keys of a job file. docs/job-file.md describes each one."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from hedgerow.engines.bitslice.masks import TILE_ROWS
+from hedgerow.forests.forest import CategoryValue
+
+T = TypeVar("T")
+
+
+def _path(text: Any, info: ValidationInfo) -> Path:
+    if not isinstance(text, str) or not text.strip() or "\0" in text:
+        raise ValueError("must be a path")
+    if "://" in text:
+        raise ValueError("URLs are not supported; give a path on a local or mounted file system")
+    folder: Path = (info.context or {})["folder"]
+    try:
+        return folder / Path(text.replace("\\", "/")).expanduser()  # job files are also written on Windows
+    except RuntimeError:
+        raise ValueError(f"there is no home folder for {text}") from None
+
+
+def _tile_rows(rows: int) -> int:
+    if rows not in TILE_ROWS:
+        raise ValueError(f"must be one of {', '.join(map(str, TILE_ROWS))}")
+    return rows
+
+
+def _or_just_path(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"path": value}
+
+
+JobPath = Annotated[Path, BeforeValidator(_path)]
+Name = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+OneOrMore = Annotated[
+    list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) and value else value or [])
+]
+EngineName = Literal["auto", "bitslice", "flat"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class Input(Section):
+    path: Annotated[OneOrMore[JobPath], Field(min_length=1)]
+    group: Name | None = None
+    item: Name | None = None
+
+
+class ModelOptions(Section):
+    raw: bool = False
+    output: Annotated[int, Field(ge=0)] | None = None
+    features: list[Name] | None = None
+    rename: dict[Name, Name] = {}
+    categories: dict[Name, list[CategoryValue]] = {}
+
+
+class ModelFile(ModelOptions):
+    path: JobPath
+
+
+class Output(Section):
+    path: JobPath
+    keep: OneOrMore[Name] = []
+
+
+class Run(Section):
+    cluster: Literal["threads"] | None = None
+    workers: Annotated[int, Field(ge=1, le=4096)] | None = None
+    engine: EngineName = "auto"
+    tile_rows: Annotated[int, AfterValidator(_tile_rows)] | None = None
+    range_trees: Count | None = None
+
+
+class JobSpec(Section):
+    input: Annotated[Input, BeforeValidator(_or_just_path)]
+    models: Annotated[dict[Name, Annotated[ModelFile, BeforeValidator(_or_just_path)]], Field(min_length=1)]
+    score: Name | None = None
+    top_k: Count | None = None
+    output: Annotated[Output, BeforeValidator(_or_just_path)]
+    run: Annotated[Run, BeforeValidator(lambda value: value or {})] = Field(default_factory=Run)
+
+
+SECTIONS: dict[str, type[Section]] = {"input": Input, "models": ModelFile, "output": Output, "run": Run}

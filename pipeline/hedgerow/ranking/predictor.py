@@ -1,0 +1,56 @@
+"""Several models' predictions for one batch of columns. `Model.predict` and jobs both come through here."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.engines.calibration import Calibration
+from hedgerow.engines.links import apply_link
+from hedgerow.engines.scorer import EngineChoice, Scorer
+from hedgerow.features.vectors import CategoryCounts, Features
+from hedgerow.forests.forest import Forest
+
+
+@dataclass(frozen=True)
+class Member:
+    """A forest, and which of its results is wanted."""
+
+    forest: Forest
+    raw: bool = False
+    output: int | None = None
+
+    def result(self, raw_scores: np.ndarray) -> np.ndarray:
+        """`(rows,)` for one output, and otherwise `(rows, outputs)`."""
+        scores = raw_scores if self.raw else apply_link(self.forest.link, raw_scores)
+        return scores[self.output or 0] if len(scores) == 1 or self.output is not None else scores.T
+
+
+class Predictor:
+    """Travels to a worker as plain data, and prepares its engine there, for that CPU, on first use."""
+
+    def __init__(self, members: Sequence[Member], choice: EngineChoice) -> None:
+        self.members, self._choice = members, choice
+        self.features = Features([member.forest for member in members])
+        self._scorer: Scorer | None = None
+        self._preparing = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self.members, self._choice)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        return self._scorer.calibration if self._scorer else None
+
+    def predict(
+        self, data: Mapping[str, pa.Array | np.ndarray], rows: int, counts: CategoryCounts, calibrate: bool
+    ) -> list[np.ndarray]:
+        with self._preparing:
+            scorer = self._scorer = self._scorer or Scorer(self.features.forests, self._choice)
+        vectors = self.features.vectors(data, counts)
+        if calibrate:
+            scorer.calibrate(vectors, rows)
+        return [member.result(raw) for member, raw in zip(self.members, scorer.raw_scores(vectors, rows), strict=True)]

@@ -1,0 +1,1 @@
+"""Parquet: list, check, cut into partitions, read, write and publish."""
