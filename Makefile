@@ -1,0 +1,34 @@
+# Each target sets up its own environment in $(VENV). It needs only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# LightGBM's Linux wheel needs an OpenMP library that a bare machine lacks. scikit-learn's wheel carries one.
+WITH_OPENMP = LD_LIBRARY_PATH="$(abspath $(VENV))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/installed
+	$(BIN)/hedgerow demo
+
+test: $(VENV)/installed-dev
+	$(WITH_OPENMP) $(BIN)/python -m pytest $(TESTS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/installed-dev
+	$(WITH_OPENMP) $(BIN)/python -m benchmarks.against_lightgbm
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(INSTALL) --editable '.[dev]'
+	mkdir -p $(VENV)/openmp
+	find "$(abspath $(VENV))" -path '*/scikit_learn.libs/libgomp*' -exec ln -sf {} $(VENV)/openmp/libgomp.so.1 \;
+	touch $@

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from hedgerow.graph import exchange, tasks
+from hedgerow.ranking import top_k
+from hedgerow.storage import partitions, reading
+from tests.support.jobs import Workspace
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("HEDGEROW_CORPUS"):
+        pytest.skip("HEDGEROW_CORPUS is not set")
+    return Path(os.environ["HEDGEROW_CORPUS"])
+
+
+@pytest.fixture(params=["bitslice", "flat"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def space(tmp_path):
+    return Workspace(tmp_path)
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """Scales the job's size limits down, so that small inputs take the paths of large ones."""
+
+    def apply(partition_rows=200, batch_rows=64, bucket_bytes=4000, held_bytes=1 << 20, settle_bytes=2000):
+        monkeypatch.setattr(partitions, "FEWEST_ROWS", partition_rows)
+        monkeypatch.setattr(partitions, "MOST_ROWS", partition_rows)
+        monkeypatch.setattr(reading, "MOST_BATCH_ROWS", batch_rows)
+        monkeypatch.setattr(exchange, "BUCKET_BYTES", bucket_bytes)
+        monkeypatch.setattr(tasks, "HELD_BYTES", held_bytes)
+        monkeypatch.setattr(top_k, "SETTLE_BYTES", settle_bytes)
+
+    return apply

@@ -1,0 +1,36 @@
+"""Rows that land on a model's splits, and comparisons that miss nothing."""
+
+import numpy as np
+
+ZERO = float(np.float32(1e-35))
+ODD_VALUES = [0.0, -0.0, ZERO, -ZERO, 1e-36, -1e-36, 0.5, -0.5, -1, 3.7, 2.0**24, 2.0**31, 1e30, -1e30, np.nan]
+
+
+def rows_on_splits(forest, count, seed=0, odd_values=(*ODD_VALUES, np.inf, -np.inf)):
+    """Each value is a threshold, a set's member, a float32 or float64 next to one, or now and then an odd value."""
+    rng, trees = np.random.default_rng(seed), forest.trees
+    rows = np.zeros((count, len(forest.columns)))
+    column_of_node = np.array([feature.columns[0] for feature in forest.features], int)[trees.feature]
+    for column in forest.used_columns:
+        own = column_of_node == column
+        members = trees.members[np.repeat(own, np.diff(trees.set_start))]
+        points = np.concatenate([trees.threshold[own & np.isfinite(trees.threshold)], members, members + 1, [1.0]])
+        points = points.clip(-1e38, 1e38)
+        narrow = points.astype(np.float32)
+        near = [np.nextafter(own, own.dtype.type(way)) for own in (points, narrow) for way in (-np.inf, np.inf)]
+        values = rng.choice(np.concatenate([points, narrow, *near]), count)
+        rows[:, column] = np.where(rng.random(count) < 0.1, rng.choice(odd_values, count), values)
+    return rows
+
+
+def assert_same_bits(ours, theirs):
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    as_integers = f"u{ours.itemsize}"
+    wrong = np.flatnonzero(ours.ravel().view(as_integers) != theirs.ravel().view(as_integers))
+    assert not len(wrong), f"{len(wrong)} of {ours.size} differ: {ours.ravel()[wrong[:3]]} {theirs.ravel()[wrong[:3]]}"
+
+
+def assert_same_but_for_last_digits(ours, theirs):
+    """For results of a link: the trainers call the platform's `exp`, and we our own."""
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    np.testing.assert_array_max_ulp(ours, theirs, maxulp=4)

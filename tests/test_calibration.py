@@ -1,0 +1,80 @@
+import pytest
+
+from hedgerow.engines import calibration, cpu
+from hedgerow.engines.bitslice.engine import Bitslice
+from hedgerow.engines.engine import Blocks
+from hedgerow.forests.reading import read_forest
+from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+
+CANDIDATES = [Blocks(512, 8), Blocks(1024, 8), Blocks(2048, 8)]
+
+
+@pytest.fixture(autouse=True)
+def no_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(calibration, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(calibration, "_chosen", {})
+
+
+class Stopwatch:
+    """Stands in for the clock and for a model that takes given times."""
+
+    def __init__(self, monkeypatch, seconds):
+        self.now, self.seconds, self.runs = 0.0, dict(zip(CANDIDATES, seconds, strict=True)), 0
+        self.perf_counter = self.thread_time = lambda: self.now
+        monkeypatch.setattr(calibration, "time", self)
+
+    def __call__(self, blocks):
+        self.now, self.runs = self.now + self.seconds[blocks], self.runs + 1
+
+
+def test_fastest_is_chosen_and_remembered_for_the_shape_and_cpu(monkeypatch):
+    run = Stopwatch(monkeypatch, [0.03, 0.01, 0.02])
+    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "measured in 0.18 s")
+    calibration._chosen.clear()  # as in a new process
+    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "remembered")
+    assert run.runs == 9
+    assert "measured" in calibration.calibrate("another shape", CANDIDATES, run)[1]
+    monkeypatch.setattr(cpu, "describe", lambda: "another CPU")
+    assert "measured" in calibration.calibrate("shape", CANDIDATES, run)[1]
+
+
+def test_slow_model_is_timed_only_as_far_as_the_budget_goes(monkeypatch):
+    run = Stopwatch(monkeypatch, [0.25, 0.2, 0.3])
+    assert calibration.calibrate("shape", CANDIDATES, run)[0] == CANDIDATES[1]
+    assert run.now <= calibration.SECONDS
+
+
+@pytest.mark.parametrize("content", ["", "[7, 7]", "{}", "[null]"])
+def test_damaged_memory_is_measured_afresh(content, tmp_path, monkeypatch):
+    run = Stopwatch(monkeypatch, [0.03, 0.01, 0.02])
+    calibration.calibrate("shape", CANDIDATES, run)
+    calibration._chosen.clear()
+    (stored,) = (tmp_path / "cache").iterdir()
+    stored.write_text(content)
+    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "measured in 0.18 s")
+
+
+def test_candidates_follow_the_cache_sizes(space, monkeypatch):
+    engine = Bitslice([read_forest(space.folder / "click.txt").trees])
+    monkeypatch.setattr(cpu, "cache_sizes", lambda: (4096, 1 << 20))
+    roomy = engine.candidates()
+    monkeypatch.setattr(cpu, "cache_sizes", lambda: (1024, 4096))
+    cramped = engine.candidates()
+    assert {blocks.tile_rows for blocks in roomy} == {512, 1024, 2048}
+    assert {blocks.tile_rows for blocks in cramped} == {512}
+    assert max(blocks.range_trees for blocks in cramped) < max(blocks.range_trees for blocks in roomy)
+
+
+def test_job_calibrates_once_logs_it_and_can_be_pinned(space, shrink, caplog):
+    shrink()
+    frame = candidates([50] * 20)
+    space.write(frame, row_group_size=100)
+    caplog.set_level("INFO", "hedgerow")
+    for run, how in ({}, "measured"), ({}, "remembered"), ({"tile_rows": 512, "range_trees": 3}, "pinned"):
+        (chosen,) = space.run(run=run).calibrations
+        assert chosen.how.startswith(how)
+        assert str(chosen) in caplog.text
+        assert_same_rows(space.result(), expected_top_k(frame))
+    assert chosen.blocks == (512, 3)
+    assert space.run(run={"tile_rows": 2048}).calibrations[0].blocks.tile_rows == 2048
+    assert space.run(run={"engine": "flat"}).calibrations[0].engine == "flat"

@@ -1,0 +1,93 @@
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+
+import lightgbm
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from hedgerow.cli import app
+from hedgerow.storage.publishing import staged
+from tests.support.exact import assert_same_but_for_last_digits
+from tests.support.jobs import candidates
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def job(space):
+    space.write(candidates([10] * 5))
+    return space.job_file()
+
+
+def test_demo_writes_models_that_lightgbm_scores_alike(tmp_path):
+    assert command("demo", tmp_path).exit_code == 0
+    rows = pd.read_parquet(tmp_path / "candidates").drop(columns="date").astype({"topic": "category"})
+    best = pd.read_parquet(tmp_path / "recs").drop(columns="topic").merge(rows)
+    booster = lightgbm.Booster(model_file=tmp_path / "models/click.txt")
+    assert len(best) == 20_000
+    assert_same_but_for_last_digits(best.click.to_numpy(), booster.predict(best[booster.feature_name()]))
+    assert command("demo", tmp_path).exit_code == 0
+
+
+def test_demo_leaves_other_folders_alone(job):
+    before = job.read_text()
+    assert command("demo", job.parent).exit_code == 2
+    assert job.read_text() == before
+
+
+def test_check_prints_the_plan_and_writes_nothing(job, space):
+    result = command("check", job, "--set", "top_k=7")
+    assert result.exit_code == 0
+    assert "50 rows" in result.stdout
+    assert "the top 7 for each user" in result.stdout
+    assert sorted(path.name for path in space.folder.iterdir()) == ["click.txt", "in", "job.yaml"]
+
+
+@pytest.mark.parametrize("name", ["run", "check"])
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["-p", "date"], 2, "name=value"),
+        (["--set", "models.click.path=gone"], 2, "cannot read the model"),
+        (["--set", "input.path=gone"], 3, "cannot read the input"),
+        (["--set", "input.path=gone", "--set", "top_k=x"], 2, "2 problems"),
+    ],
+)
+def test_exit_codes(name, arguments, code, message, job):
+    result = command(name, job, *arguments)
+    assert (result.exit_code, result.stdout) == (code, "")
+    assert message in result.stderr
+
+
+def test_held_output_exits_4(job, space):
+    with staged(space.output, "other"):
+        assert command("run", job).exit_code == 4
+
+
+def test_cron_gets_plain_lines_and_the_job_imports_no_pandas(job):
+    script = "import sys; from hedgerow.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    finished = subprocess.run([sys.executable, "-c", script, "run", job], capture_output=True, text=True, check=True)
+    assert re.fullmatch(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [ -~]+\n)+", finished.stderr)
+    assert "wrote 15 rows for 5 users" in finished.stderr
+    assert not {"pandas", "distributed", "lightgbm"} & set(finished.stdout.split())
+
+
+def test_terminal_gets_a_bar_and_a_summary(job):
+    ours, theirs = pty.openpty()
+    arguments = [sys.executable, "-m", "hedgerow", "run", job]
+    with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # Linux reports the closed terminal as an error
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    assert re.search(r"(?s)scoring.*100%.*wrote +15 rows for 5 users", screen.decode())

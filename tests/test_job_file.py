@@ -1,0 +1,117 @@
+"""Job files as people type and save them."""
+
+from pathlib import Path
+
+import pytest
+
+import hedgerow
+from hedgerow.demo import write_demo
+from tests.support.jobs import candidates
+
+JOB = """\
+params: {date: null, k: 3}
+input:
+  path: in/date=${date}
+  group: user
+  item: item
+models:
+  click: click.txt
+top_k: ${k}
+output:
+  path: recs/date=${date}
+"""
+
+
+def load(space, text=JOB, params=None, overrides=None, **saving):
+    (space.folder / "job.yaml").write_text(text, **saving)
+    return hedgerow.Job.load(space.folder / "job.yaml", {"date": "d"} if params is None else params, overrides)
+
+
+@pytest.fixture(autouse=True)
+def with_input(space):
+    space.write(candidates([5] * 3), "date=d/a.parquet")
+
+
+def test_parameters_and_overrides(space):
+    spec = load(space, params={"date": "007", "k": 9}, overrides={"run.workers": "4", "models.click.raw": "true"}).spec
+    assert (spec.top_k, spec.run.workers, spec.models["click"].raw) == (9, 4, True)
+    assert spec.output.path == space.folder / "recs/date=007"
+
+
+def test_values_stay_as_typed(space):
+    spec = load(space, JOB.replace("null", "010") + "  keep: [NO, 1e-3, 2026-12-31, 'null']\n", params={}).spec
+    assert spec.output.path.name == "date=010"
+    assert spec.output.keep == ["NO", "1e-3", "2026-12-31", "null"]
+
+
+def test_parameter_cannot_change_the_job(space):
+    value = "x\nrun: {workers: 9} ${k}"
+    spec = load(space, params={"date": value}).spec
+    assert (spec.output.path.name, spec.run.workers) == (f"date={value}", None)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_saved_on_windows(encoding, space):
+    assert load(space, "# é\n" + JOB.replace("/", "\\"), encoding=encoding, newline="\r\n").spec == load(space).spec
+
+
+def test_anchors_and_merges(space):
+    text = JOB.replace("click: click.txt", "click: &m {path: click.txt, raw: true}\n  like: {<<: *m, raw: false}")
+    assert [(model.path.name, model.raw) for model in load(space, text).spec.models.values()] == [
+        ("click.txt", True),
+        ("click.txt", False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("top_k", "topk", r"line 8: topk: unknown key \(did you mean 'top_k'\?\)"),
+        ("  group", "  gruop", "line 4: input.gruop: .*'group'"),
+        ("  item: item", "item: item", "line 5: item: .*belongs under `input`"),
+        ("top_k: ${k}", "top_k: 3\ntop_k: 4", "line 9: top_k: this key is given twice"),
+        ("${k}", "ten", "line 8: top_k: must be a whole number, not 'ten'"),
+        ("${k}", "0", "top_k: must be greater than or equal to 1"),
+        ("${k}", "", "top_k: needs a value"),
+        ("${k}", "${kk}", r"line 8: top_k: \$\{kk\} is not in `params`"),
+        ("  group", "\tgroup", "line 4: .*spaces, not tabs"),
+        ("click.txt", "{path: m/${date}.txt}", "line 7: .*put quotes"),
+        ("click.txt", '"models\\click.txt"', "line 7: .*single quotes"),
+        ("click.txt", "s3://bucket/click.txt", "URLs are not supported"),
+        ("models:\n  click: click.txt\n", "", "models: this key is needed"),
+        ("  item: item\n", "", "top_k needs input.group and input.item"),
+        ("  click:", "  score:", "2 columns named 'score'"),
+        ("click: click.txt", "click: click.txt\n  like: click.txt", "score: click \\+ like"),
+        ("click: click.txt", "price: click.txt\nscore: price", "both a model and a column"),
+        ("top_k", "score: click +\ntop_k", "score: cannot read"),
+        ("top_k", "score: __import__('os').getcwd()\ntop_k", "is not allowed"),
+        ("top_k", f"score: {'-' * 5000}click\ntop_k", "score: "),
+        ("top_k", "run: {tile_rows: 1000}\ntop_k", "must be one of 512, 1024, 2048"),
+        ("top_k", "run: {engine: fast}\ntop_k", "run.engine: must be 'auto'"),
+        (JOB, "", "is not a job"),
+        (JOB, "[" * 100_000, "levels deep"),
+        (JOB, "a: &a [*a]", "levels"),
+        (JOB, "k0: &k0 x\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12)), "values"),
+        (JOB, "#" * 2_000_000, "larger than the limit"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_mistake_is_named(old, new, message, space):
+    with pytest.raises(hedgerow.ConfigError, match=message):
+        load(space, JOB.replace(old, new)).check()
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({}, "pass -p date="), ({"date": ""}, "needs a value"), ({"date": "d", "dat": 1}, "did you mean 'date'")],
+)
+def test_parameter_mistake_is_named(params, message, space):
+    with pytest.raises(hedgerow.ConfigError, match=message):
+        load(space, params=params)
+
+
+def test_the_job_in_conf_runs_on_the_demo(tmp_path):
+    write_demo(tmp_path / "demo")
+    job = Path(__file__).parent.parent / "conf/nightly.yaml"
+    report = hedgerow.Job.load(job, {"date": "2026-01-01", "data": tmp_path / "demo"}).run()
+    assert (report.users, report.rows_out) == (2000, 2000 * 50)

@@ -1,0 +1,165 @@
+"""LightGBM is the oracle for its own models: raw scores bit for bit, and links to the last digits."""
+
+import re
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow
+from hedgerow.forests.reading import read_forest
+from tests.support.exact import ZERO, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
+
+CORPUS_MODELS = [
+    *(f"lleaves/{name}.txt" for name in ["NYC_taxi", "airline", "boston_housing", "leaf_scan", "mixed_categorical"]),
+    *(f"lleaves/{name}.txt" for name in ["mtpl2", "multiclass", "pure_categorical", "single_tree"]),
+    "lleaves/tiniest_single_tree.txt",
+    *(f"leaves/{name}.model" for name in ["lg_dart_breast_cancer", "lg_rf_iris", "lgmulticlass"]),
+    *(
+        f"treelite/{name}.txt"
+        for name in ["model_with_constant_tree", "sparse_categorical_model", "toy_categorical_model"]
+    ),
+]
+
+TRAININGS = {
+    "missing type NaN": {},
+    "missing type None": {"use_missing": False},
+    "missing type Zero": {"zero_as_missing": True},
+    "many thresholds": {"max_bin": 2000, "min_data_in_bin": 1, "num_leaves": 200, "min_data_in_leaf": 1},
+    "many leaves": {"num_leaves": 1000, "min_data_in_leaf": 1},
+    "one leaf": {"min_data_in_leaf": 10_000},
+    "dart": {"boosting": "dart", "drop_rate": 0.5},
+    "random forest": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1, "objective": "binary"},
+    "multiclass forest": {"boosting": "rf", "feature_fraction": 0.6, "objective": "multiclass", "num_class": 3},
+    "sigmoid": {"objective": "binary", "sigmoid": 0.7654321},
+    "square root": {"reg_sqrt": True},
+    "custom": {"objective": lambda raw, data: (raw - data.get_label(), np.ones(len(raw)))},
+    "two classes": {"objective": "multiclass", "num_class": 2},
+    "one versus all": {"objective": "multiclassova", "num_class": 3, "sigmoid": 2},
+    **{
+        name: {"objective": name} for name in ["regression_l1", "huber", "fair", "quantile", "mape", "poisson", "gamma"]
+    },
+    **{name: {"objective": name} for name in ["tweedie", "cross_entropy", "cross_entropy_lambda"]},
+    **{name: {"objective": name} for name in ["lambdarank", "rank_xendcg"]},
+}
+
+
+def train(options, path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 5))
+    rows[:, 2] = rng.integers(-2, 3, len(rows))
+    rows[:, 3] = rng.integers(0, 70, len(rows))
+    signal = rows[:, 0] + np.sin(3 * rows[:, 1]) + rows[:, 2] ** 2 / 3 + (rows[:, 3] % 3 == 0) - 1
+    rows[rng.random(rows.shape) < 0.05] = np.nan
+    objective = options.get("objective")
+    if objective in ("poisson", "gamma", "tweedie", "cross_entropy", "cross_entropy_lambda"):
+        labels = 1 / (1 + np.exp(-signal))
+    elif objective in ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg"):
+        labels = np.digitize(signal, [0, 1][: options.get("num_class", 2) - 1])
+    else:
+        labels = signal
+    data = lightgbm.Dataset(rows, labels, group=[40] * 100, categorical_feature=[3])
+    lightgbm.train({"verbose": -1, "num_threads": 1, **options}, data, 12).save_model(path)
+    return path
+
+
+def assert_scores_as_lightgbm(path, engine):
+    model, booster = hedgerow.load_model(path), lightgbm.Booster(model_file=path)
+    rows = rows_on_splits(read_forest(path), 3000)
+    for own in rows, rows.astype(np.float32):
+        assert_same_bits(model.predict(own, raw=True, engine=engine), booster.predict(own, raw_score=True))
+    assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(rows))
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_trained_model(name, engine, tmp_path):
+    assert_scores_as_lightgbm(train(TRAININGS[name], tmp_path / "model.txt"), engine)
+
+
+@pytest.mark.parametrize("name", CORPUS_MODELS)
+def test_corpus_model(name, engine, corpus):
+    assert_scores_as_lightgbm(corpus / name, engine)
+
+
+def test_every_lightgbm_model_of_the_corpus_is_listed(corpus):
+    found = {str(path.relative_to(corpus)) for path in corpus.glob("*/*") if path.read_bytes().startswith(b"tree\n")}
+    assert found == set(CORPUS_MODELS)
+
+
+def one_split(path, threshold, decision_type):
+    header = "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0\nmax_feature_idx=0\n"
+    tree = f"num_leaves=2\nnum_cat=1\nsplit_feature=0\nthreshold={threshold!r}\ndecision_type={decision_type}\n"
+    leaves = "left_child=-1\nright_child=-2\nleaf_value=1 2\ncat_boundaries=0 1\ncat_threshold=9\n"
+    path.write_text(f"{header}feature_names=x\nfeature_infos=[0:1]\n\nTree=0\n{tree}{leaves}\n\nend of trees\n")
+    return path
+
+
+@pytest.mark.parametrize("threshold", [0.0, ZERO, -ZERO, 1e-36, -1e-36, 2e-35, -2e-35, 1.5, -1.5, 1e300, np.inf])
+@pytest.mark.parametrize("decision_type", [0, 2, 4, 6, 8, 10])
+def test_each_missing_type_and_side_around_zero(threshold, decision_type, engine, tmp_path):
+    assert_scores_as_lightgbm(one_split(tmp_path / "model.txt", threshold, decision_type), engine)
+
+
+@pytest.mark.parametrize("decision_type", [1, 3, 5, 7, 9, 11])
+def test_category_set_whatever_its_missing_type(decision_type, engine, tmp_path):
+    path = one_split(tmp_path / "model.txt", 0, decision_type)
+    assert_scores_as_lightgbm(path, engine)
+    values = np.array([[0], [-0.5], [3.7], [np.nan], [-1], [1], [35]])
+    assert hedgerow.load_model(path).predict(values, engine=engine).tolist() == [1, 1, 1, 2, 2, 2, 2]
+
+
+def test_early_stopped_model_uses_the_best_rounds(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 3))
+    labels = rows[:, 0] + rng.normal(size=600)
+    data, holdout = lightgbm.Dataset(rows[:300], labels[:300]), lightgbm.Dataset(rows[300:], labels[300:])
+    stop = lightgbm.early_stopping(5, verbose=False)
+    booster = lightgbm.train({"verbose": -1}, data, 200, [holdout], callbacks=[stop], keep_training_booster=True)
+    assert booster.best_iteration < booster.num_trees()
+    booster.save_model(tmp_path / "model.txt")
+    assert_same_bits(hedgerow.load_model(tmp_path / "model.txt").predict(rows), booster.predict(rows))
+
+
+def test_model_saved_on_windows(tmp_path):
+    path = train({}, tmp_path / "model.txt")
+    (tmp_path / "windows.txt").write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    rows = rows_on_splits(read_forest(path), 200)
+    assert_same_bits(
+        hedgerow.load_model(tmp_path / "windows.txt").predict(rows), hedgerow.load_model(path).predict(rows)
+    )
+
+
+def test_corpus_model_with_string_categories(corpus):
+    path = corpus / "lleaves/mtpl2.txt"
+    booster, rng = lightgbm.Booster(model_file=path), np.random.default_rng(0)
+    frame = pd.DataFrame(rows_on_splits(read_forest(path), 1000), columns=booster.feature_name())
+    for name, values in zip(frame.columns[-2:], booster.pandas_categorical, strict=True):
+        frame[name] = pd.Categorical(rng.choice([*values, "new", None], len(frame)))
+    assert_same_bits(hedgerow.load_model(path).predict(frame), booster.predict(frame))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "reason"),
+    [
+        (r"(?s)Tree=5.*", "", "cut short"),
+        (r"(?s)end of parameters.*", "", "cut short"),
+        (r"left_child=\S+", "left_child=999", "out of range"),
+        (r"left_child=\S+", "left_child=-999", "out of range"),
+        (r"left_child=\S+ \S+", "left_child=1 1", "two parents"),
+        (r"split_feature=\S+", "split_feature=5", "does not have"),
+        (r"\nthreshold=\S+ ", "\nthreshold=", "cannot use"),
+        (r"\nthreshold=\S+", "\nthreshold=nan", "not a number"),
+        (r"num_leaves=\S+", "num_leaves=99999999999", "num_leaves"),
+        (r"cat_boundaries=0 \S+", "cat_boundaries=0 99999", "out of range"),
+        (r"leaf_value=", "leaves=", "lacks the field 'leaf_value'"),
+        (r"objective=\S+", "objective=novel", "'novel' is not supported"),
+        (r"num_tree_per_iteration=1", "num_tree_per_iteration=99999999999", "whole rounds"),
+        (r"^tree", "{}", "not a"),
+    ],
+)
+def test_damaged_file_is_refused_with_the_reason(pattern, replacement, reason, tmp_path):
+    path = train({}, tmp_path / "model.txt")
+    path.write_text(re.sub(pattern, replacement, path.read_text(), count=1))
+    with pytest.raises(hedgerow.ConfigError, match=f"model.txt.*{reason}|{reason}.*model.txt"):
+        hedgerow.load_model(path)
