@@ -48,7 +48,7 @@ def time_job(folder, scratch):
     print("the whole command, top 50")
     for name, used in ("hedgerow", ours), ("dask.dataframe and LightGBM", theirs):
         print(
-            f"  {name}: {used.cpu_seconds:.1f} s of CPU, {used.wall_seconds:.1f} s in all, {used.peak_megabytes:,.0f} MB"
+            f"  {name}: {used.cpu_seconds:.1f} s of CPU, {used.wall_seconds:.1f} s wall, {used.peak_megabytes:,.0f} MB"
         )
     print(f"  times less CPU: {verdict(theirs.cpu_seconds / ours.cpu_seconds, at_least=20)}")
     print(f"  peak MB: {verdict(max(run.peak_megabytes for run in runs[1:]), at_most=1000)}")

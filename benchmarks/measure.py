@@ -62,4 +62,5 @@ def run_command(*arguments, env=None):
 
 def verdict(value, at_least=None, at_most=None):
     met = value >= at_least if at_least else value <= at_most
-    return f"{value:,.2f} (target {'at least' if at_least else 'at most'} {at_least or at_most:,}{'' if met else ': MISSED'})"
+    target = f"at least {at_least:,}" if at_least else f"at most {at_most:,}"
+    return f"{value:,.2f} (target {target}{'' if met else ': MISSED'})"
