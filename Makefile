@@ -6,13 +6,18 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # LightGBM's Linux wheel needs an OpenMP library that a bare machine lacks. scikit-learn's wheel carries one.
 WITH_OPENMP = LD_LIBRARY_PATH="$(abspath $(VENV))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-spark lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/hedgerow demo
 
 test: $(VENV)/installed-dev
-	$(WITH_OPENMP) $(BIN)/python -m pytest $(TESTS)
+	$(WITH_OPENMP) $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(TESTS)
+
+# Needs Java 17 and Debian's libblas3.
+test-spark: $(VENV)/installed-dev
+	$(INSTALL) --editable '.[spark]'
+	$(WITH_OPENMP) $(BIN)/python -m pytest -m spark
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
@@ -21,6 +26,7 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-dev
 	$(WITH_OPENMP) $(BIN)/python -m benchmarks.against_lightgbm
+	$(WITH_OPENMP) $(BIN)/python -m benchmarks.deep_forest
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -16,7 +16,7 @@ def corpus():
     return Path(os.environ["HEDGEROW_CORPUS"])
 
 
-@pytest.fixture(params=["bitslice", "flat"])
+@pytest.fixture(params=["bitslice", "walk", "flat"])
 def engine(request):
     return request.param
 

@@ -1,10 +1,17 @@
+from functools import partial
+
+import numpy as np
 import pytest
 
-from hedgerow.engines import calibration, cpu
+import hedgerow
+from hedgerow.engines import calibration, cpu, scorer
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.engine import Blocks
+from hedgerow.engines.scorer import EngineChoice, Scorer
 from hedgerow.forests.reading import read_forest
+from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+from tests.support.random_trees import forest_of, random_tree
 
 CANDIDATES = [Blocks(512, 8), Blocks(1024, 8), Blocks(2048, 8)]
 
@@ -26,32 +33,35 @@ class Stopwatch:
     def __call__(self, blocks):
         self.now, self.runs = self.now + self.seconds[blocks], self.runs + 1
 
+    def race(self, shape):
+        return calibration.fastest(shape, CANDIDATES, lambda blocks: partial(self, blocks), seconds=0.6)
+
 
 def test_fastest_is_chosen_and_remembered_for_the_shape_and_cpu(monkeypatch):
     run = Stopwatch(monkeypatch, [0.03, 0.01, 0.02])
-    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "measured in 0.18 s")
+    assert run.race("shape") == (CANDIDATES[1], "measured in 0.18 s")
     calibration._chosen.clear()  # as in a new process
-    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "remembered")
+    assert run.race("shape") == (CANDIDATES[1], "remembered")
     assert run.runs == 9
-    assert "measured" in calibration.calibrate("another shape", CANDIDATES, run)[1]
+    assert "measured" in run.race("another shape")[1]
     monkeypatch.setattr(cpu, "describe", lambda: "another CPU")
-    assert "measured" in calibration.calibrate("shape", CANDIDATES, run)[1]
+    assert "measured" in run.race("shape")[1]
 
 
 def test_slow_model_is_timed_only_as_far_as_the_budget_goes(monkeypatch):
     run = Stopwatch(monkeypatch, [0.25, 0.2, 0.3])
-    assert calibration.calibrate("shape", CANDIDATES, run)[0] == CANDIDATES[1]
-    assert run.now <= calibration.SECONDS
+    assert run.race("shape")[0] == CANDIDATES[1]
+    assert run.now <= 0.6
 
 
 @pytest.mark.parametrize("content", ["", "[7, 7]", "{}", "[null]"])
 def test_damaged_memory_is_measured_afresh(content, tmp_path, monkeypatch):
     run = Stopwatch(monkeypatch, [0.03, 0.01, 0.02])
-    calibration.calibrate("shape", CANDIDATES, run)
+    run.race("shape")
     calibration._chosen.clear()
     (stored,) = (tmp_path / "cache").iterdir()
     stored.write_text(content)
-    assert calibration.calibrate("shape", CANDIDATES, run) == (CANDIDATES[1], "measured in 0.18 s")
+    assert run.race("shape") == (CANDIDATES[1], "measured in 0.18 s")
 
 
 def test_candidates_follow_the_cache_sizes(space, monkeypatch):
@@ -71,10 +81,28 @@ def test_job_calibrates_once_logs_it_and_can_be_pinned(space, shrink, caplog):
     space.write(frame, row_group_size=100)
     caplog.set_level("INFO", "hedgerow")
     for run, how in ({}, "measured"), ({}, "remembered"), ({"tile_rows": 512, "range_trees": 3}, "pinned"):
-        (chosen,) = space.run(run=run).calibrations
+        (chosen,) = space.run(run={"engine": "bitslice", **run}).calibrations
         assert chosen.how.startswith(how)
         assert str(chosen) in caplog.text
         assert_same_rows(space.result(), expected_top_k(frame))
     assert chosen.blocks == (512, 3)
     assert space.run(run={"tile_rows": 2048}).calibrations[0].blocks.tile_rows == 2048
     assert space.run(run={"engine": "flat"}).calibrations[0].engine == "flat"
+
+
+def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
+    rng = np.random.default_rng(0)
+    forests = {name: forest_of([random_tree(rng, size, rng.normal(size=9))]) for name, size in (("a", 9), ("b", 900))}
+    features = list(rows_on_splits(forests["b"], 50).T)
+    winners, race = iter(["walk", "bitslice"]), calibration._race
+    monkeypatch.setattr(calibration, "_race", lambda calls, end: next(winners) if "walk" in calls else race(calls, end))
+    auto = Scorer(forests, EngineChoice())
+    auto.calibrate(features, 50)
+    assert [(own.models, own.engine) for own in auto.calibrations] == [(("a",), "walk"), (("b",), "bitslice")]
+    expected = Scorer(forests, EngineChoice("flat")).raw_scores(features, 50)
+    assert_same_bits(np.array(auto.raw_scores(features, 50)), np.array(expected))
+
+
+def test_small_predict_call_never_calibrates(space, monkeypatch):
+    monkeypatch.delattr(scorer, "fastest")
+    assert len(hedgerow.load_model(space.folder / "click.txt").predict(candidates([5000]))) == 5000

@@ -4,23 +4,30 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from hedgerow.engines import cpu
+from hedgerow.engines.registry import make_engine
 from hedgerow.engines.scorer import EngineChoice, Scorer
 from hedgerow.forests.trees import Tree, join
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.random_trees import forest_of, random_forest, random_tree
 
 FLAT = EngineChoice("flat")
+FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
+
+
+def scorer_of(forests, choice):
+    return Scorer({str(at): forest for at, forest in enumerate(forests)}, choice)
 
 
 def assert_equals_flat(forests, features, choice):
     rows = len(features[0])
-    expected = Scorer(forests, FLAT).raw_scores(features, rows)
-    for ours, theirs in zip(Scorer(forests, choice).raw_scores(features, rows), expected, strict=True):
+    expected = scorer_of(forests, FLAT).raw_scores(features, rows)
+    for ours, theirs in zip(scorer_of(forests, choice).raw_scores(features, rows), expected, strict=True):
         assert_same_bits(ours, theirs)
 
 
@@ -29,27 +36,29 @@ def test_flat_on_a_tree_small_enough_to_check_by_eye():
     arrays = [0, 1], [1.0, 0], [True, False], [1, ~0], [~2, ~1], [10, 20, 30]
     tree = Tree(*map(np.array, arrays), sets={1: np.array([5, 2])})
     features = np.array([[1, 1.5, np.nan, 0, 0, 0, 0], [0, 2, 2, 2, 5, 2.5, np.nan]])
-    (scores,) = Scorer([forest_of([tree, tree])], FLAT).raw_scores(list(features), 7)
+    (scores,) = scorer_of([forest_of([tree, tree])], FLAT).raw_scores(list(features), 7)
     assert scores.tolist() == [[20, 60, 60, 40, 40, 20, 20]]
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_forests_rows_and_blocks(seed):
+@FAST
+def test_random_forests_rows_and_blocks(fast, seed):
     rng = np.random.default_rng(seed)
     forests = [random_forest(rng) for _ in range(rng.integers(1, 4))]
     rows = np.concatenate([rows_on_splits(forest, rng.integers(1, 2500), seed) for forest in forests])
     layouts = lambda x: x, np.ascontiguousarray, lambda x: x.astype(np.float32), lambda x: x.astype(np.float32)[::-1]
     features = [layouts[rng.integers(4)](column) for column in rows.T]
     blocks = int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 7, 64, 10**6]))
-    assert_equals_flat(forests, features, EngineChoice("bitslice", *blocks))
+    assert_equals_flat(forests, features, EngineChoice(fast, *blocks))
 
 
 @pytest.mark.parametrize("rows", [edge + step for edge in (1, 64, 512, 1024, 2048, 4096) for step in (-1, 0, 1)])
-def test_rows_around_each_block_size(rows):
+@FAST
+def test_rows_around_each_block_size(fast, rows):
     forest = random_forest(np.random.default_rng(1))
     features = list(np.ascontiguousarray(rows_on_splits(forest, rows).T))
     for tile_rows in 512, 1024, 2048:
-        assert_equals_flat([forest], features, EngineChoice("bitslice", tile_rows))
+        assert_equals_flat([forest], features, EngineChoice(fast, tile_rows))
 
 
 def staircase(cuts, missing_right):
@@ -61,22 +70,36 @@ def staircase(cuts, missing_right):
 
 @pytest.mark.parametrize("cuts", [edge + step for edge in (2, 31, 63, 127, 254, 255, 509, 763) for step in (-1, 0, 1)])
 @pytest.mark.parametrize("missing_right", [lambda nodes: nodes < len(nodes) // 2, lambda nodes: nodes != 0])
-def test_thresholds_and_leaves_around_each_table_size(cuts, missing_right):
+@FAST
+def test_thresholds_and_leaves_around_each_table_size(fast, cuts, missing_right):
     forest = forest_of([staircase(cuts, missing_right)] * 2)
     values = np.append(np.arange(-1, cuts + 1, 0.5), np.nan)
     for dtype in np.float32, np.float64:
-        assert_equals_flat([forest], [values.astype(dtype)], EngineChoice("bitslice"))
+        assert_equals_flat([forest], [values.astype(dtype)], EngineChoice(fast))
 
 
-def test_eight_threads_share_one_engine():
+@FAST
+def test_eight_threads_share_one_engine(fast):
     rng = np.random.default_rng(0)
     forest = forest_of([random_tree(rng, 40, rng.normal(size=50)) for _ in range(50)])
     batches = [list(rows_on_splits(forest, 20_000, seed).T) for seed in range(16)]
-    scorer = Scorer([forest], EngineChoice())
+    scorer = scorer_of([forest], EngineChoice(fast))
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(lambda batch: scorer.raw_scores(batch, 20_000)[0], batches))
     for batch, scores in zip(batches, together, strict=True):
         assert_same_bits(scores, scorer.raw_scores(batch, 20_000)[0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ranges_of_trees_add_up_to_the_whole(seed, engine):
+    rng = np.random.default_rng(seed)
+    forest = random_forest(rng)
+    features, trees = list(rows_on_splits(forest, 100).T), forest.trees
+    sums = np.repeat(forest.start[:, None], 100, axis=1)
+    for first, last in pairwise(np.unique([0, *rng.integers(len(trees), size=3), len(trees)]).tolist()):
+        part = make_engine(engine, [trees.between(first, last)])
+        part.add(features, [sums], part.candidates()[0])
+    assert_same_bits(sums, scorer_of([forest], FLAT).raw_scores(features, 100)[0])
 
 
 def test_nodes_on_a_cycle_never_reach_a_kernel():
@@ -98,7 +121,7 @@ def test_kernels_compiled_for_a_narrower_cpu(name):
     if not runs_here:
         pytest.skip(f"this CPU lacks {name}")
     links = __file__.replace("test_engines", "test_links")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower and not walk"]
     settings = {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
     finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:]

@@ -10,6 +10,7 @@ import pytest
 import hedgerow
 from hedgerow.forests.reading import read_forest
 from tests.support.exact import ZERO, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
+from tests.support.jobs import FEATURES, candidates
 
 CORPUS_MODELS = [
     *(f"lleaves/{name}.txt" for name in ["NYC_taxi", "airline", "boston_housing", "leaf_scan", "mixed_categorical"]),
@@ -29,6 +30,8 @@ TRAININGS = {
     "many thresholds": {"max_bin": 2000, "min_data_in_bin": 1, "num_leaves": 200, "min_data_in_leaf": 1},
     "many leaves": {"num_leaves": 1000, "min_data_in_leaf": 1},
     "one leaf": {"min_data_in_leaf": 10_000},
+    "linear": {"linear_tree": True},
+    "linear multiclass": {"linear_tree": True, "objective": "multiclass", "num_class": 3},
     "dart": {"boosting": "dart", "drop_rate": 0.5},
     "random forest": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1, "objective": "binary"},
     "multiclass forest": {"boosting": "rf", "feature_fraction": 0.6, "objective": "multiclass", "num_class": 3},
@@ -118,7 +121,25 @@ def test_early_stopped_model_uses_the_best_rounds(tmp_path):
     booster = lightgbm.train({"verbose": -1}, data, 200, [holdout], callbacks=[stop], keep_training_booster=True)
     assert booster.best_iteration < booster.num_trees()
     booster.save_model(tmp_path / "model.txt")
-    assert_same_bits(hedgerow.load_model(tmp_path / "model.txt").predict(rows), booster.predict(rows))
+    for source in tmp_path / "model.txt", booster:
+        assert_same_bits(hedgerow.load_model(source).predict(rows), booster.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["linear multiclass", "random forest"])
+def test_first_rounds(name, engine, tmp_path):
+    path = train(TRAININGS[name], tmp_path / "model.txt")
+    rows, booster = rows_on_splits(read_forest(path), 500), lightgbm.Booster(model_file=path)
+    model = hedgerow.load_model(path, rounds=3)
+    assert_same_bits(model.predict(rows, True, engine=engine), booster.predict(rows, num_iteration=3, raw_score=True))
+    assert_same_but_for_last_digits(model.predict(rows), booster.predict(rows, num_iteration=3))
+
+
+def test_live_estimator():
+    frame = candidates([500])[FEATURES].astype({"country": "category"})
+    classifier = lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(frame, frame.a > frame.c)
+    assert_same_bits(
+        hedgerow.load_model(classifier).predict(frame, raw=True), classifier.predict(frame, raw_score=True)
+    )
 
 
 def test_model_saved_on_windows(tmp_path):
@@ -155,7 +176,7 @@ def test_corpus_model_with_string_categories(corpus):
         (r"leaf_value=", "leaves=", "lacks the field 'leaf_value'"),
         (r"objective=\S+", "objective=novel", "'novel' is not supported"),
         (r"num_tree_per_iteration=1", "num_tree_per_iteration=99999999999", "whole rounds"),
-        (r"^tree", "{}", "not a"),
+        (r"^tree", "trie", "not a"),
     ],
 )
 def test_damaged_file_is_refused_with_the_reason(pattern, replacement, reason, tmp_path):

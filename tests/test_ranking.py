@@ -67,7 +67,6 @@ def test_grouped_input_exchanges_only_the_users_on_a_border(space, shrink, monke
         (pa.timestamp("us", "UTC"), lambda user: user),
         (pa.decimal128(20, 0), decimal.Decimal),
     ],
-    ids=str,
 )
 def test_keys_keep_their_type(kind, make, space, shrink):
     shrink(partition_rows=50)

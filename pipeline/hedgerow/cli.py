@@ -13,6 +13,9 @@ import hedgerow
 from hedgerow.console import run_visibly
 from hedgerow.demo import write_demo
 from hedgerow.errors import ConfigError, HedgerowError
+from hedgerow.forests.reading import read_forest
+from hedgerow.job.describing import describe_model
+from hedgerow.job.drafting import draft_job
 from hedgerow.job.job import Job
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,6 +25,7 @@ Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key: run.workers=4.")
 ]
+TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Load a pickle, which can run any code.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -58,6 +62,24 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedger
         job = write_demo(folder)
         print(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.", flush=True)
         run_visibly(Job.load(job))
+
+
+@app.command()
+def init(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="The candidates: a Parquet file, folder or glob.")],
+    models: Annotated[list[Path], typer.Argument(metavar="MODEL...")],
+    trust_pickle: TrustPickle = False,
+) -> None:
+    """Print a draft job for some data and models."""
+    with _exit_codes():
+        print(draft_job(data, models, trust_pickle))
+
+
+@app.command()
+def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
+    """Describe a model: its trees, features and link, and the engine that would run it."""
+    with _exit_codes():
+        print(describe_model(read_forest(model, trust_pickle)))
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:

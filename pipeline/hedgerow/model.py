@@ -16,20 +16,19 @@ from pydantic import ValidationError
 from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
 from hedgerow.features import frames
-from hedgerow.features.names import bind
-from hedgerow.features.vectors import CategoryCounts, type_fault
+from hedgerow.features.columns import Counts, type_fault
+from hedgerow.features.names import bind, by_position
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.reading import read_forest
 from hedgerow.job.loading import describe
-from hedgerow.job.members import about_model, make_member
+from hedgerow.job.members import about_model, load_member
 from hedgerow.job.schema import EngineName, ModelOptions
 from hedgerow.ranking.predictor import Member, Predictor
 
 CALIBRATE_ROWS = 2_000_000  # below this, calibrating costs more than it can save
 
 
-def load_model(source: str | os.PathLike[str], **keys: Any) -> "Model":
-    """Read a model file. The keywords are a model's keys in a job: raw, output, features, rename and categories."""
+def load_model(source: Any, **keys: Any) -> "Model":
+    """Read a model from a path, or take a fitted booster or estimator. The keywords are a model's keys in a job."""
     problems = Problems()
     try:
         options = ModelOptions(**keys)
@@ -37,27 +36,24 @@ def load_model(source: str | os.PathLike[str], **keys: Any) -> "Model":
         for fault in error.errors():
             problems.add(ConfigError(f"{fault['loc'][0]}: {describe({**fault, 'loc': ('models', *fault['loc'])})}"))
     problems.raise_any()
-    if not isinstance(source, str | os.PathLike):
-        raise ConfigError(f"load_model takes the path of a saved model, not a {type(source).__name__}")
-    path = Path(source).expanduser()
-    forest = read_forest(path)
-    with about_model(path.name):
-        return Model(make_member(forest, options), path.name)
+    if isinstance(source, str | os.PathLike):
+        return Model(load_member(Path(source).name, Path(source).expanduser(), options))
+    return Model(load_member(type(source).__name__, source, options))
 
 
 class Model:
     """A trained model. Any number of threads may predict with it at once."""
 
-    def __init__(self, member: Member, name: str) -> None:
-        self._member, self._name = member, name
-        self._predictor = lru_cache(8)(partial(_predictor, member, name))
+    def __init__(self, member: Member) -> None:
+        self._member = member
+        self._predictor = lru_cache(8)(partial(_predictor, member))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._member, self._name)
+        return Model, (self._member,)
 
     def __repr__(self) -> str:
-        forest = self._member.forest
-        return f"<Model {self._name}: {forest.library}, {len(forest.trees)} trees, {len(forest.columns)} features>"
+        name, forest = self._member.name, self._member.forest
+        return f"<Model {name}: {forest.library}, {len(forest.trees)} trees, {len(forest.columns)} features>"
 
     @property
     def features(self) -> list[str]:
@@ -69,7 +65,7 @@ class Model:
     ) -> np.ndarray:
         """Predictions for the rows of `X`: `(rows,)` for one output, and otherwise `(rows, outputs)`.
 
-        A pandas, Arrow or Polars frame binds by name. A NumPy array binds by position, and holds category codes.
+        A pandas, Arrow or Polars frame binds by name. A NumPy array binds by position.
         `raw` gives the scores before the link; left out, it is as the model was loaded. `threads` defaults to all.
         """
         if engine not in get_args(EngineName):
@@ -84,14 +80,14 @@ class Model:
             slices = list(frames.table_slices(table.select(list(used) or table.column_names[:1])))
         else:
             predictor = self._predictor(None, raw, engine)
-            slices = list(frames.matrix_slices(frames.as_matrix(X, len(self._member.forest.columns))))
+            slices = list(frames.matrix_slices(X, len(self._member.forest.columns), predictor.features.columns))
         if not slices:
             forest = self._member.forest
-            return predictor.members[0].result(np.empty((forest.outputs, 0), forest.start.dtype))
+            return predictor.members[0].result(np.empty((len(forest.start), 0), forest.start.dtype))
         calibrate = sum(rows for _, rows in slices) >= CALIBRATE_ROWS
 
         def predict_slice(part: frames.Slice) -> np.ndarray:
-            return predictor.predict(*part, CategoryCounts(), calibrate)[0]
+            return predictor.predict(*part, Counts(), calibrate)[0]
 
         if threads == 1 or len(slices) == 1:
             return np.concatenate([predict_slice(part) for part in slices])
@@ -99,14 +95,11 @@ class Model:
             return np.concatenate(list(pool.map(predict_slice, slices)))
 
 
-def _predictor(
-    member: Member, name: str, schema: tuple[tuple[str, pa.DataType], ...] | None, raw: bool, engine: str
-) -> Predictor:
+def _predictor(member: Member, schema: tuple[tuple[str, pa.DataType], ...] | None, raw: bool, engine: str) -> Predictor:
     if schema is None:
-        columns = (replace(own, name=str(at), categories=None) for at, own in enumerate(member.forest.columns))
-        forest = replace(member.forest, columns=tuple(columns))
+        forest = by_position(member.forest)
     else:
-        with about_model(name):
+        with about_model(member.name):
             forest = bind(member.forest, dict(schema))
             _check_columns(forest, dict(schema))
     return Predictor([replace(member, forest=forest, raw=raw)], EngineChoice(engine))

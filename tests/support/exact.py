@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hedgerow.forests.forest import Number
+
 ZERO = float(np.float32(1e-35))
 ODD_VALUES = [0.0, -0.0, ZERO, -ZERO, 1e-36, -1e-36, 0.5, -0.5, -1, 3.7, 2.0**24, 2.0**31, 1e30, -1e30, np.nan]
 
@@ -11,8 +13,9 @@ def rows_on_splits(forest, count, seed=0, odd_values=(*ODD_VALUES, np.inf, -np.i
     rng, trees = np.random.default_rng(seed), forest.trees
     rows = np.zeros((count, len(forest.columns)))
     column_of_node = np.array([feature.columns[0] for feature in forest.features], int)[trees.feature]
+    is_plain = np.array([isinstance(feature.rule, Number) for feature in forest.features], bool)[trees.feature]
     for column in forest.used_columns:
-        own = column_of_node == column
+        own = (column_of_node == column) & is_plain
         members = trees.members[np.repeat(own, np.diff(trees.set_start))]
         points = np.concatenate([trees.threshold[own & np.isfinite(trees.threshold)], members, members + 1, [1.0]])
         points = points.clip(-1e38, 1e38)
@@ -26,7 +29,8 @@ def rows_on_splits(forest, count, seed=0, odd_values=(*ODD_VALUES, np.inf, -np.i
 def assert_same_bits(ours, theirs):
     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
     as_integers = f"u{ours.itemsize}"
-    wrong = np.flatnonzero(ours.ravel().view(as_integers) != theirs.ravel().view(as_integers))
+    both_nan = (np.isnan(ours) & np.isnan(theirs)).ravel()  # a NaN's sign means nothing
+    wrong = np.flatnonzero((ours.ravel().view(as_integers) != theirs.ravel().view(as_integers)) & ~both_nan)
     assert not len(wrong), f"{len(wrong)} of {ours.size} differ: {ours.ravel()[wrong[:3]]} {theirs.ravel()[wrong[:3]]}"
 
 

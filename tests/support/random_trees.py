@@ -37,7 +37,8 @@ def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0):
 def forest_of(trees, dtype=np.float64, outputs=1):
     columns = tuple(Column(f"x{at}") for at in range(FEATURES))
     features = tuple(Feature((at,)) for at in range(FEATURES))
-    return Forest("test", columns, features, join(trees, dtype), np.arange(outputs, dtype=dtype) / 3, Link())
+    start = np.arange(outputs, dtype=dtype) / 3
+    return Forest("test", columns, features, join(trees, dtype), np.arange(len(trees)) + 1, start, Link())
 
 
 def random_forest(rng):

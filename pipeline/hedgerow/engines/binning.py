@@ -14,6 +14,7 @@ from hedgerow.engines import cpu
 from hedgerow.engines.jit import aligned, inline, stage
 from hedgerow.engines.lanes import either, fill, greater, integer_zeros, is_nan, load, low_bytes, prefetch, store, where
 from hedgerow.engines.lookup import lookup
+from hedgerow.forests.building import float32_floor
 
 MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
 TABLE_SIZE = 256
@@ -43,9 +44,7 @@ def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
 def join_tables(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The tables for float32 and for float64 values. A float32 exceeds a cut just when it exceeds it rounded down."""
     exact = np.array(tables, np.float64)
-    with np.errstate(over="ignore"):
-        nearest = exact.astype(np.float32)
-        return aligned(np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)), aligned(exact)
+    return aligned(float32_floor(exact)), aligned(exact)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Picks block sizes by timing the job's own models on its own rows, and remembers the answer."""
+"""Picks engines and block sizes by timing the job's own models on its own rows, and remembers the answers."""
 
 import hashlib
 import json
@@ -8,20 +8,25 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from hedgerow.engines import cpu
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import cache_folder
+from hedgerow.forests.trees import Trees
 
-SECONDS = 0.6
 REPEATS = 3
 
+Option = TypeVar("Option")
+
 _one_at_a_time = threading.Lock()  # also keeps the process's other scoring threads from disturbing the timing
-_chosen: dict[Path, Blocks] = {}
+_chosen: dict[Path, str] = {}
 
 
 class Calibration(NamedTuple):
+    models: tuple[str, ...]
     engine: str
     blocks: Blocks
     how: str
@@ -29,46 +34,54 @@ class Calibration(NamedTuple):
 
     def __str__(self) -> str:
         sizes = f"{self.blocks.tile_rows} rows a tile, {self.blocks.range_trees} trees a range"
-        return f"{self.engine}, {sizes} ({self.how}) on {self.cpu}"
+        return f"{self.engine} for {', '.join(self.models)}: {sizes} ({self.how}) on {self.cpu}"
 
 
-def calibrate(shape: object, candidates: Sequence[Blocks], run: Callable[[Blocks], object]) -> tuple[Blocks, str]:
-    """The candidate on which `run` is fastest, and how that is known. Models of one `shape` share the answer."""
+def shape_of(trees: Trees) -> list[float]:
+    """Rounded, so that last night's calibration serves tonight's retrained model."""
+    sizes = len(trees), len(trees.feature), len(trees.used_features()), trees.leaves.shape[1], len(trees.members)
+    return np.round(2 * np.log2(np.add(sizes, 1))).tolist()
+
+
+def fastest(
+    shape: object, options: Sequence[Option], prepare: Callable[[Option], Callable[[], object]], seconds: float
+) -> tuple[Option, str]:
+    """The option whose prepared call is fastest, and how that is known. Work of one `shape` shares the answer."""
     name = hashlib.sha256(repr((cpu.describe(), shape)).encode()).hexdigest()[:24]
-    path = cache_folder() / f"blocks-{name}.json"
+    path, by_text = cache_folder() / f"choice-{name}.json", {str(option): option for option in options}
     with _one_at_a_time:
-        known = _chosen.get(path) or _recall(path)
-        if known and known in candidates:
-            return known, "remembered"
+        if (known := _chosen.get(path) or _recall(path)) in by_text:
+            return by_text[known], "remembered"
+        calls = {text: prepare(option) for text, option in by_text.items()}
         started = time.perf_counter()
-        _chosen[path] = _fastest(candidates, run)
+        _chosen[path] = _race(calls, started + seconds)
         _remember(path, _chosen[path])
-        return _chosen[path], f"measured in {time.perf_counter() - started:.2f} s"
+        return by_text[_chosen[path]], f"measured in {time.perf_counter() - started:.2f} s"
 
 
-def _fastest(candidates: Sequence[Blocks], run: Callable[[Blocks], object]) -> Blocks:
-    """Takes the candidates in turn, so that a passing disturbance does not fall on one alone."""
-    times: dict[Blocks, float] = {}
-    deadline, longest = time.perf_counter() + SECONDS, 0.0
-    for blocks in list(candidates) * REPEATS:
-        if times and time.perf_counter() + longest > deadline:
+def _race(calls: dict[str, Callable[[], object]], deadline: float) -> str:
+    """Takes the calls in turn, so that a passing disturbance does not fall on one alone."""
+    times: dict[str, float] = {}
+    longest = 0.0
+    for text in list(calls) * REPEATS:
+        if len(times) > 1 and time.perf_counter() + longest > deadline:
             break
         started = time.thread_time()
-        run(blocks)
+        calls[text]()
         taken = time.thread_time() - started
-        times[blocks], longest = min(taken, times.get(blocks, taken)), max(taken, longest)
+        times[text], longest = min(taken, times.get(text, taken)), max(taken, longest)
     return min(times, key=times.__getitem__)
 
 
-def _recall(path: Path) -> Blocks | None:
-    with suppress(OSError, ValueError, TypeError):
-        return Blocks(*map(int, json.loads(path.read_bytes())))
-    return None
+def _recall(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        return str(json.loads(path.read_bytes()))
+    return ""
 
 
-def _remember(path: Path, blocks: Blocks) -> None:
+def _remember(path: Path, text: str) -> None:
     with suppress(OSError):  # a cache that cannot be written only costs time
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        draft.write_text(json.dumps(blocks))
+        draft.write_text(json.dumps(text))
         draft.replace(path)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import kernel
-from hedgerow.engines.search import position_in
+from hedgerow.engines.sets import position_in
 from hedgerow.forests.trees import Trees
 
 

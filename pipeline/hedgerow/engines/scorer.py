@@ -1,22 +1,23 @@
-"""Several forests, prepared on an engine: feature vectors in, raw scores out."""
+"""Several forests, each on the engine that suits it: feature vectors in, raw scores out."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.engines import cpu
-from hedgerow.engines.bitslice.engine import Bitslice
-from hedgerow.engines.calibration import Calibration, calibrate
+from hedgerow.engines.calibration import Calibration, fastest, shape_of
 from hedgerow.engines.engine import Blocks, Engine
-from hedgerow.engines.flat import Flat
+from hedgerow.engines.links import apply_finish
+from hedgerow.engines.registry import Costs, make_engine
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.trees import Trees
 
-ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {"bitslice": Bitslice, "flat": Flat}
-SAMPLE_ROWS, FEWEST_SAMPLE_ROWS = 16384, 2048
-SAMPLE_NODE_VISITS = 2e9  # about 10 ms of work
+ENGINE_SECONDS, BLOCK_SECONDS = 0.2, 0.5
+TRIAL_NANOSECONDS, TRIAL_LEAVES = 5e6, 100_000
+FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS = 2048, 16384
 
 
 @dataclass(frozen=True)
@@ -28,50 +29,101 @@ class EngineChoice:
     range_trees: int | None = None
 
 
+class _Team(NamedTuple):
+    """The models that share an engine."""
+
+    name: str
+    models: tuple[str, ...]
+    engine: Engine
+    candidates: list[Blocks]  # the first is used
+
+
 class Scorer:
     """The forests must number their features alike. Any number of threads may score at once."""
 
-    def __init__(self, forests: Sequence[Forest], choice: EngineChoice) -> None:
-        self._forests = forests
-        self._name = "bitslice" if choice.engine == "auto" else choice.engine
-        self._engine = ENGINES[self._name]([forest.trees for forest in forests])
-        candidates = (
-            Blocks(choice.tile_rows or blocks.tile_rows, choice.range_trees or blocks.range_trees)
-            for blocks in self._engine.candidates()
-        )
-        self._candidates = list(dict.fromkeys(candidates))
-        self._pinned = bool(choice.tile_rows and choice.range_trees)
-        self._calibrating = threading.Lock()
-        self.calibration: Calibration | None = None
+    def __init__(self, forests: Mapping[str, Forest], choice: EngineChoice) -> None:
+        self._forests, self._choice = forests, choice
+        self._costs = {model: Costs.of(forest.trees) for model, forest in forests.items()}
+        self._prepared: dict[tuple[str, ...], list[_Team]] = {}
+        self._calibrated: list[_Team] = []
+        self._lock = threading.RLock()
+        self.calibrations: list[Calibration] = []
 
     def raw_scores(self, features: Sequence[np.ndarray], rows: int) -> list[np.ndarray]:
-        """Each forest's `(outputs, rows)`."""
-        return self._sums(features, rows, self.calibration.blocks if self.calibration else self._candidates[0])
+        """Each forest's `(sums, rows)`."""
+        sums = {model: np.repeat(forest.start[:, None], rows, axis=1) for model, forest in self._forests.items()}
+        for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
+            team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
+        return [apply_finish(forest.finish, sums[model]) for model, forest in self._forests.items()]
 
     def calibrate(self, features: Sequence[np.ndarray], rows: int) -> None:
-        """Settle the block sizes on these rows, unless that is done."""
-        with self._calibrating:
-            if self.calibration is None and rows:
-                self.calibration = Calibration(self._name, *self._choose(features), cpu.describe())
+        """Settle the engines and block sizes on these rows, unless that is done."""
+        with self._lock:
+            if self._calibrated or not rows:
+                return
+            is_auto = self._choice.engine == "auto"
+            teams = self._teams([self._best_engine(model, features) if is_auto else "" for model in self._forests])
+            chosen = [(team, *self._best_blocks(team, features, BLOCK_SECONDS / len(teams))) for team in teams]
+            self.calibrations = [
+                Calibration(team.models, team.name, blocks, how, cpu.describe()) for team, blocks, how in chosen
+            ]
+            self._calibrated = [team._replace(candidates=[blocks]) for team, blocks, _ in chosen]
 
-    def _choose(self, features: Sequence[np.ndarray]) -> tuple[Blocks, str]:
-        if len(self._candidates) == 1:
-            return self._candidates[0], "pinned" if self._pinned else "the only choice"
-        nodes = [len(forest.trees.feature) for forest in self._forests]
-        rows = FEWEST_SAMPLE_ROWS
-        while rows < SAMPLE_ROWS and rows * (sum(nodes) + 1000 * len(features)) < SAMPLE_NODE_VISITS:
-            rows *= 2
-        # A short first batch is repeated, since the choice is kept for later runs.
-        sample = [np.resize(feature[:rows], rows) for feature in features]
-        self._sums([feature[:1] for feature in sample], 1, self._candidates[0])  # compiles, off the clock
-        # Rounded, so that last night's calibration serves tonight's retrained model.
-        sizes = [
-            (len(forest.trees), count, len(forest.features)) for forest, count in zip(self._forests, nodes, strict=True)
-        ]
-        shape = self._name, self._candidates, np.round(2 * np.log2(np.add(sizes, 1))).tolist()
-        return calibrate(shape, self._candidates, lambda blocks: self._sums(sample, rows, blocks))
+    def _teams(self, engines: Sequence[str]) -> list[_Team]:
+        """Prepared for these engines, one for each model, unless the user has named one."""
+        key = tuple(engine if self._choice.engine == "auto" else self._choice.engine for engine in engines)
+        with self._lock:
+            if key not in self._prepared:
+                by_model = dict(zip(self._forests, key, strict=True))
+                self._prepared[key] = [
+                    self._team(name, tuple(model for model, own in by_model.items() if own == name))
+                    for name in dict.fromkeys(key)
+                ]
+            return self._prepared[key]
 
-    def _sums(self, features: Sequence[np.ndarray], rows: int, blocks: Blocks) -> list[np.ndarray]:
-        sums = [np.repeat(forest.start[:, None], rows, axis=1) for forest in self._forests]
-        self._engine.add(features, sums, blocks)
-        return sums
+    def _team(self, name: str, models: tuple[str, ...]) -> _Team:
+        engine, pinned = make_engine(name, [self._forests[model].trees for model in models]), self._choice
+        candidates = (
+            Blocks(pinned.tile_rows or rows, pinned.range_trees or trees) for rows, trees in engine.candidates()
+        )
+        return _Team(name, models, engine, list(dict.fromkeys(candidates)))
+
+    def _best_engine(self, model: str, features: Sequence[np.ndarray]) -> str:
+        """Of a large model, only the first trees are tried: preparing it all for `bitslice` could take seconds."""
+        forest = self._forests[model]
+        count = int(np.searchsorted(np.cumsum(forest.trees.leaf_count), TRIAL_LEAVES, side="right"))
+        if not count:
+            return "walk"
+        trees = forest.trees.between(0, count)
+
+        def prepare(name: str) -> Callable[[], None]:
+            engine = make_engine(name, [trees])
+            return _trial(engine, [forest.start], _sample(features, FEWEST_TRIAL_ROWS), engine.candidates()[0])
+
+        return fastest(shape_of(forest.trees), ["bitslice", "walk"], prepare, ENGINE_SECONDS / len(self._forests))[0]
+
+    def _best_blocks(self, team: _Team, features: Sequence[np.ndarray], seconds: float) -> tuple[Blocks, str]:
+        if len(team.candidates) == 1:
+            return team.candidates[0], "pinned" if self._choice.tile_rows else "the only choice"
+        forests = [self._forests[model] for model in team.models]
+        a_row = sum(getattr(self._costs[model], team.name) for model in team.models)
+        tiles = np.clip(TRIAL_NANOSECONDS / a_row, FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS) // FEWEST_TRIAL_ROWS
+        sample = _sample(features, int(tiles) * FEWEST_TRIAL_ROWS)
+        shape = team.name, team.candidates, [shape_of(forest.trees) for forest in forests]
+        prepare = partial(_trial, team.engine, [forest.start for forest in forests], sample)
+        return fastest(shape, team.candidates, prepare, seconds)
+
+
+def _sample(features: Sequence[np.ndarray], rows: int) -> list[np.ndarray]:
+    """A short first batch is repeated, since the choice is kept for later runs."""
+    return [np.resize(feature[:rows], rows) for feature in features] or [np.zeros(rows)]
+
+
+def _trial(
+    engine: Engine, starts: Sequence[np.ndarray], sample: Sequence[np.ndarray], blocks: Blocks
+) -> Callable[[], None]:
+    def run(rows: int) -> None:
+        engine.add(sample, [np.zeros((len(start), rows), start.dtype) for start in starts], blocks)
+
+    run(1)  # compiles, off the clock
+    return partial(run, len(sample[0]))

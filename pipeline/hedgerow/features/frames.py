@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
+from hedgerow.features.columns import type_fault
+from hedgerow.forests.forest import Column
 
 SLICE_ROWS = 1 << 17
 FEWEST_CHUNK_ROWS = 4096  # smaller chunks are cheaper to copy together than to score apart
@@ -56,21 +58,25 @@ def table_slices(table: pa.Table) -> Iterator[Slice]:
         yield from ((dict(zip(names, batch.columns, strict=True)), len(batch)) for batch in batches if len(batch))
 
 
-def as_matrix(data: Any, width: int) -> np.ndarray:
-    try:
-        matrix = (
-            np.ma.filled(data.astype(np.float64), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
-        )
-        matrix = matrix if matrix.dtype.kind in "biuf" else matrix.astype(np.float64, casting="unsafe")
-    except (TypeError, ValueError):
-        raise DataError("give a dense array of numbers, or a pandas, Arrow or Polars frame") from None
+def matrix_slices(data: Any, width: int, columns: Sequence[Column]) -> Iterator[Slice]:
+    """The columns are named by their position."""
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(np.float64), np.nan)
+    matrix = data if type(data) is np.ndarray else np.array(data, object if isinstance(data, list) else None)
     if matrix.ndim != 2 or matrix.shape[1] != width:
-        raise DataError(f"the model takes an array of shape (rows, {width}), not {matrix.shape}")
-    return matrix
-
-
-def matrix_slices(matrix: np.ndarray) -> Iterator[Slice]:
-    """Columns are named by their position."""
+        raise DataError(f"the model takes a dense array of shape (rows, {width}), not {matrix.shape}")
     for first in range(0, len(matrix), SLICE_ROWS):
         part = matrix[first : first + SLICE_ROWS]
-        yield {str(at): column for at, column in enumerate(part.T)}, len(part)
+        yield {column.name: _matrix_column(column, part[:, int(column.name)]) for column in columns}, len(part)
+
+
+def _matrix_column(column: Column, values: np.ndarray) -> pa.Array | np.ndarray:
+    if column.hashed or column.categories is not None:
+        array = _from_pandas(column.name, values)
+        if fault := type_fault(column, array.type):
+            raise DataError(f"column {column.name} of the array {fault}")
+        return array
+    try:
+        return values if values.dtype.kind in "biuf" else values.astype(object).astype(np.float64)
+    except (TypeError, ValueError):
+        raise DataError(f"column {column.name} is not numbers; give an array of numbers, or a frame") from None

@@ -1,53 +1,14 @@
 """Ties a model's columns to the data's, by name."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pyarrow as pa
 
-from hedgerow.errors import ConfigError, Problems, some_of, suggestion
+from hedgerow.errors import ConfigError
 from hedgerow.features.placing import place_categories
-from hedgerow.forests.forest import CategoryValue, Forest
-
-
-def with_feature_list(forest: Forest, features: Sequence[str]) -> Forest:
-    if len(features) != len(forest.columns):
-        raise ConfigError(f"`features` lists {len(features)} columns, but the model has {len(forest.columns)}")
-    if repeated := [name for name, count in Counter(features).items() if count > 1]:
-        raise ConfigError(f"`features` repeats {some_of(repeated)}")
-    columns = tuple(replace(column, name=name) for column, name in zip(forest.columns, features, strict=True))
-    return replace(forest, columns=columns, named=True, given_names=frozenset(features))
-
-
-def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
-    columns = list(forest.columns)
-    for position, name in zip(_positions(forest, rename, "rename"), rename.values(), strict=True):
-        columns[position] = replace(columns[position], name=name)
-    return replace(forest, columns=tuple(columns), given_names=forest.given_names | set(rename.values()))
-
-
-def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryValue]]) -> Forest:
-    columns = list(forest.columns)
-    for position, (name, values) in zip(_positions(forest, categories, "categories"), categories.items(), strict=True):
-        if len(set(values)) < len(values):
-            raise ConfigError(f"`categories` repeats a value for '{name}'")
-        columns[position] = replace(columns[position], categories=tuple(values))
-    loose = forest.loose_categories if len(categories) < len(forest.loose_categories) else ()
-    return replace(forest, columns=tuple(columns), loose_categories=loose)
-
-
-def _positions(forest: Forest, names: Iterable[str], option: str) -> list[int]:
-    known = {column.name: position for position, column in enumerate(forest.columns)}
-    positions, problems = [], Problems()
-    for name in names:
-        stored = name if name in known or not forest.spaces_became_underscores else name.replace(" ", "_")
-        if stored in known:
-            positions.append(known[stored])
-        else:
-            problems.add(ConfigError(f"`{option}` names '{name}', which the model lacks{suggestion(name, known)}"))
-    problems.raise_any()
-    return positions
+from hedgerow.forests.forest import Column, Forest
 
 
 def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
@@ -70,4 +31,28 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
         raise ConfigError(
             f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`"
         )
-    return place_categories(replace(forest, columns=tuple(columns)), types)
+    forest = place_categories(replace(forest, columns=tuple(columns)), types)
+    for position in used:
+        _check_complete(forest.columns[position])
+    return forest
+
+
+def _check_complete(column: Column) -> None:
+    if column.list_is_lost:
+        raise ConfigError(
+            f"its list for '{column.name}' is damaged, as XGBoost before 3.4 saves any that is not ASCII; "
+            "give the values, in their training order, as `categories`"
+        )
+    if isinstance(column.fill, str) and column.categories is None and not column.hashed:
+        try:
+            float(column.fill)
+        except ValueError:
+            raise ConfigError(f"`fill` for '{column.name}' must be a number, not '{column.fill}'") from None
+
+
+def by_position(forest: Forest) -> Forest:
+    """The forest for a bare array, whose columns are named by position and, for most trainers, hold codes."""
+    columns = [replace(column, name=str(at)) for at, column in enumerate(forest.columns)]
+    if not forest.arrays_hold_values:
+        columns = [own if own.categories is None else Column(own.name, marker=own.marker) for own in columns]
+    return replace(forest, columns=tuple(columns))

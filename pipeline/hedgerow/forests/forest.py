@@ -1,6 +1,6 @@
 """A trained model as plain data: its columns, the features made from them, its trees and its link."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,22 +8,68 @@ import numpy as np
 from hedgerow.forests.trees import Trees
 
 CategoryValue = str | int | float | bool
+LinkFunction = Literal[
+    "identity",
+    "sigmoid",
+    "softmax",
+    "exp",
+    "softplus",
+    "signed_square",
+    "step",
+    "shares",
+    "sorted",
+    "rising",
+    "mean_and_variance",
+]
 
 
 @dataclass(frozen=True)
 class Column:
-    """One input of a model."""
+    """One input of a model, and how it becomes a number."""
 
     name: str
-    categories: tuple[CategoryValue, ...] | None = None  # a value's code is its position; unlisted values are missing
+    categories: tuple[CategoryValue, ...] | None = None  # a value's code is its position in the list
+    other_code: int | None = None  # for unlisted values and nulls, which otherwise count as missing
+    list_is_lost: bool = False  # the file's list is damaged, so the user must give one
+    hashed: bool = False  # the number is CatBoost's hash of the value's text
+    seen_hashes: frozenset[int] | None = None  # those met in training, where the model tells
+    needs_value: bool = False  # the trainer refuses a null
+    fill: CategoryValue | None = None  # stands in for a null
+    marker: tuple[float, float] | None = None  # numbers within these bounds mean missing
 
 
 @dataclass(frozen=True)
 class Number:
-    """The rule for a feature that is a column's number, or its category's code."""
+    """The rule for a feature that is its column's number."""
 
     missing: tuple[float, float] | None = None  # values within these bounds count as missing
-    truncate: bool = False
+    zero: float = 0.0  # values this close to zero count as zero
+    whole: Literal["towards zero", "down from float32"] | None = None
+
+
+@dataclass(frozen=True)
+class KeyPart:
+    """What one column adds to a combination's key: its hash, or else the outcome of a test."""
+
+    above: float | None = None
+    missing_is_above: bool = False
+    equals: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """The keys that some columns took together in training."""
+
+    parts: tuple[KeyPart, ...]
+    keys: np.ndarray  # uint64
+
+
+@dataclass(frozen=True, eq=False)
+class Statistic:
+    """The rule for a feature that is looked up by a combination of columns: CatBoost's CTR."""
+
+    combination: Combination
+    values: np.ndarray  # float32: one for each key, then one for any other
 
 
 @dataclass(frozen=True)
@@ -31,7 +77,7 @@ class Feature:
     """A value that trees test, made by a rule from the columns at these positions."""
 
     columns: tuple[int, ...]
-    rule: Number = Number()
+    rule: Number | Statistic = Number()
 
 
 @dataclass(frozen=True)
@@ -43,13 +89,23 @@ class LooseCategories:
     likely: int | None  # its column, if the model was trained in the usual way
 
 
+@dataclass(frozen=True, eq=False)
+class Finish:
+    """Turns sums into raw scores: `sum * scale / divisor + bias`."""
+
+    scale: float = 1.0
+    divisor: int = 1
+    bias: np.ndarray | None = None  # for each output
+
+
 @dataclass(frozen=True)
 class Link:
-    """Turns raw scores into predictions: `function(raw / divisor * slope)`."""
+    """Turns raw scores into predictions: `function(max(raw, floor) / divisor * slope)`."""
 
-    function: Literal["identity", "sigmoid", "softmax", "exp", "softplus", "signed_square"] = "identity"
+    function: LinkFunction = "identity"
     divisor: int = 1
     slope: float = 1.0
+    floor: float = -np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +114,14 @@ class Forest:
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
     trees: Trees
-    start: np.ndarray  # each output's sum before the first tree, in the dtype of the leaves
+    round_ends: np.ndarray  # the number of trees after each round
+    start: np.ndarray  # each sum before the first tree, in the dtype of the leaves
     link: Link
+    finish: Finish = Finish()
+    positive_class: int | None = None  # the only sum to show, where the link needs the other class too
+    best_rounds: int | None = None  # where early stopping tells the trainer to use only so many
+    float32_input: bool = False  # the thresholds already allow for this; a missing marker must too
+    arrays_hold_values: bool = False  # rather than codes, where a column has a category list
     named: bool = True  # false where the trainer made the column names up
     spaces_became_underscores: bool = False
     given_names: frozenset[str] = frozenset()  # those that the user chose, which match a column exactly
@@ -71,13 +133,34 @@ class Forest:
             raise ValueError("a split names a column that the model does not have")
         if ((trees.feature < 0) | (trees.feature >= len(self.features))).any():
             raise ValueError("a split names a feature that the model does not have")
-        if trees.output.min() < 0 or trees.output.max() + trees.leaves.shape[1] > self.outputs:
+        if trees.output.min() < 0 or int(trees.output.max()) + trees.leaves.shape[1] > len(self.start):
             raise ValueError("a tree feeds an output that the model does not have")
+        if self.start.ndim != 1 or self.start.dtype != trees.leaves.dtype:
+            raise ValueError("its starting values do not match its leaves")
+        if self.finish.bias is not None and self.finish.bias.shape != self.start.shape:
+            raise ValueError("its bias does not match its outputs")
+        ends = self.round_ends
+        if not len(ends) or ends[-1] != len(trees) or (np.diff(ends, prepend=0) <= 0).any():
+            raise ValueError("its rounds do not match its trees")
 
     @property
     def outputs(self) -> int:
-        return len(self.start)
+        return len(self.start) if self.positive_class is None else 1
 
     @property
     def used_columns(self) -> list[int]:
         return sorted({column for feature in self.features for column in feature.columns})
+
+    def first_rounds(self, count: int) -> "Forest":
+        """The model as it stood after so many rounds. An average is then over just those."""
+        trees = self.trees.between(0, int(self.round_ends[count - 1]))
+        used = trees.used_features()
+        return replace(
+            self,
+            features=tuple(self.features[at] for at in used),
+            trees=trees.renumbered(np.searchsorted(used, np.arange(len(self.features)))),
+            round_ends=self.round_ends[:count],
+            link=replace(self.link, divisor=min(self.link.divisor, count)),
+            finish=replace(self.finish, divisor=min(self.finish.divisor, count)),
+            best_rounds=None,
+        )

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow.forests.forest import Column, Feature, Forest, Link, LooseCategories, Number
-from hedgerow.forests.trees import Tree, join
+from hedgerow.forests.building import keyed_by_column, number_features
+from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, LooseCategories, Number
+from hedgerow.forests.trees import Linear, Tree, join
 
 # LightGBM takes any value this close to zero as zero, before every test.
 ZERO = float(np.float32(1e-35))
@@ -15,10 +16,10 @@ ZERO = float(np.float32(1e-35))
 CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of `decision_type`
 MISSING_NONE, MISSING_ZERO = 0, 1  # the two bits above them
 
-RULES = Number(), Number(missing=(-ZERO, ZERO)), Number(truncate=True)
-PLAIN, ZERO_AS_MISSING, CODE = range(len(RULES))
+RULES = Number(), Number(missing=(-ZERO, ZERO)), Number(whole="towards zero"), Number(zero=ZERO)
+PLAIN, ZERO_AS_MISSING, CODE, TERM = range(len(RULES))
 
-LINKS = {
+LINKS: dict[str, LinkFunction] = {
     "binary": "sigmoid",
     "multiclassova": "sigmoid",
     "cross_entropy": "sigmoid",
@@ -46,15 +47,14 @@ def read(content: bytes) -> Forest:
     if not blocks or outputs < 1 or len(blocks) % outputs:
         raise ValueError(f"its {len(blocks)} trees are not whole rounds of {outputs}")
 
-    trees = join([_tree(block, number % outputs, len(names)) for number, block in enumerate(blocks)], np.float64)
-    used = np.unique(trees.feature).tolist()
-    position = np.zeros(len(names) * len(RULES), int)
-    position[used] = range(len(used))
+    trees = join([_tree(block, number % outputs) for number, block in enumerate(blocks)], np.float64)
+    trees, features = number_features(trees, keyed_by_column(RULES), len(names) * len(RULES))
     return Forest(
         library="LightGBM",
         columns=tuple(Column(name) for name in names),
-        features=tuple(Feature((key // len(RULES),), RULES[key % len(RULES)]) for key in used),
-        trees=trees.renumbered(position.tolist()),
+        features=features,
+        trees=trees,
+        round_ends=np.arange(outputs, len(trees) + 1, outputs),
         start=np.zeros(outputs),
         link=_link(header, rounds=len(blocks) // outputs),
         named=names != [f"Column_{number}" for number in range(len(names))],
@@ -67,19 +67,19 @@ def _fields(block: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
 
 
-def _tree(fields: dict[str, str], output: int, column_count: int) -> Tree:
+def _tree(fields: dict[str, str], output: int) -> Tree:
     def array(key: str, dtype: type) -> np.ndarray:
         return np.array(fields[key].split(), dtype)
 
-    if fields.get("is_linear", "0") != "0":
-        raise ValueError("linear trees are not supported")
-    column, kind = array("split_feature", np.int32), array("decision_type", np.int32)
+    column, kind = array("split_feature", np.int32).astype(np.int64), array("decision_type", np.int32)
     threshold, leaves = array("threshold", np.float64), array("leaf_value", np.float64)
     left, right = array("left_child", np.int32), array("right_child", np.int32)
     if len(leaves) != int(fields["num_leaves"]):
         raise ValueError("a tree's leaf values do not match num_leaves")
-    if ((column < 0) | (column >= column_count)).any():
-        raise ValueError("a split names a column that the model does not have")
+    linear = None
+    if fields.get("is_linear", "0") != "0":
+        terms = array("leaf_features", np.int32).astype(np.int64) * len(RULES) + TERM, array("leaf_coeff", np.float64)
+        linear = Linear(array("leaf_const", np.float64), array("num_features", np.int64), *terms)
 
     categorical, missing = kind & CATEGORICAL > 0, kind >> 2 & 3
     sets = {}
@@ -99,6 +99,7 @@ def _tree(fields: dict[str, str], output: int, column_count: int) -> Tree:
         leaves=leaves,
         output=output,
         sets=sets,
+        linear=linear,
     )
 
 
@@ -124,7 +125,7 @@ def _link(header: dict[str, str], rounds: int) -> Link:
     if "sqrt" in settings and function == "identity":
         function = "signed_square"
     divisor = rounds if "average_output" in header else 1
-    return Link(function, divisor, slope=float(settings.get("sigmoid", 1)))  # type: ignore[arg-type]
+    return Link(function, divisor, slope=float(settings.get("sigmoid", 1)))
 
 
 def _category_lists(trailer: str, infos: Sequence[str]) -> tuple[LooseCategories, ...]:

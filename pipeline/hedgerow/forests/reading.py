@@ -1,26 +1,114 @@
-"""Finds the reader for a model file."""
+"""Finds the reader for a model file, a saved folder or a live object."""
 
 import codecs
+import io
+import json
+import os
+import pickle
+import re
+import struct
+import tempfile
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from hedgerow.errors import ConfigError
-from hedgerow.forests import lightgbm
+from hedgerow.forests import lightgbm, sklearn, spark, ubjson, xgboost
+from hedgerow.forests.catboost import cbm, json_model
+from hedgerow.forests.catboost.assembly import assemble
 from hedgerow.forests.forest import Forest
 
 MOST_BYTES = 2 << 30
+PICKLE_STARTS = b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"ZF"
+# Readers take a file's structure on trust, and a damaged one trips them in one of these ways.
+DAMAGE = TypeError, IndexError, AttributeError, ArithmeticError, RecursionError, struct.error, pa.ArrowException
 
 
-def read_forest(path: Path) -> Forest:
+def read_forest(source: Any, trust_pickle: bool = False) -> Forest:
+    is_path = isinstance(source, str | os.PathLike)
+    name = source if is_path else type(source).__name__
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
-        content = path.read_bytes()
-        if not content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
-            raise ValueError("it is not a LightGBM text model, as written by Booster.save_model")
-        return lightgbm.read(content)
+        with np.errstate(all="ignore"):
+            return _read_path(Path(source), trust_pickle) if is_path else _read_object(source)
     except OSError as error:
-        raise ConfigError(f"cannot read the model {path}: {error.strerror}") from None
+        raise ConfigError(f"cannot read the model {name}: {error.strerror or error}") from None
     except KeyError as error:
-        raise ConfigError(f"cannot use the model {path}: it lacks the field {error}") from None
-    except (ValueError, OverflowError, TypeError, RecursionError) as error:
-        raise ConfigError(f"cannot use the model {path}: {error}") from None
+        raise ConfigError(f"cannot use the model {name}: it lacks the field {error}") from None
+    except ValueError as error:
+        raise ConfigError(f"cannot use the model {name}: {error}") from None
+    except DAMAGE as error:
+        raise ConfigError(f"cannot use the model {name}: it is damaged ({error})") from None
+
+
+def _read_path(path: Path, trust_pickle: bool) -> Forest:
+    if path.is_dir():
+        return spark.read(path)
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
+    content = path.read_bytes()
+    if content.startswith(b"CBM1"):
+        return assemble(cbm.parse(content))
+    if content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
+        return lightgbm.read(content)
+    if re.match(rb"\{[iUIlL]", content):
+        return _read_document(ubjson.loads(content))
+    if content[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        try:
+            return _read_document(json.loads(content))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"its JSON is cut short or damaged: {error}") from None
+    if content.startswith(PICKLE_STARTS) or path.suffix in (".pkl", ".pickle", ".joblib"):
+        if not trust_pickle:
+            raise ValueError(
+                "it looks like a pickle, which can run any code; "
+                "if you trust it, set `trust_pickle: true` (or --trust-pickle)"
+            )
+        return _read_object(_unpickle(content))
+    raise ValueError(
+        "it is not a LightGBM text, XGBoost JSON or UBJSON, or CatBoost cbm or JSON model; "
+        "XGBoost's old binary format must be saved again as JSON"
+    )
+
+
+def _read_document(document: Any) -> Forest:
+    if "learner" in document or "Model" in document:
+        return xgboost.read(document.get("Model", document))
+    if "features_info" in document:
+        return assemble(json_model.parse(document))
+    raise ValueError("it is JSON, but not a saved XGBoost or CatBoost model; use save_model, not a dump")
+
+
+def _unpickle(content: bytes) -> Any:
+    try:
+        if find_spec("joblib"):  # it reads plain pickles too
+            import joblib
+
+            return joblib.load(io.BytesIO(content))
+        return pickle.loads(content)
+    except Exception as error:  # a pickle can raise anything
+        raise ValueError(f"unpickling failed: {type(error).__name__}: {error}") from None
+
+
+def _read_object(model: Any) -> Forest:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    is_fitted = getattr(model, "is_fitted", None) or getattr(model, "__sklearn_is_fitted__", None)
+    if is_fitted and not is_fitted():
+        raise ValueError("it is not fitted")
+    if "lightgbm" in libraries:
+        return lightgbm.read(getattr(model, "booster_", model).model_to_string().encode())
+    if "xgboost" in libraries:
+        is_wrapper = hasattr(model, "get_booster")
+        document = ubjson.loads(bytes((model.get_booster() if is_wrapper else model).save_raw("ubj")))
+        return xgboost.read(document, stops_early=is_wrapper, missing=model.missing if is_wrapper else np.nan)
+    if "catboost" in libraries:
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_model(f"{folder}/model.cbm")
+            return _read_path(Path(folder, "model.cbm"), trust_pickle=False)
+    if "sklearn" in libraries:
+        return sklearn.read(model)
+    raise ValueError(
+        "give a path, or a fitted LightGBM, XGBoost, CatBoost or scikit-learn model; save a Spark one first"
+    )

@@ -9,9 +9,22 @@ A NaN value goes right when the node's `missing_right` says so. A negative child
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """Leaves that are formulas: a constant plus `coefficient * x` for each term, from left to right.
+
+    Where one of a leaf's features is missing, its plain value stands.
+    """
+
+    constant: np.ndarray  # for each leaf
+    term_count: np.ndarray
+    feature: np.ndarray  # for each term
+    coefficient: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +39,7 @@ class Tree:
     leaves: np.ndarray  # one value a leaf, or one row a leaf where a tree feeds consecutive outputs
     output: int = 0
     sets: Mapping[int, np.ndarray] = field(default_factory=dict)  # by node; its threshold is then ignored
+    linear: Linear | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +57,7 @@ class Trees:
     set_start: np.ndarray  # node n's set is members[set_start[n] : set_start[n + 1]], sorted
     members: np.ndarray
     leaves: np.ndarray  # (leaves, values a leaf), in the dtype of the sum
+    linear: Linear | None = None
 
     def __len__(self) -> int:
         return len(self.root)
@@ -50,8 +65,42 @@ class Trees:
     def set_of(self, node: int) -> np.ndarray:
         return self.members[self.set_start[node] : self.set_start[node + 1]]
 
-    def renumbered(self, new_feature: Sequence[int]) -> "Trees":
-        return replace(self, feature=np.array(new_feature, np.int32)[self.feature])
+    def used_features(self) -> np.ndarray:
+        return np.union1d(self.feature, self.linear.feature) if self.linear else np.unique(self.feature)
+
+    def renumbered(self, new_feature: Sequence[int] | np.ndarray) -> "Trees":
+        numbers = np.array(new_feature, np.int32)
+        linear = self.linear and replace(self.linear, feature=numbers[self.linear.feature])
+        return replace(self, feature=numbers[self.feature], linear=linear)
+
+    def between(self, first: int, last: int) -> "Trees":
+        """Trees `first` to `last - 1`."""
+        first_leaf, last_leaf = int(self.leaf_count[:first].sum()), int(self.leaf_count[:last].sum())
+        nodes, leaves = slice(first_leaf - first, last_leaf - last), slice(first_leaf, last_leaf)
+        set_start = self.set_start[nodes.start : nodes.stop + 1]
+
+        def shifted(child: np.ndarray) -> np.ndarray:
+            return np.where(child < 0, child + first_leaf, child - nodes.start)
+
+        linear = self.linear
+        if linear:
+            terms = slice(linear.term_count[:first_leaf].sum(), linear.term_count[:last_leaf].sum())
+            per_leaf = linear.constant[leaves], linear.term_count[leaves]
+            linear = Linear(*per_leaf, linear.feature[terms], linear.coefficient[terms])
+        return Trees(
+            root=shifted(self.root[first:last]),
+            output=self.output[first:last],
+            leaf_count=self.leaf_count[first:last],
+            feature=self.feature[nodes],
+            threshold=self.threshold[nodes],
+            missing_right=self.missing_right[nodes],
+            left=shifted(self.left[nodes]),
+            right=shifted(self.right[nodes]),
+            set_start=set_start - set_start[0],
+            members=self.members[set_start[0] : set_start[-1]],
+            leaves=self.leaves[leaves],
+            linear=linear,
+        )
 
     def levels(self) -> list[np.ndarray]:
         """The nodes at each depth, over all trees."""
@@ -102,7 +151,7 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
         root=np.where(node_count > 0, first_node, ~first_leaf).astype(np.int32),
         output=np.array([tree.output for tree in trees], np.int32),
         leaf_count=node_count + 1,
-        feature=joined("feature").astype(np.int32),
+        feature=joined("feature").astype(np.int64).clip(-1, 2**31 - 1).astype(np.int32),
         threshold=threshold,
         missing_right=joined("missing_right").astype(bool),
         left=children("left"),
@@ -110,12 +159,26 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
         set_start=np.concatenate([[0], np.cumsum(set_size)]),
         members=np.concatenate([np.empty(0), *sets.values()]),
         leaves=joined("leaves").astype(dtype).reshape(len(owner) + len(trees), -1),
+        linear=_join_linear(trees) if any(tree.linear for tree in trees) else None,
     )
     _check_shape(result)
     return result
 
 
+def _join_linear(trees: Sequence[Tree]) -> Linear:
+    parts = [
+        tree.linear or Linear(tree.leaves, np.zeros(len(tree.leaves), int), *np.empty((2, 0), int)) for tree in trees
+    ]
+    for tree, part in zip(trees, parts, strict=True):
+        fits = len(part.constant) == len(part.term_count) == len(tree.leaves) and part.term_count.min() >= 0
+        if not fits or not sum(part.term_count.tolist()) == len(part.feature) == len(part.coefficient):
+            raise ValueError("a linear tree's arrays differ in length")
+    return Linear(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Linear)))
+
+
 def _check_shape(trees: Trees) -> None:
+    if not trees.leaves.size:
+        raise ValueError("its leaves have no values")
     # With one parent each, the walk from the roots must end, and misses only nodes on a cycle.
     parents = np.bincount(np.concatenate([trees.root, trees.left, trees.right]) + len(trees.leaves))
     if parents.max() > 1 or sum(map(len, trees.levels())) != len(trees.feature):

@@ -1,7 +1,7 @@
 """What a worker does with one partition or one bucket."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from hedgerow.arrays import is_text
 from hedgerow.engines.calibration import Calibration
 from hedgerow.errors import DataError
-from hedgerow.features.vectors import CategoryCounts
+from hedgerow.features.columns import Counts
 from hedgerow.graph.exchange import Bucket, Spill, read_bucket, spill
 from hedgerow.ranking.scoring import Scoring
 from hedgerow.ranking.top_k import TopK, with_ranks
@@ -28,6 +28,7 @@ class Work:
     scoring: Scoring
     k: int  # 0 to score every row and rank none
     schema: pa.Schema  # of the output
+    types: Mapping[str, str]  # as the job declares them
     stage: Stage
     spills: Sequence[Spill] = ()
 
@@ -41,7 +42,7 @@ class Outcome:
     groups: int = 0
     parts: list[str] = field(default_factory=list)
     spills: list[Spill] = field(default_factory=list)
-    categories: CategoryCounts = field(default_factory=CategoryCounts)
+    categories: Counts = field(default_factory=Counts)
     calibrations: set[Calibration] = field(default_factory=set)
 
     def add(self, other: "Outcome") -> None:
@@ -93,14 +94,14 @@ def rank_bucket(work: Work, bucket: Bucket) -> Outcome:
 
 def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.Table]:
     scoring, predictor = work.scoring, work.scoring.predictor
-    categories = {column.name for column in predictor.features.columns if column.categories is not None}
+    categories = {column.name for column in predictor.features.columns if column.hashed or column.categories}
     for piece in partition.pieces:
-        for data, count in read_batches(piece, scoring.needed_columns, categories):
+        for data, count in read_batches(piece, scoring.needed_columns, categories, work.types):
             try:
                 yield scoring.rows(data, count, outcome.categories)
             except DataError as error:
                 raise DataError(f"{piece.file.path}: {error}") from None
-    outcome.calibrations.update([predictor.calibration] if predictor.calibration else [])
+    outcome.calibrations.update(predictor.calibrations)
 
 
 def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: Outcome) -> None:

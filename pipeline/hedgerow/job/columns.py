@@ -1,7 +1,7 @@
 """Checks the columns that a job needs against every file's schema."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +14,8 @@ from hedgerow.storage.footers import Footer
 class InputColumns:
     """Each column's type in each file that has rows. A file without rows often has no true schema."""
 
-    def __init__(self, footers: Sequence[Footer]) -> None:
+    def __init__(self, footers: Sequence[Footer], declared: Collection[str] = ()) -> None:
+        self._declared = declared
         alike = defaultdict(list)
         for footer in [footer for footer in footers if footer.row_groups] or footers:
             alike[id(footer.schema)].append(footer)
@@ -25,18 +26,34 @@ class InputColumns:
         for schema, _ in self._schemas:
             self.types |= {own.name: own.type for own in schema if self.types.get(own.name, pa.null()) == pa.null()}
 
-    def require(self, name: str, user: str, fault_of: Callable[[pa.DataType], str | None], problems: Problems) -> None:
-        """Note where the column is missing, repeated, or of a type in which `fault_of` finds a fault."""
+    def require(
+        self,
+        name: str,
+        user: str,
+        fault_of: Callable[[pa.DataType], str | None],
+        problems: Problems,
+        filled: bool = False,
+    ) -> None:
+        """Note where the column is missing, repeated, or of a type in which `fault_of` finds a fault.
+
+        A `filled` column may be missing from some files, though not from all.
+        """
         faults: dict[str, list[Path]] = defaultdict(list)
         for schema, files in self._schemas:
             found = schema.get_all_field_indices(name)
+            if not found and filled and name in self.types:
+                continue
             if not found:
                 hint = "" if name in self.types else suggestion(name, self.types)
                 faults[f"is missing{hint}"] += files
-            elif fault := "appears twice" if len(found) > 1 else fault_of(schema.field(found[0]).type):
+            elif fault := "appears twice" if len(found) > 1 else fault_of(self._usable(schema.field(found[0]))):
                 faults[fault] += files
         for fault, files in faults.items():
             problems.add(DataError(f"in {self._name(files)}, column '{name}' ({user}) {fault}"))
+
+    def _usable(self, field: pa.Field) -> pa.DataType:
+        """A time in a declared unit is as good as a whole number."""
+        return pa.int64() if field.name in self._declared and pa.types.is_temporal(field.type) else field.type
 
     def common_type(self, name: str, is_key: bool) -> pa.DataType:
         """One type that holds the column's values from every file."""

@@ -64,7 +64,10 @@ class Job:
 
         with staged(plan.output, run_id) as stage:
             log.info("run %s: %s rows in %d partitions, on %s", run_id, f"{plan.rows:,}", len(plan.partitions), cluster)
-            outcome = execute(Work(plan.scoring, plan.top_k or 0, plan.schema, stage), plan.partitions, cluster, watch)
+            for path in plan.skipped:
+                log.warning("skipping the damaged file %s", path)
+            work = Work(plan.scoring, plan.top_k or 0, plan.schema, self.spec.input.types, stage)
+            outcome = execute(work, plan.partitions, cluster, watch)
             columns = plan.scoring.predictor.features.columns
             check_gates(outcome, columns)
             publish(stage, plan.output, outcome.parts)
@@ -77,6 +80,7 @@ class Job:
             rows_out=outcome.rows_out,
             users=outcome.groups if plan.top_k else None,
             files_out=len(outcome.parts),
+            skipped_files=plan.skipped,
             unseen_categories={columns[at].name: count for at, count in unseen if count},
             calibrations=logged,
             seconds=time.perf_counter() - started,

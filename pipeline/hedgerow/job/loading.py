@@ -50,6 +50,7 @@ def describe(fault: Any) -> str:
         return "needs a value"
     wanted = {
         "int_parsing": "must be a whole number",
+        "float_parsing": "must be a number",
         "bool_parsing": "must be true or false",
         "string_type": "must be one name or text",
         "list_type": "must be a list, such as [a, b]",

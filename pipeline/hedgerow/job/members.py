@@ -1,22 +1,27 @@
-"""Applies a model's keys to its forest."""
+"""Reads a model and applies its keys."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from hedgerow.errors import ConfigError, Problems
-from hedgerow.features.names import with_categories, with_feature_list, with_renames
-from hedgerow.forests.forest import Forest
+from hedgerow.features import options as apply
+from hedgerow.forests.reading import read_forest
 from hedgerow.job.schema import ModelOptions
 from hedgerow.ranking.predictor import Member
 
 
-def make_member(forest: Forest, options: ModelOptions) -> Member:
-    if options.features is not None:
-        forest = with_feature_list(forest, options.features)
-    forest = with_categories(with_renames(forest, options.rename), options.categories)
-    if options.output is not None and options.output >= forest.outputs:
-        raise ConfigError(f"`output` is {options.output}, but its outputs are numbered 0 to {forest.outputs - 1}")
-    return Member(forest, options.raw, options.output)
+def load_member(name: str, source: Any, options: ModelOptions) -> Member:
+    forest = read_forest(source, options.trust_pickle)
+    with about_model(name):
+        forest = apply.with_rounds(forest, options.rounds)
+        if options.features is not None:
+            forest = apply.with_feature_list(forest, options.features)
+        forest = apply.with_categories(apply.with_renames(forest, options.rename), options.categories)
+        forest = apply.with_marker(apply.with_fills(forest, options.fill), options.missing)
+        if options.output is not None and options.output >= forest.outputs:
+            raise ConfigError(f"`output` is {options.output}, but its outputs are numbered 0 to {forest.outputs - 1}")
+    return Member(name, forest, options.raw, options.output)
 
 
 @contextmanager

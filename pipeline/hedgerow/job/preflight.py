@@ -10,12 +10,11 @@ import pyarrow as pa
 from hedgerow.arrays import plain_type
 from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
+from hedgerow.features.columns import type_fault
 from hedgerow.features.names import bind
 from hedgerow.features.numbers import is_number
-from hedgerow.features.vectors import type_fault
-from hedgerow.forests.reading import read_forest
 from hedgerow.job.columns import InputColumns
-from hedgerow.job.members import about_model, make_member
+from hedgerow.job.members import about_model, load_member
 from hedgerow.job.schema import JobSpec
 from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import RANK, SCORE, Layout
@@ -30,6 +29,7 @@ from hedgerow.storage.partitions import Partition, cut
 @dataclass(frozen=True)
 class Plan:
     files: list[InputFile]
+    skipped: list[Path]
     partitions: list[Partition]
     scoring: Scoring
     top_k: int | None
@@ -62,10 +62,13 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
     _check_layout(layout, spec, problems)
     sources = [Source.of(path) for path in spec.input.path]
     files = list_files(sources, problems)
-    footers = read_footers(files, layout.group, problems)
-    if footers and len(footers) == len(files) and not any(footer.row_groups for footer in footers):
+    footers = read_footers(files, layout.group, spec.input.types, spec.input.skip_damaged, problems)
+    skipped = sorted({file.path for file in files} - {footer.file.path for footer in footers})
+    if files and (spec.input.skip_damaged or not skipped) and not any(footer.row_groups for footer in footers):
         problems.add(DataError(f"the input {sources[0]} has no rows, so the result would be empty"))
-    columns = InputColumns(footers)
+    columns = InputColumns(footers, spec.input.types)
+    for name in spec.input.types.keys() - columns.types.keys() if footers else ():
+        problems.add(ConfigError(f"input.types names '{name}', which is not a column{suggestion(name, columns.types)}"))
     members = _bind_models(spec, columns, problems)
     score = _check_score(spec, columns, problems)
     types = _copied_types(layout, columns, bool(spec.top_k), problems) if footers else {}
@@ -79,7 +82,7 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
     results = {name: pa.from_numpy_dtype(member.forest.start.dtype) for name, member in members.items()}
     every_type = {RANK: pa.int64(), **types, SCORE: pa.float64(), **results}
     schema = pa.schema([(name, every_type[name]) for name in layout.columns(ranked=bool(spec.top_k))])
-    return Plan(files, cut(footers), scoring, spec.top_k, output, schema)
+    return Plan(files, skipped, cut(footers), scoring, spec.top_k, output, schema)
 
 
 def _check_layout(layout: Layout, spec: JobSpec, problems: Problems) -> None:
@@ -99,8 +102,8 @@ def _bind_models(spec: JobSpec, columns: InputColumns, problems: Problems) -> di
     members = {}
     for name, model in spec.models.items():
         with problems.gather():
+            member = load_member(name, model.path, model)
             with about_model(name):
-                member = make_member(read_forest(model.path), model)
                 if member.forest.outputs > 1 and member.output is None:
                     raise ConfigError(f"it has {member.forest.outputs} outputs; pick one with `output`, from 0")
                 if not columns.file_count:
@@ -108,7 +111,9 @@ def _bind_models(spec: JobSpec, columns: InputColumns, problems: Problems) -> di
                 forest = bind(member.forest, columns.types)
             members[name] = replace(member, forest=forest)
             for column in (forest.columns[at] for at in forest.used_columns):
-                columns.require(column.name, f"for model {name}", partial(type_fault, column), problems)
+                columns.require(
+                    column.name, f"for model {name}", partial(type_fault, column), problems, column.fill is not None
+                )
     return members
 
 

@@ -14,6 +14,7 @@ class Report:
     rows_out: int
     users: int | None  # None where nothing was ranked
     files_out: int
+    skipped_files: list[Path]
     unseen_categories: dict[str, int]  # for each column, the values that a model's list lacked
     calibrations: list[Calibration]
     seconds: float
@@ -24,6 +25,7 @@ class Report:
             ("scored", f"{self.rows_in:,} rows in {self.seconds:.1f} s"),
             *(("engine", str(calibration)) for calibration in self.calibrations),
             *(("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()),
+            *([("skipped", f"damaged files: {len(self.skipped_files):,}")] if self.skipped_files else []),
             ("wrote", f"{self.rows_out:,} rows{users} to {self.output}"),
         ]
         return "\n".join(f"{label:<7} {text}" for label, text in lines)

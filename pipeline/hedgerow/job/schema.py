@@ -3,10 +3,20 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    WrapValidator,
+)
 
 from hedgerow.engines.bitslice.masks import TILE_ROWS
 from hedgerow.forests.forest import CategoryValue
+from hedgerow.storage.declared import DECLARED_TYPES
 
 T = TypeVar("T")
 
@@ -33,13 +43,31 @@ def _or_just_path(value: Any) -> Any:
     return value if isinstance(value, dict) else {"path": value}
 
 
+def _or_else(message: str) -> WrapValidator:
+    """One message for a key that takes several forms, in place of one for each."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(message) from None
+
+    return WrapValidator(validate)
+
+
+def _declared_type(name: str) -> str:
+    if name not in DECLARED_TYPES:
+        raise ValueError(f"must be one of {', '.join(DECLARED_TYPES)}")
+    return name
+
+
 JobPath = Annotated[Path, BeforeValidator(_path)]
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 OneOrMore = Annotated[
     list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) and value else value or [])
 ]
-EngineName = Literal["auto", "bitslice", "flat"]
+EngineName = Literal["auto", "bitslice", "walk", "flat"]
 
 
 class Section(BaseModel):
@@ -50,6 +78,8 @@ class Input(Section):
     path: Annotated[OneOrMore[JobPath], Field(min_length=1)]
     group: Name | None = None
     item: Name | None = None
+    types: dict[Name, Annotated[str, AfterValidator(_declared_type)]] = {}
+    skip_damaged: bool = False
 
 
 class ModelOptions(Section):
@@ -58,6 +88,12 @@ class ModelOptions(Section):
     features: list[Name] | None = None
     rename: dict[Name, Name] = {}
     categories: dict[Name, list[CategoryValue]] = {}
+    fill: Annotated[
+        dict[Name, CategoryValue] | CategoryValue, _or_else("must be a value, or map columns to values")
+    ] = {}
+    missing: float | None = None
+    rounds: Annotated[Count | Literal["all"], _or_else("must be a number from 1, or all")] | None = None
+    trust_pickle: bool = False
 
 
 class ModelFile(ModelOptions):

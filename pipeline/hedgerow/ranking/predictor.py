@@ -11,7 +11,8 @@ import pyarrow as pa
 from hedgerow.engines.calibration import Calibration
 from hedgerow.engines.links import apply_link
 from hedgerow.engines.scorer import EngineChoice, Scorer
-from hedgerow.features.vectors import CategoryCounts, Features
+from hedgerow.features.columns import Counts
+from hedgerow.features.vectors import Features
 from hedgerow.forests.forest import Forest
 
 
@@ -19,6 +20,7 @@ from hedgerow.forests.forest import Forest
 class Member:
     """A forest, and which of its results is wanted."""
 
+    name: str
     forest: Forest
     raw: bool = False
     output: int | None = None
@@ -26,7 +28,9 @@ class Member:
     def result(self, raw_scores: np.ndarray) -> np.ndarray:
         """`(rows,)` for one output, and otherwise `(rows, outputs)`."""
         scores = raw_scores if self.raw else apply_link(self.forest.link, raw_scores)
-        return scores[self.output or 0] if len(scores) == 1 or self.output is not None else scores.T
+        if self.forest.outputs == 1:
+            return scores[self.forest.positive_class or 0]
+        return scores.T if self.output is None else scores[self.output]
 
 
 class Predictor:
@@ -42,14 +46,15 @@ class Predictor:
         return Predictor, (self.members, self._choice)
 
     @property
-    def calibration(self) -> Calibration | None:
-        return self._scorer.calibration if self._scorer else None
+    def calibrations(self) -> list[Calibration]:
+        return self._scorer.calibrations if self._scorer else []
 
     def predict(
-        self, data: Mapping[str, pa.Array | np.ndarray], rows: int, counts: CategoryCounts, calibrate: bool
+        self, data: Mapping[str, pa.Array | np.ndarray], rows: int, counts: Counts, calibrate: bool
     ) -> list[np.ndarray]:
         with self._preparing:
-            scorer = self._scorer = self._scorer or Scorer(self.features.forests, self._choice)
+            forests = {member.name: own for member, own in zip(self.members, self.features.forests, strict=True)}
+            scorer = self._scorer = self._scorer or Scorer(forests, self._choice)
         vectors = self.features.vectors(data, counts)
         if calibrate:
             scorer.calibrate(vectors, rows)

@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from hedgerow.arrays import from_numpy, plain, plain_type, to_numpy
 from hedgerow.errors import DataError
+from hedgerow.features.columns import Counts
 from hedgerow.features.numbers import as_floats
-from hedgerow.features.vectors import CategoryCounts
 from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import SCORE, Layout
 from hedgerow.ranking.predictor import Predictor
@@ -31,7 +31,7 @@ class Scoring:
         features = [column.name for column in self.predictor.features.columns]
         return list(dict.fromkeys([*self.layout.copied, *self.score_columns, *features]))
 
-    def rows(self, data: Mapping[str, pa.Array], count: int, counts: CategoryCounts) -> pa.Table:
+    def rows(self, data: Mapping[str, pa.Array], count: int, counts: Counts) -> pa.Table:
         columns = {name: self._copied(name, data[name]) for name in self.layout.copied}
         results = self.predictor.predict(data, count, counts, calibrate=True)
         values = dict(zip(self.layout.models, results, strict=True))

@@ -1,19 +1,24 @@
 """Learns what is in each input file from its footer."""
 
 import errno
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hedgerow.errors import DataError, PlatformError, Problems
+from hedgerow.storage.declared import convert, hive_value
 from hedgerow.storage.listing import InputFile
 
 Key = int | bytes
+
+
+class DamagedError(DataError):
+    """A file that is not whole Parquet."""
 
 
 class KeyRange(NamedTuple):
@@ -47,17 +52,39 @@ def reading(path: Path) -> Iterator[None]:
             raise DataError(f"cannot read the input {path}: {error}") from None
         if code:
             raise PlatformError(f"cannot read the input {path}: {error}") from None
-        raise DataError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
+        raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
 
 
-def read_footers(files: Sequence[InputFile], group: str | None, problems: Problems) -> list[Footer]:
+def open_parquet(path: Path, **options: Any) -> pq.ParquetFile:
+    # Spark's INT96 timestamps are microseconds; as nanoseconds, a date such as 9999-12-31 would overflow.
+    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us", **options)
+
+
+def read_footers(
+    files: Sequence[InputFile], group: str | None, types: Mapping[str, str], skip_damaged: bool, problems: Problems
+) -> list[Footer]:
     footers, schemas = [], dict[bytes, pa.Schema]()
     for file in files:
-        with problems.gather(), reading(file.path), pq.ParquetFile(file.path) as parquet:
-            schema = parquet.schema_arrow.remove_metadata()
-            schema = schemas.setdefault(schema.serialize().to_pybytes(), schema)
-            footers.append(Footer(file, schema, _row_groups(parquet, group)))
+        with problems.gather(), suppress(*[DamagedError] * skip_damaged):
+            with reading(file.path), open_parquet(file.path) as parquet:
+                stored, row_groups = parquet.schema_arrow, _row_groups(parquet, None if group in types else group)
+            schema = _as_read(stored, file, types)
+            footers.append(Footer(file, schemas.setdefault(schema.serialize().to_pybytes(), schema), row_groups))
     return footers
+
+
+def _as_read(stored: pa.Schema, file: InputFile, types: Mapping[str, str]) -> pa.Schema:
+    """With the hive keys that the file does not hold itself, and in the declared types."""
+    keys = {name: hive_value(value) for name, value in file.hive_keys.items() if name not in stored.names}
+    try:
+        kinds = [
+            (own.name, convert(own.name, pa.nulls(0, own.type), types).type if own.name in types else own.type)
+            for own in stored
+        ]
+        kinds += [(name, convert(name, value, types).type) for name, value in keys.items()]
+    except DataError as error:
+        raise DataError(f"{file.path}: {error}") from None
+    return pa.schema(kinds)
 
 
 def _row_groups(parquet: pq.ParquetFile, group: str | None) -> list[RowGroup]:

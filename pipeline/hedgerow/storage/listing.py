@@ -6,8 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from hedgerow.errors import DataError, Problems
+
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,12 @@ class InputFile:
     def at(cls, path: Path) -> "InputFile":
         status = path.stat()
         return cls(path, status.st_size, status.st_mtime_ns)
+
+    @property
+    def hive_keys(self) -> dict[str, str | None]:
+        """From the `key=value` folders above it."""
+        pairs = [name.split("=", 1) for name in Path(os.path.normpath(self.path)).parent.parts if "=" in name]
+        return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
 
 @dataclass(frozen=True)
@@ -58,13 +67,14 @@ def is_hidden(name: str) -> bool:
 
 def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]:
     """Source by source, in natural order: part-2 before part-10. A file that is reached twice is listed once."""
-    files: dict[Path, InputFile] = {}
+    files: dict[tuple[object, ...], InputFile] = {}
     for source in sources:
         with problems.gather():
             try:
                 paths = [path for match in source.matches() for path in _files_under(match, frozenset())]
                 for path in sorted(paths, key=_natural_order):
-                    files.setdefault(path.resolve(), InputFile.at(path))
+                    file = InputFile.at(path)
+                    files.setdefault((path.resolve(), *file.hive_keys.items()), file)
             except OSError as error:
                 raise DataError(f"cannot read the input {error.filename}: {error.strerror}") from None
             if not paths:

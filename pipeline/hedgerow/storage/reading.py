@@ -1,12 +1,14 @@
 """Streams the wanted columns of some row groups."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from hedgerow.arrays import from_numpy
 from hedgerow.errors import DataError
-from hedgerow.storage.footers import reading
+from hedgerow.storage.declared import convert, hive_value
+from hedgerow.storage.footers import open_parquet, reading
 from hedgerow.storage.listing import InputFile
 from hedgerow.storage.partitions import Piece
 
@@ -16,19 +18,39 @@ BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a colu
 
 
 def read_batches(
-    piece: Piece, columns: Sequence[str], categories: Collection[str]
+    piece: Piece, columns: Sequence[str], categories: Collection[str], types: Mapping[str, str]
 ) -> Iterator[tuple[dict[str, pa.Array], int]]:
-    """Each batch's columns and its number of rows. Strings in `categories` stay in their dictionaries."""
+    """Each batch's columns and its number of rows. Strings in `categories` stay in their dictionaries.
+
+    A column that the file lacks is its hive key of that name, or else nulls.
+    """
+    keys = piece.file.hive_keys
+    for batch in _stored_batches(piece, columns, categories):
+        data = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name in set(columns) - data.keys():
+            constant = hive_value(keys[name]).take(from_numpy(np.zeros(len(batch), np.int8))) if name in keys else None
+            data[name] = pa.nulls(len(batch)) if constant is None else constant
+        try:
+            data |= {name: convert(name, data[name], types) for name in types if name in data}
+        except DataError as error:
+            raise DataError(f"{piece.file.path}: {error}") from None
+        yield data, len(batch)
+
+
+def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection[str]) -> Iterator[pa.RecordBatch]:
     rows = min(MOST_BATCH_ROWS, TILE_MULTIPLE * max(1, BATCH_VALUES // TILE_MULTIPLE // max(1, len(columns))))
     path = piece.file.path
     options = {"pre_buffer": False, "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
     with reading(path):
         _check_unchanged(piece.file)
-        with pq.ParquetFile(path, read_dictionary=list(categories), **options) as parquet:
-            unread = sum(parquet.metadata.row_group(number).num_rows for number in piece.row_groups)
-            for batch in parquet.iter_batches(rows, piece.row_groups, columns, use_threads=False):
+        with open_parquet(path) as parquet:
+            metadata, stored = parquet.metadata, set(parquet.schema_arrow.names)
+        with open_parquet(path, metadata=metadata, read_dictionary=stored & set(categories), **options) as parquet:
+            unread = sum(metadata.row_group(number).num_rows for number in piece.row_groups)
+            wanted = [name for name in columns if name in stored]
+            for batch in parquet.iter_batches(rows, piece.row_groups, wanted, use_threads=False):
                 unread -= len(batch)
-                yield dict(zip(batch.schema.names, batch.columns, strict=True)), len(batch)
+                yield batch
         _check_unchanged(piece.file)
     if unread:
         raise DataError(f"the input {path} is damaged: it does not hold the rows that its footer counts")

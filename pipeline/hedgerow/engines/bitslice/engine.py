@@ -10,10 +10,11 @@ from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
-from hedgerow.engines.bitslice.run_tests import VECTOR, test_sets, test_thresholds
+from hedgerow.engines.bitslice.run_tests import test_sets, test_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned_zeros, kernel
+from hedgerow.engines.vectors import addresses
 from hedgerow.forests.trees import Trees
 
 
@@ -54,8 +55,8 @@ class Bitslice:
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
         padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
-        totals = _vectors([padded[owner] for owner in self._owners])
-        _score(self._tests, self._routes, _vectors(features), totals, rows, blocks.tile_rows, range_trees, space)
+        totals = addresses([padded[owner] for owner in self._owners])
+        _score(self._tests, self._routes, addresses(features), totals, rows, blocks.tile_rows, range_trees, space)
         for own, result in zip(sums, padded, strict=True):
             own[:] = result[:, :rows]
 
@@ -74,11 +75,6 @@ class Bitslice:
             )
             self._thread.blocks = blocks
         return self._thread.space
-
-
-def _vectors(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Arrays go to the kernel as addresses, so that one compiled kernel serves any mix of them."""
-    return np.array([(array.ctypes.data, array.strides[0], array.itemsize) for array in arrays], VECTOR)
 
 
 @kernel

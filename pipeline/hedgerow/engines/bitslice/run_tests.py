@@ -7,11 +7,10 @@ import numpy as np
 from hedgerow.engines.binning import TABLE_SIZE, find_paths
 from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
-from hedgerow.engines.jit import inline, record, stage
+from hedgerow.engines.jit import inline, stage
 from hedgerow.engines.lanes import pointer
-from hedgerow.engines.search import position_in
-
-VECTOR = record("address", "stride", "itemsize")
+from hedgerow.engines.sets import kind_of
+from hedgerow.engines.vectors import value_at
 
 
 @stage
@@ -55,10 +54,7 @@ def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: i
     for group in tests.set_groups:
         vector, kind_count = vectors[group.feature], group.last_member - group.first_member + 2
         for row in range(rows):
-            address = vector.address + (first + row) * vector.stride
-            x = pointer(address, np.float32)[0] if vector.itemsize == 4 else pointer(address, np.float64)[0]
-            position = position_in(tests.members, group.first_member, group.last_member, x)
-            kinds[row] = kind_count - 1 if np.isnan(x) else position + 1
+            kinds[row] = kind_of(value_at(vector, first + row), tests.members, group.first_member, group.last_member)
         for done in range(0, group.sets, 8):
             if done % 64 == 0:
                 table = tests.answers[group.first_answer + done // 64 * kind_count :]

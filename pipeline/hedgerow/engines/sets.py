@@ -1,4 +1,4 @@
-"""Membership of a sorted set."""
+"""Membership of sorted sets."""
 
 import numpy as np
 
@@ -14,3 +14,9 @@ def position_in(members: np.ndarray, first: int, last: int, x: float) -> int:
         at += half * (members[np.uint64(at + half)] <= x)  # no branch to mispredict
         count -= half
     return at - first if count and members[np.uint64(at)] == x else -1
+
+
+@inline
+def kind_of(x: float, members: np.ndarray, first: int, last: int) -> int:
+    """Numbers the values that a feature's sets can tell apart: 0 for any other, then each member, then missing."""
+    return last - first + 1 if np.isnan(x) else position_in(members, first, last, x) + 1

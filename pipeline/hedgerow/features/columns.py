@@ -1,0 +1,97 @@
+"""Turns one column into the numbers that a model knows it by."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.arrays import from_texts, is_text
+from hedgerow.errors import DataError
+from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
+from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
+from hedgerow.features.numbers import as_floats, is_number
+from hedgerow.forests.forest import Column
+
+
+@dataclass
+class Counts:
+    """How many category values a model did and did not know, by position in `Features.columns`."""
+
+    matched: Counter[int] = field(default_factory=Counter)
+    unseen: Counter[int] = field(default_factory=Counter)
+
+    def add(self, other: "Counts") -> None:
+        self.matched.update(other.matched)
+        self.unseen.update(other.unseen)
+
+
+class ColumnReader:
+    def __init__(self, column: Column, position: int) -> None:
+        self.name, self._column, self._position = column.name, column, position
+        self._coder = None if column.categories is None else CategoryCoder(column.categories)
+
+    def numbers(self, data: pa.Array | np.ndarray, counts: Counts) -> np.ndarray:
+        column = self._column
+        if column.hashed:
+            return self._hashes(data, counts)
+        values = self._codes(self._coder, data, counts) if self._coder else self._floats(data)
+        if column.marker:
+            low, high = np.array(column.marker)
+            values = np.where((values >= low) & (values <= high), np.nan, values)
+        return values
+
+    def _floats(self, data: pa.Array | np.ndarray) -> np.ndarray:
+        values, column = as_floats(data), self._column
+        if (column.needs_value or column.fill is not None) and (missing := np.isnan(values)).any():
+            return np.where(missing, np.float64(self._fill()), values)
+        return values
+
+    def _codes(self, coder: CategoryCoder, data: pa.Array, counts: Counts) -> np.ndarray:
+        codes, column = coder.codes(data), self._column
+        counts.matched[self._position] += int(np.count_nonzero(codes >= 0))
+        counts.unseen[self._position] += int(np.count_nonzero(codes == UNSEEN))
+        if (column.needs_value or column.fill is not None) and (missing := codes == MISSING).any():
+            codes[missing] = coder.codes(from_texts([self._fill()]))
+        return np.where(
+            codes >= 0, codes.astype(np.float32), np.nan if column.other_code is None else column.other_code
+        )
+
+    def _hashes(self, data: pa.Array, counts: Counts) -> np.ndarray:
+        hashes, positions = hash_distinct(data)
+        rows = np.bincount(positions % len(hashes), minlength=len(hashes))
+        missing = np.isnan(hashes)
+        if (seen := self._column.seen_hashes) is not None:
+            known = np.array([value in seen for value in hashes.tolist()])
+            counts.matched[self._position] += int(rows[known].sum())
+            counts.unseen[self._position] += int(rows[~known & ~missing].sum())
+        if rows[missing].any():
+            hashes[missing] = hash_text(self._fill().encode())
+        return hashes[positions]
+
+    def _fill(self) -> str:
+        fill = self._column.fill
+        if fill is None:
+            raise DataError(
+                f"column '{self.name}' holds a null, which the model's trainer refuses; "
+                f"give the model the value that stood for it in training, as `fill: {{{self.name}: ...}}`"
+            )
+        return str(int(fill) if isinstance(fill, bool) else fill)
+
+
+def type_fault(column: Column, kind: pa.DataType) -> str | None:
+    """Why a model cannot take data of this type for the column, if it cannot."""
+    if column.hashed:
+        return None if is_hashable(kind) else f"is {kind}, but a CatBoost category must be strings or integers"
+    if column.categories is not None and (is_number(kind) or is_text(kind)):
+        return None
+    if is_text(kind):
+        return (
+            "holds strings, but the model has no category list for it; "
+            "give one as `categories`, or declare a number type in `input.types`"
+        )
+    if is_number(kind) and pa.types.is_dictionary(kind):
+        return "is categorical, but the model has no list to find its codes in; give `categories`, or plain numbers"
+    if pa.types.is_temporal(kind):
+        return f"is {kind}; make it a number, or give the unit of its training values in `input.types`"
+    return None if is_number(kind) else f"is {kind}, but the model needs numbers or categories"

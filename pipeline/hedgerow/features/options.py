@@ -1,0 +1,78 @@
+"""What each of a model's keys does to its forest."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from hedgerow.errors import ConfigError, Problems, some_of, suggestion
+from hedgerow.forests.building import marker_bounds
+from hedgerow.forests.forest import CategoryValue, Forest
+
+
+def with_rounds(forest: Forest, rounds: int | str | None) -> Forest:
+    count = forest.best_rounds if rounds is None else rounds
+    if not isinstance(count, int):
+        return forest
+    if count > len(forest.round_ends):
+        raise ConfigError(f"`rounds` is {count}, but it has only {len(forest.round_ends)}")
+    return forest.first_rounds(count)
+
+
+def with_feature_list(forest: Forest, features: Sequence[str]) -> Forest:
+    if len(features) != len(forest.columns):
+        raise ConfigError(f"`features` lists {len(features)} columns, but the model has {len(forest.columns)}")
+    if repeated := [name for name, count in Counter(features).items() if count > 1]:
+        raise ConfigError(f"`features` repeats {some_of(repeated)}")
+    columns = tuple(replace(column, name=name) for column, name in zip(forest.columns, features, strict=True))
+    return replace(forest, columns=columns, named=True, given_names=frozenset(features))
+
+
+def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
+    columns = list(forest.columns)
+    for position, name in zip(_positions(forest, rename, "rename"), rename.values(), strict=True):
+        columns[position] = replace(columns[position], name=name)
+    return replace(forest, columns=tuple(columns), given_names=forest.given_names | set(rename.values()))
+
+
+def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryValue]]) -> Forest:
+    columns = list(forest.columns)
+    for position, (name, values) in zip(_positions(forest, categories, "categories"), categories.items(), strict=True):
+        if columns[position].hashed:
+            raise ConfigError(f"`categories` cannot apply to '{name}', since CatBoost knows a value by its hash")
+        if len(set(values)) < len(values):
+            raise ConfigError(f"`categories` repeats a value for '{name}'")
+        columns[position] = replace(columns[position], categories=tuple(values), list_is_lost=False)
+    loose = forest.loose_categories if len(categories) < len(forest.loose_categories) else ()
+    return replace(forest, columns=tuple(columns), loose_categories=loose)
+
+
+def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue) -> Forest:
+    """One value alone is for every column in which the trainer refuses a null."""
+    if not isinstance(fill, Mapping):
+        fill = {column.name: fill for column in forest.columns if column.needs_value}
+        if not fill:
+            raise ConfigError("it takes a null in any column, so say which to fill: `fill: {column: value}`")
+    columns = list(forest.columns)
+    for position, value in zip(_positions(forest, fill, "fill"), fill.values(), strict=True):
+        columns[position] = replace(columns[position], fill=value)
+    return replace(forest, columns=tuple(columns))
+
+
+def with_marker(forest: Forest, missing: float | None) -> Forest:
+    if missing is None:
+        return forest
+    marker = marker_bounds(missing, forest.float32_input)
+    return replace(forest, columns=tuple(replace(column, marker=marker) for column in forest.columns))
+
+
+def _positions(forest: Forest, names: Iterable[str], option: str) -> list[int]:
+    known = {column.name: position for position, column in enumerate(forest.columns)}
+    positions, problems = [], Problems()
+    for name in names:
+        stored = name if name in known or not forest.spaces_became_underscores else name.replace(" ", "_")
+        if stored in known:
+            positions.append(known[stored])
+        else:
+            problems.add(ConfigError(f"`{option}` names '{name}', which the model lacks{suggestion(name, known)}"))
+    problems.raise_any()
+    return positions

@@ -1,0 +1,131 @@
+"""Reads XGBoost's JSON and UBJSON, once decoded."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from hedgerow.forests import building
+from hedgerow.forests.forest import Column, Forest, Number
+from hedgerow.forests.trees import Tree, join
+from hedgerow.forests.xgboost_objectives import link_and_start
+
+RULES = Number(), Number(whole="down from float32")
+
+
+def read(document: dict[str, Any], stops_early: bool | None = None, missing: float | None = None) -> Forest:
+    """The scikit-learn wrapper stops at the best round, and a Booster does not. A file tells which of them saved it."""
+    learner, version = document["learner"], tuple(document["version"])
+    booster, settings = learner["gradient_booster"], learner["learner_model_param"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise ValueError(f"its booster is {booster['name']}, which has no trees")
+    model = booster.get("gbtree", booster)["model"]
+    width = building.checked_count(settings["num_feature"], "columns", building.MOST_COLUMNS)
+    outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
+    outputs = building.checked_count(outputs, "outputs", building.MOST_OUTPUTS)
+
+    feeds = [int(output) for output in model["tree_info"]]
+    weights = np.array(booster.get("weight_drop", model.get("weight_drop", np.ones(len(feeds)))), np.float32)
+    if not len(model["trees"]) == len(feeds) == len(weights):
+        raise ValueError("its lists of trees differ in length")
+    trees = join(list(map(_tree, model["trees"], feeds, weights)), np.float32)
+    trees, features = building.number_features(trees, building.keyed_by_column(RULES), width * len(RULES))
+
+    attributes = learner.get("attributes", {})
+    wrapper = json.loads(attributes.get("scikit_learn", "{}"))
+    stops_early = "scikit_learn" in attributes if stops_early is None else stops_early
+    best = attributes.get("best_iteration", wrapper.get("best_iteration")) if stops_early else None
+    round_ends = _round_ends(model, feeds, outputs, attributes, wrapper)
+    if best is not None and not 0 <= int(best) < len(round_ends):
+        raise ValueError(f"its best iteration, {best}, is not among its rounds")
+    link, start = link_and_start(learner["objective"]["name"], settings["base_score"], outputs, version)
+    marker = building.marker_bounds(wrapper.get("missing") if missing is None else missing, float32=True)
+    return Forest(
+        library="XGBoost",
+        columns=_columns(learner.get("feature_names"), width, model, version, marker),
+        features=features,
+        trees=trees,
+        round_ends=round_ends,
+        start=start,
+        link=link,
+        best_rounds=None if best is None else int(best) + 1,
+        float32_input=True,
+        named=bool(learner.get("feature_names")),
+    )
+
+
+def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
+    def integers(key: str) -> np.ndarray:
+        return np.array(tree.get(key, []), np.int64)
+
+    left, right = integers("left_children"), integers("right_children")
+    conditions = np.array(tree["split_conditions"], np.float32)
+    values_a_leaf = int(tree["tree_param"].get("size_leaf_vector", 0))
+    if values_a_leaf <= 1:
+        values = conditions
+    elif "leaf_weights" in tree:
+        values = np.array(tree["leaf_weights"], np.float32).reshape(-1, values_a_leaf)[np.where(left < 0, right, 0)]
+    else:
+        values = np.array(tree["base_weights"], np.float32).reshape(-1, values_a_leaf)
+
+    members = integers("categories")
+    spans = zip(*map(integers, ["categories_nodes", "categories_segments", "categories_sizes"]), strict=True)
+    sets = {int(node): members[first : first + size] for node, first, size in spans}
+    is_set = np.zeros(len(left), bool)
+    is_set[list(sets)] = True
+    # A row goes right when x >= t. Nothing exceeds the float below -inf, so that test becomes "not x > inf".
+    always_right = (conditions == -np.inf) & ~is_set
+    threshold = building.before_rounding(np.nextafter(conditions, np.float32(-np.inf)))
+    return building.tree_from_nodes(
+        left,
+        right,
+        feature=integers("split_indices").clip(-1, building.MOST_COLUMNS) * len(RULES) + is_set,
+        threshold=np.where(always_right, np.inf, threshold),
+        missing_right=integers("default_left") == 0,
+        values=values * weight,
+        output=output,
+        sets=sets,
+        swapped=always_right,
+    )
+
+
+def _round_ends(
+    model: dict[str, Any], feeds: list[int], outputs: int, attributes: dict[str, str], wrapper: dict[str, Any]
+) -> np.ndarray:
+    if "iteration_indptr" in model:
+        return np.array(model["iteration_indptr"], np.int64)[1:]
+    # Before 1.6 the trees in a round were not stored, but the wrapper's settings or early stopping may tell.
+    parallel = model["gbtree_model_param"].get("num_parallel_tree") or wrapper.get("num_parallel_tree")
+    if not parallel and outputs > 1:
+        parallel = feeds.index(1)
+    if not parallel and "best_ntree_limit" in attributes and "best_iteration" in attributes:
+        parallel = int(attributes["best_ntree_limit"]) // (int(attributes["best_iteration"]) + 1)
+    step = outputs * int(parallel or 1)
+    return np.arange(step, len(feeds) + 1, step)
+
+
+def _columns(
+    names: list[str] | None, width: int, model: dict[str, Any], version: tuple[int, ...], marker: Any
+) -> tuple[Column, ...]:
+    names = names or [f"f{number}" for number in range(width)]
+    lists = model.get("cats", {}).get("enc") or [{}] * width
+    if not len(names) == len(lists) == width:
+        raise ValueError("its feature names do not match num_feature")
+    columns = []
+    for name, stored in zip(names, lists, strict=True):
+        values, categories, lost = np.array(stored.get("values", []), np.int64), None, False
+        if len(stored.get("offsets", [])):
+            text = values.astype(np.uint8).tobytes()
+            lost = version < (3, 4) and not text.isascii()  # such files count characters as bytes, and lose the end
+            spans = [] if lost else pairwise(map(int, stored["offsets"]))
+            categories = tuple(text[first:last].decode() for first, last in spans)
+        elif len(values):
+            unsigned = _UNSIGNED_TYPES.get(stored["type"])
+            categories = tuple((values.astype(unsigned) if unsigned else values).tolist())
+        columns.append(Column(str(name), categories, list_is_lost=lost, marker=marker))
+    return tuple(columns)
+
+
+# By XGBoost's own numbering of array types. Their values are written as the signed type of the same width.
+_UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}

@@ -1,0 +1,57 @@
+"""What each XGBoost objective means for the link and for the starting margin."""
+
+import ctypes
+import json
+from collections.abc import Callable
+
+import numpy as np
+
+from hedgerow.forests.forest import Link
+
+SIGMOID = Link("sigmoid", floor=-float(np.float32(88.7)))
+EPSILON = np.float32(1e-6)
+
+
+def _from_c(name: str, values: np.ndarray) -> np.ndarray:
+    """XGBoost derives its margin with the C library's float functions, whose last bit NumPy's do not always share."""
+    function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, ctypes.CDLL(None)))
+    return np.array([function(value) for value in values], np.float32)
+
+
+def _logit(base: np.ndarray) -> np.ndarray:
+    return -_from_c("logf", 1 / base - 1)
+
+
+def _log(base: np.ndarray) -> np.ndarray:
+    return _from_c("logf", base)
+
+
+def _gaps(base: np.ndarray) -> np.ndarray:
+    """Undoes the `rising` link."""
+    gaps = np.maximum(np.diff(base) - EPSILON, EPSILON)
+    return np.append(base[:1], gaps + _log(-_from_c("expm1f", -gaps)))
+
+
+OBJECTIVES: dict[str, tuple[Link, Callable[[np.ndarray], np.ndarray] | None]] = {
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], (SIGMOID, _logit)),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], (Link("exp"), _log)),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], (Link("softmax"), None)),
+    **dict.fromkeys(["reg:squarederror", "reg:linear", "reg:squaredlogerror", "reg:absoluteerror"], (Link(), None)),
+    **dict.fromkeys(["reg:pseudohubererror", "binary:logitraw", "rank:pairwise", "rank:ndcg"], (Link(), None)),
+    "rank:map": (Link(), None),
+    "binary:hinge": (Link("step"), None),
+    "reg:quantileerror": (Link("sorted"), None),
+    "reg:expectileerror": (Link("rising"), _gaps),
+}
+
+
+def link_and_start(objective: str, base_score: str, outputs: int, version: tuple[int, ...]) -> tuple[Link, np.ndarray]:
+    if objective not in OBJECTIVES:
+        raise ValueError(f"the objective '{objective}' is not supported")
+    link, to_margin = OBJECTIVES[objective]
+    if link.function == "sorted" and version < (3, 4):
+        link = Link()
+    base = np.broadcast_to(np.array(json.loads(base_score), np.float32), outputs).copy()
+    if to_margin is _logit and version >= (3, 2):
+        base = base.clip(EPSILON, 1 - EPSILON)
+    return link, to_margin(base) if to_margin else base

@@ -1,0 +1,209 @@
+"""XGBoost is the oracle for its own models."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+
+import hedgerow
+from hedgerow.forests.reading import read_forest
+from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
+from tests.support.training import WORDS, classes, mixed_task, numeric_task
+
+VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
+ROWS, SIGNAL = numeric_task()
+CATEGORIES = dict.fromkeys(["word", "shop", "flag"], "category")
+THREE = {"objective": "multi:softprob", "num_class": 3}
+POSITIVE = ["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "reg:squaredlogerror"]
+BINARY = [
+    "binary:logistic",
+    "reg:logistic",
+    "binary:logitraw",
+    "binary:hinge",
+    "rank:pairwise",
+    "rank:ndcg",
+    "rank:map",
+]
+
+TRAININGS = {
+    **{
+        name: ({"objective": name}, SIGNAL)
+        for name in ["reg:squarederror", "reg:pseudohubererror", "reg:absoluteerror"]
+    },
+    **{name: ({"objective": name}, np.exp(SIGNAL / 2)) for name in [*POSITIVE, "survival:aft"]},
+    **{name: ({"objective": name}, classes(SIGNAL)) for name in BINARY},
+    "rare class": ({"objective": "binary:logistic", "base_score": 1e-8, "min_child_weight": 0}, classes(SIGNAL)),
+    "softprob": (THREE, classes(SIGNAL, 3)),
+    "quantiles": ({"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}, SIGNAL),
+    "dart": ({"booster": "dart", "rate_drop": 0.4}, SIGNAL),
+    "forest": ({**THREE, "num_parallel_tree": 3, "subsample": 0.6}, classes(SIGNAL, 3)),
+    "pruned": ({"tree_method": "exact", "gamma": 8}, SIGNAL),
+    "one leaf": ({"gamma": 1e9}, SIGNAL),
+    "deep": ({"max_depth": 0, "max_leaves": 600, "grow_policy": "lossguide", "max_bin": 2000}, SIGNAL),
+    "two targets": ({}, np.c_[SIGNAL, SIGNAL**2]),
+    "two labels": ({"objective": "binary:logistic"}, np.c_[SIGNAL > 0, SIGNAL > 1]),
+    "vector leaves": ({"multi_strategy": "multi_output_tree"}, np.c_[SIGNAL, SIGNAL**2, -SIGNAL]),
+    "vector leaves for classes": ({**THREE, "multi_strategy": "multi_output_tree"}, classes(SIGNAL, 3)),
+}
+CORPUS_MODELS = [
+    "treelite/xgb_toy_categorical_model.json",
+    *(
+        f"xgboost/xgboost{saver}-1.0.0rc1.{task}.json"
+        for saver in ("", "_scikit")
+        for task in ("cls", "logit", "logitraw", "ltr", "reg")
+    ),
+]
+
+
+def train(options, labels, rounds=8):
+    has_sets = "tree_method" not in options and "multi_strategy" not in options
+    data = xgboost.DMatrix(ROWS, labels, feature_types=list("qqqcq") if has_sets else None, enable_categorical=True)
+    if options.get("objective") == "survival:aft":
+        data.set_info(label_lower_bound=labels, label_upper_bound=labels)
+    return xgboost.train({"nthread": 1, **options}, data, rounds)
+
+
+def assert_scores_as_xgboost(source, booster, engine, linked=True, **keys):
+    rows, model = rows_on_splits(read_forest(source), 2000, odd_values=ODD_VALUES), hedgerow.load_model(source, **keys)
+    data = xgboost.DMatrix(rows, missing=keys.get("missing", np.nan))
+    wanted = {"iteration_range": (0, keys.get("rounds", 0)), "validate_features": False}
+    for own in rows, rows.astype(np.float32):
+        assert_same_bits(
+            model.predict(own, raw=True, engine=engine), booster.predict(data, output_margin=True, **wanted)
+        )
+    if linked:
+        assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(data, **wanted))
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_trained_model(name, engine, tmp_path):
+    booster = train(*TRAININGS[name])
+    for path in tmp_path / "model.json", tmp_path / "model.ubj":
+        booster.save_model(path)
+        assert_scores_as_xgboost(path, xgboost.Booster(model_file=path), engine)
+    assert_scores_as_xgboost(booster, booster, engine)
+
+
+@pytest.mark.skipif(VERSION < (3, 3), reason="expectiles came with XGBoost 3.3")
+def test_expectiles(engine):
+    booster = train({"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.5, 0.6]}, SIGNAL)
+    assert_scores_as_xgboost(booster, booster, engine, linked=False)
+    # Each output is a sum whose terms may cancel, so the last digits that count are those of the terms.
+    ours, theirs = hedgerow.load_model(booster).predict(ROWS), booster.inplace_predict(ROWS)
+    assert (np.abs(ours - theirs) <= 4 * np.spacing(np.abs(theirs).max(axis=1, keepdims=True))).all()
+
+
+@pytest.mark.parametrize("name", CORPUS_MODELS)
+def test_corpus_model(name, engine, corpus):
+    booster = xgboost.Booster(model_file=corpus / name)
+    assert_scores_as_xgboost(corpus / name, booster, engine, linked=".cls." not in name)
+    if ".cls." in name:  # with several classes, the order of the trees tells how many make a round
+        ours = hedgerow.load_model(corpus / name, rounds=1).predict(ROWS[:, :4], raw=True)
+        six_trees = xgboost.Booster(model_file=corpus / name).predict(
+            xgboost.DMatrix(ROWS[:, :4]), output_margin=True, iteration_range=(0, 2)
+        )
+        assert_same_bits(ours, six_trees)
+
+
+def test_every_xgboost_model_of_the_corpus_is_listed(corpus):
+    assert {str(path.relative_to(corpus)) for path in corpus.glob("*/*.json")} == set(CORPUS_MODELS)
+
+
+def test_old_binary_format_is_refused(corpus):
+    with pytest.raises(hedgerow.ConfigError, match="old binary format"):
+        hedgerow.load_model(corpus / "leaves/xgagaricus.model")
+
+
+def test_linear_booster_is_refused():
+    with pytest.raises(hedgerow.ConfigError, match="gblinear"):
+        hedgerow.load_model(xgboost.train({"booster": "gblinear"}, xgboost.DMatrix(ROWS, SIGNAL), 1))
+
+
+def test_softmax_gives_probabilities_not_labels():
+    labels, chances = (
+        train({**THREE, "objective": name}, classes(SIGNAL, 3)) for name in ("multi:softmax", "multi:softprob")
+    )
+    assert_same_but_for_last_digits(hedgerow.load_model(labels).predict(ROWS), chances.inplace_predict(ROWS))
+
+
+@pytest.mark.parametrize("threshold", [0.671000004, 0.0, 1e-45, 3.4028235e38, -3.4028235e38, np.inf, -np.inf])
+def test_float64_values_are_compared_as_float32(threshold, engine, tmp_path):
+    document = json.loads(xgboost.train({"max_depth": 1}, xgboost.DMatrix(ROWS[:, :1], SIGNAL), 1).save_raw("json"))
+    document["learner"]["gradient_booster"]["model"]["trees"][0]["split_conditions"][0] = threshold
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with np.errstate(over="ignore", invalid="ignore"):
+        around = np.nextafter(np.float32(threshold), np.float32([-np.inf, np.inf])).astype(float)
+        halfway = np.append((around + float(np.float32(threshold))) / 2, np.array([1, -1]) * (2.0**128 - 2.0**103))
+    values = np.r_[0.671, np.nan, np.inf, -np.inf, halfway, np.nextafter(halfway, 9e99), np.nextafter(halfway, -9e99)]
+    expected = xgboost.Booster(model_file=tmp_path / "model.json").inplace_predict(values[:, None])
+    assert_same_bits(hedgerow.load_model(tmp_path / "model.json").predict(values[:, None], engine=engine), expected)
+
+
+@pytest.mark.parametrize("name", ["forest", "dart", "vector leaves"])
+def test_first_rounds(name, engine):
+    booster = train(*TRAININGS[name])
+    assert_scores_as_xgboost(booster, booster, engine, rounds=3)
+
+
+@pytest.mark.parametrize("marker", [0, 3.7, -1])
+def test_missing_marker(marker, engine):
+    booster = train({}, SIGNAL)
+    assert_scores_as_xgboost(booster, booster, engine, missing=marker)
+    wrapper = xgboost.XGBRegressor(n_estimators=3, missing=marker).fit(np.nan_to_num(ROWS, nan=marker), SIGNAL)
+    rows = rows_on_splits(read_forest(wrapper), 500)
+    assert_same_bits(hedgerow.load_model(wrapper).predict(rows, engine=engine), wrapper.predict(rows))
+
+
+def test_early_stopped_model_scores_as_the_object_that_saved_it(tmp_path):
+    noisy = SIGNAL + np.random.default_rng(0).normal(size=len(SIGNAL)) * 3
+    wrapper = xgboost.XGBRegressor(early_stopping_rounds=4)
+    wrapper.fit(ROWS[:700], noisy[:700], eval_set=[(ROWS[700:], noisy[700:])], verbose=False)
+    booster = wrapper.get_booster()
+    best, every = wrapper.predict(ROWS), booster.inplace_predict(ROWS)
+    assert not np.array_equal(best, every)
+    for saver, expected in (wrapper, best), (booster, every):
+        saver.save_model(tmp_path / "model.ubj")
+        for source in saver, tmp_path / "model.ubj":
+            assert_same_bits(hedgerow.load_model(source).predict(ROWS), expected)
+            assert_same_bits(hedgerow.load_model(source, rounds="all").predict(ROWS), every)
+
+
+@pytest.mark.parametrize("suffix", ["json", "ubj"])
+@pytest.mark.parametrize("shops", ["int64", "int8", "uint8", "uint16", "uint32"])
+def test_recoder_matches_by_value(shops, suffix, engine, tmp_path):
+    frame, signal = mixed_task()
+    if shops in ("uint16", "uint32") and VERSION < (3, 4):
+        pytest.skip("this XGBoost cannot train on wide unsigned categories")
+    frame["shop"] = frame.shop.to_numpy().astype(shops)
+    coded = frame.astype({**CATEGORIES, "word": pd.CategoricalDtype(WORDS[::-1])})
+    wrapper = xgboost.XGBRegressor(n_estimators=8, enable_categorical=True).fit(coded, signal)
+    wrapper.save_model(tmp_path / f"model.{suffix}")
+    model = hedgerow.load_model(tmp_path / f"model.{suffix}")
+    for own in frame, frame.astype(CATEGORIES):
+        assert_same_bits(model.predict(own, engine=engine), wrapper.predict(coded))
+    unseen, blank = (
+        frame.assign(word=frame.word.replace("x", "new")),
+        coded.assign(word=coded.word.where(frame.word != "x")),
+    )
+    assert_same_bits(model.predict(unseen, engine=engine), wrapper.predict(blank))
+
+
+def test_categories_that_are_not_ascii():
+    words = ["é", "日本", "ab", "c"]
+    frame, signal = mixed_task(words=words)
+    coded = frame.astype(CATEGORIES)
+    wrapper = xgboost.XGBRegressor(n_estimators=8, enable_categorical=True).fit(coded, signal)
+    if VERSION < (3, 4):
+        with pytest.raises(hedgerow.ConfigError, match="list for 'word' is damaged"):
+            hedgerow.load_model(wrapper).predict(frame)
+    keys = {"categories": {"word": sorted(words)}} if VERSION < (3, 4) else {}
+    codes = coded.assign(**{name: coded[name].cat.codes for name in CATEGORIES}).to_numpy(float)
+    assert_same_bits(hedgerow.load_model(wrapper, **keys).predict(frame), wrapper.predict(codes))
+
+
+def test_category_column_is_refused_where_the_model_knows_only_codes():
+    frame = pd.DataFrame(ROWS).add_prefix("f").astype({"f3": "category"})
+    with pytest.raises(hedgerow.DataError, match="'f3' is categorical"):
+        hedgerow.load_model(train({}, SIGNAL)).predict(frame)
