@@ -47,7 +47,8 @@ def test_random_forests_rows_and_blocks(fast, seed):
     forests = [random_forest(rng) for _ in range(rng.integers(1, 4))]
     rows = np.concatenate([rows_on_splits(forest, rng.integers(1, 2500), seed) for forest in forests])
     layouts = lambda x: x, np.ascontiguousarray, lambda x: x.astype(np.float32), lambda x: x.astype(np.float32)[::-1]
-    features = [layouts[rng.integers(4)](column) for column in rows.T]
+    rows = rows if seed % 3 else np.nan_to_num(rows, posinf=np.inf, neginf=-np.inf)
+    features = [layouts[rng.integers(2 if seed % 4 == 0 else 0, 4)](column) for column in rows.T]
     blocks = int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 7, 64, 10**6]))
     assert_equals_flat(forests, features, EngineChoice(fast, *blocks))
 
@@ -121,7 +122,7 @@ def test_kernels_compiled_for_a_narrower_cpu(name):
     if not runs_here:
         pytest.skip(f"this CPU lacks {name}")
     links = __file__.replace("test_engines", "test_links")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower and not walk"]
+    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower"]
     settings = {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
     finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:]

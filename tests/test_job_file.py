@@ -74,6 +74,7 @@ def test_anchors_and_merges(space):
         ("${k}", "0", "top_k: must be greater than or equal to 1"),
         ("${k}", "", "top_k: needs a value"),
         ("${k}", "${kk}", r"line 8: top_k: \$\{kk\} is not in `params`"),
+        ("item: item", "item:\xa0item", "line 5: a no-break space"),
         ("  group", "\tgroup", "line 4: .*spaces, not tabs"),
         ("click.txt", "{path: m/${date}.txt}", "line 7: .*put quotes"),
         ("click.txt", '"models\\click.txt"', "line 7: .*single quotes"),

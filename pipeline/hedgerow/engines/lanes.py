@@ -94,6 +94,21 @@ def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     return types.void(array, types.intp, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def store_chosen(_: Any, array: Any, at: Any, lanes: Any, negative: Any) -> Any:
+    """Store the negative integer lanes, or else the others, next to each other, and count them. The rest is junk."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, bits = args[2].type, ir.IntType(lanes.count)
+        chosen = builder.icmp_signed("<" if negative.literal_value else ">=", args[2], kind(None))
+        name = f"llvm.experimental.vector.compress.v{lanes.count}i{lanes.dtype.bitwidth}"
+        packed = call(builder, name, kind, args[2], chosen, kind(ir.Undefined))
+        builder.store(packed, builder.bitcast(element(context, builder, array, *args[:2]), kind.as_pointer()), align=1)
+        return builder.ctpop(builder.zext(builder.bitcast(chosen, bits), ir.IntType(64)))
+
+    return types.int64(array, types.intp, lanes, negative), emit
+
+
 @intrinsic
 def fill(_: Any, like: Any, value: Any) -> Any:
     """Lanes of the same type as `like` that all hold `value`."""

@@ -157,7 +157,7 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
         left=children("left"),
         right=children("right"),
         set_start=np.concatenate([[0], np.cumsum(set_size)]),
-        members=np.concatenate([np.empty(0), *sets.values()]),
+        members=np.concatenate([np.empty(0), *sets.values()]).astype(np.float64),
         leaves=joined("leaves").astype(dtype).reshape(len(owner) + len(trees), -1),
         linear=_join_linear(trees) if any(tree.linear for tree in trees) else None,
     )

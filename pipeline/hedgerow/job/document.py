@@ -3,6 +3,7 @@
 Nothing is guessed from a value's look: `NO`, `010` and `2026-12-31` stay as typed, and the schema converts by key.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,9 @@ class Document:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
         if len(content) > MOST_BYTES:
             raise ConfigError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB")
+        if space := re.search(rb"(?m)(^ *|^[^#\n]*:)\xc2\xa0", content):  # it comes with text copied from a web page
+            line = content.count(b"\n", 0, space.start()) + 1
+            raise ConfigError(f"{path}, line {line}: a no-break space stands where YAML needs an ordinary one")
         return cls(content, str(path))
 
     def error(self, location: Location, message: str) -> ConfigError:
