@@ -8,6 +8,7 @@ from hedgerow.engines import calibration, cpu, scorer
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.scorer import EngineChoice, Scorer
+from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.reading import read_forest
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
@@ -97,10 +98,10 @@ def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
     winners, race = iter(["walk", "bitslice"]), calibration._race
     monkeypatch.setattr(calibration, "_race", lambda calls, end: next(winners) if "walk" in calls else race(calls, end))
     auto = Scorer(forests, EngineChoice())
-    auto.calibrate(features, 50)
+    auto.calibrate(Vectors.of(features, 50))
     assert [(own.models, own.engine) for own in auto.calibrations] == [(("a",), "walk"), (("b",), "bitslice")]
-    expected = Scorer(forests, EngineChoice("flat")).raw_scores(features, 50)
-    assert_same_bits(np.array(auto.raw_scores(features, 50)), np.array(expected))
+    expected = Scorer(forests, EngineChoice("flat")).raw_scores(Vectors.of(features, 50))
+    assert_same_bits(np.array(auto.raw_scores(Vectors.of(features, 50))), np.array(expected))
 
 
 def test_small_predict_call_never_calibrates(space, monkeypatch):

@@ -73,7 +73,7 @@ def test_arrays_bind_by_position_and_hold_codes(convert, model):
 
 @pytest.mark.parametrize("threads", [None, 1, 3])
 def test_slices_and_threads_change_nothing(threads, model, monkeypatch):
-    monkeypatch.setattr(frames, "SLICE_ROWS", 100)
+    monkeypatch.setattr(frames, "BATCH_ROWS", 100)
     assert_same_bits(model.predict(FRAME, threads=threads), trainer_scores(FRAME))
 
 

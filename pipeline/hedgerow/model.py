@@ -1,10 +1,8 @@
 """`load_model` and `Model.predict`: one model on data in memory."""
 
 import os
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -25,6 +23,7 @@ from hedgerow.job.schema import EngineName, ModelOptions
 from hedgerow.ranking.predictor import Member, Predictor
 
 CALIBRATE_ROWS = 2_000_000  # below this, calibrating costs more than it can save
+RECENT_PREDICTORS = 8
 
 
 def load_model(source: Any, **keys: Any) -> "Model":
@@ -46,7 +45,8 @@ class Model:
 
     def __init__(self, member: Member) -> None:
         self._member = member
-        self._predictor = lru_cache(8)(partial(_predictor, member))
+        self._rough_names = set(map(frames.roughly, self.features))
+        self._recent: list[tuple[object, Predictor]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._member,)
@@ -73,43 +73,43 @@ class Model:
         if threads is not None and threads < 1:
             raise ConfigError(f"threads must be at least 1, not {threads}")
         raw = self._member.raw if raw is None else raw
-        if frames.is_frame(X):
-            table = frames.as_table(X, self.features)
-            predictor = self._predictor(tuple(zip(table.column_names, table.schema.types, strict=True)), raw, engine)
-            used = dict.fromkeys(column.name for column in predictor.features.columns)
-            slices = list(frames.table_slices(table.select(list(used) or table.column_names[:1])))
-        else:
-            predictor = self._predictor(None, raw, engine)
-            slices = list(frames.matrix_slices(X, len(self._member.forest.columns), predictor.features.columns))
-        if not slices:
-            forest = self._member.forest
-            return predictor.members[0].result(np.empty((len(forest.start), 0), forest.start.dtype))
-        calibrate = sum(rows for _, rows in slices) >= CALIBRATE_ROWS
+        data = frames.as_table_or_matrix(X, self._rough_names, len(self._member.forest.columns))
+        predictor = self._predictor(None if isinstance(data, np.ndarray) else data.schema, raw, engine)
+        if not len(data):
+            start = self._member.forest.start
+            return predictor.members[0].result(np.empty((len(start), 0), start.dtype))
 
-        def predict_slice(part: frames.Slice) -> np.ndarray:
-            return predictor.predict(*part, Counts(), calibrate)[0]
+        def predict_batch(batch: pa.RecordBatch | np.ndarray) -> np.ndarray:
+            return predictor.predict(batch, Counts(), calibrate=len(data) >= CALIBRATE_ROWS)[0]
 
-        if threads == 1 or len(slices) == 1:
-            return np.concatenate([predict_slice(part) for part in slices])
+        batches = frames.batches_of(data)
+        if threads == 1 or len(batches) == 1:
+            return np.concatenate([predict_batch(batch) for batch in batches])
         with ThreadPoolExecutor(threads or CPU_COUNT) as pool:
-            return np.concatenate(list(pool.map(predict_slice, slices)))
+            return np.concatenate(list(pool.map(predict_batch, batches)))
+
+    def _predictor(self, schema: pa.Schema | None, raw: bool, engine: str) -> Predictor:
+        key = schema, raw, engine
+        for known, predictor in self._recent:  # schemas are quick to compare, but slow to hash
+            if known == key:
+                return predictor
+        if schema is None:
+            forest = by_position(self._member.forest)
+        else:
+            with about_model(self._member.name):
+                forest = bind(self._member.forest, dict(zip(schema.names, schema.types, strict=True)))
+                _check_columns(forest, schema)
+        predictor = Predictor([replace(self._member, forest=forest, raw=raw)], EngineChoice(engine))
+        self._recent = [(key, predictor), *self._recent[: RECENT_PREDICTORS - 1]]
+        return predictor
 
 
-def _predictor(member: Member, schema: tuple[tuple[str, pa.DataType], ...] | None, raw: bool, engine: str) -> Predictor:
-    if schema is None:
-        forest = by_position(member.forest)
-    else:
-        with about_model(member.name):
-            forest = bind(member.forest, dict(schema))
-            _check_columns(forest, dict(schema))
-    return Predictor([replace(member, forest=forest, raw=raw)], EngineChoice(engine))
-
-
-def _check_columns(forest: Forest, types: Mapping[str, pa.DataType]) -> None:
+def _check_columns(forest: Forest, schema: pa.Schema) -> None:
     problems = Problems()
     for column in (forest.columns[at] for at in forest.used_columns):
-        if column.name not in types:
-            problems.add(DataError(f"column '{column.name}' is missing{suggestion(column.name, types)}"))
-        elif fault := type_fault(column, types[column.name]):
+        found = schema.get_all_field_indices(column.name)
+        if not found:
+            problems.add(DataError(f"column '{column.name}' is missing{suggestion(column.name, schema.names)}"))
+        elif fault := "appears twice" if len(found) > 1 else type_fault(column, schema.field(found[0]).type):
             problems.add(DataError(f"column '{column.name}' {fault}"))
     problems.raise_any()

@@ -14,6 +14,7 @@ _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.
 AVX2 = "+avx2" in _FEATURES
 AVX512 = "+avx512bw" in _FEATURES
 BYTE_PERMUTES = AVX512 and "+avx512vbmi" in _FEATURES
+NEON = platform.machine() in ("aarch64", "arm64")
 
 
 @cache
@@ -35,5 +36,5 @@ def describe() -> str:
         fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", lines.read(4096), re.MULTILINE))
         if len(fields) == 3:
             name = f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
-    vectors = "AVX-512 VBMI" if BYTE_PERMUTES else "AVX-512" if AVX512 else "AVX2" if AVX2 else "portable vectors"
+    vectors = "AVX-512 VBMI" if BYTE_PERMUTES else "AVX-512" if AVX512 else "AVX2" if AVX2 else "NEON" if NEON else "SSE"
     return f"{name}, {vectors}, caches of {'/'.join(str(size >> 10) for size in cache_sizes())} KiB"

@@ -9,10 +9,11 @@ from decimal import Context, Decimal
 
 import numpy as np
 
-from hedgerow.engines.jit import kernel
+from hedgerow.engines.jit import inline, kernel
 
 _EXACT = Context(prec=50)
-_STEPS = 128
+_STEP_BITS = 7
+_STEPS = 1 << _STEP_BITS
 
 
 def _split(value: Decimal, bits: int = 53) -> tuple[float, float]:
@@ -23,29 +24,33 @@ def _split(value: Decimal, bits: int = 53) -> tuple[float, float]:
 
 
 _LN2_HIGH, _LN2_LOW = _split(_EXACT.ln(2), bits=32)  # short, so that whole multiples of it are exact
-_POWERS = np.array([_split(_EXACT.power(2, _EXACT.divide(step, _STEPS))) for step in range(_STEPS)])
-_TWO_TO = np.ldexp(1.0, np.arange(-550, 551))
+_ROOT = _EXACT.power(2, _EXACT.divide(1, _STEPS))
+_HIGH, _LOW = np.array([_split(_EXACT.power(_ROOT, step)) for step in range(_STEPS)]).T.copy()
 
 
 def exp(x: np.ndarray) -> np.ndarray:
     result = np.array(x, np.float64, order="C")
-    _exp_in_place(result.reshape(-1), _POWERS, _TWO_TO)
+    _exp_in_place(result.reshape(-1))
     return result
 
 
+@inline
+def _two_to(power: int) -> float:
+    return np.int64(power + 1023 << 52).view(np.float64)
+
+
 @kernel
-def _exp_in_place(values: np.ndarray, powers: np.ndarray, two_to: np.ndarray) -> None:
+def _exp_in_place(values: np.ndarray) -> None:
     """exp(x) = 2**(k / 128) * exp(r), with the first from a table and r small enough for a short series."""
     for at in range(len(values)):
-        if np.isnan(values[at]):
-            continue
-        x = min(max(values[at], -750.0), 750.0)
-        k = int(np.rint(x * (_STEPS / _LN2_HIGH)))
-        r = x - k * (_LN2_HIGH / _STEPS) - k * (_LN2_LOW / _STEPS)
+        x = values[at]
+        within = (x if x < 750 else 750.0) if x > -750 else -750.0
+        k = np.int32(np.rint(within * (_STEPS / _LN2_HIGH)))
+        r = within - k * (_LN2_HIGH / _STEPS) - k * (_LN2_LOW / _STEPS)
         series = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
-        high, low = powers[k % _STEPS, 0], powers[k % _STEPS, 1]
-        half = k // _STEPS // 2  # in two factors, since the whole power of two may be out of range
-        values[at] = (high + (low + high * series)) * two_to[550 + half] * two_to[550 + k // _STEPS - half]
+        high, low, twos = _HIGH[k & _STEPS - 1], _LOW[k & _STEPS - 1], k >> _STEP_BITS
+        # In two factors, since the whole power of two may be out of range.
+        values[at] = (high + (low + high * series)) * _two_to(twos >> 1) * _two_to(twos - (twos >> 1)) if x == x else x
 
 
 def log(x: np.ndarray) -> np.ndarray:

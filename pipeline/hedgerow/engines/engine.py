@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from hedgerow.engines.vectors import Vectors
+
 
 class Blocks(NamedTuple):
     """How work is cut to stay in cache. It never changes a score."""
@@ -19,9 +21,8 @@ class Engine(Protocol):
     def candidates(self) -> list[Blocks]:
         """The block sizes worth timing on this CPU, the likeliest first. There is at least one."""
 
-    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         """Add each model's trees, in order, to its running sums.
 
-        Each feature is a float32 or float64 vector of any stride. Each model's sums are `(outputs, rows)`, in the
-        dtype of its leaves, and contiguous along the rows.
+        Each model's sums are `(outputs, rows)`, in the dtype of its leaves, and contiguous along the rows.
         """

@@ -7,6 +7,7 @@ import numpy as np
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import kernel
 from hedgerow.engines.sets import position_in
+from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
 
 
@@ -17,12 +18,10 @@ class Flat:
     def candidates(self) -> list[Blocks]:
         return [Blocks(tile_rows=2048, range_trees=max(map(len, self._models)))]
 
-    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         for first in range(0, sums[0].shape[1], blocks.tile_rows):
             tile = slice(first, first + blocks.tile_rows)
-            rows = np.empty((sums[0][:, tile].shape[1], len(features)))
-            for number, feature in enumerate(features):
-                rows[:, number] = feature[tile]
+            rows = features.between(tile.start, tile.stop).matrix()
             for trees, total in zip(self._models, sums, strict=True):
                 by_row = np.ascontiguousarray(total[:, tile].T)
                 tests = trees.feature, trees.threshold, trees.missing_right, trees.set_start, trees.members

@@ -41,6 +41,16 @@ def shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(order)), list(order)))
 
 
+def pairs(values: list[Any]) -> Any:
+    return zip(values[::2], values[1::2], strict=True)
+
+
+def joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs(parts)]
+    return parts[0]
+
+
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
     kind = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
@@ -138,6 +148,27 @@ def greater(_: Any, a: Any, b: Any) -> Any:
     """False where either float is NaN."""
     truths = Lanes(types.boolean, a.count)
     return truths(a, a), lambda context, builder, signature, args: builder.fcmp_ordered(">", *args)
+
+
+@intrinsic
+def all_same(_: Any, a: Any, b: Any) -> Any:
+    """Whether every lane has the same bits in both."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(a.dtype.bitwidth), a.count)
+        differences = builder.xor(*(builder.bitcast(own, integers) for own in args))
+        merged = call(builder, f"llvm.vector.reduce.or.v{a.count}i{a.dtype.bitwidth}", integers.element, differences)
+        return builder.icmp_unsigned("==", merged, integers.element(0))
+
+    return types.boolean(a, a), emit
+
+
+@intrinsic
+def bits_of(_: Any, word: Any) -> Any:
+    """A truth for each bit of a 64-bit word, the lowest first."""
+    truths = Lanes(types.boolean, 64)
+    kind = ir.VectorType(ir.IntType(1), 64)
+    return truths(types.uint64), lambda context, builder, signature, args: builder.bitcast(args[0], kind)
 
 
 @intrinsic

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.engines.engine import Blocks, Engine
 from hedgerow.engines.jit import kernel
-from hedgerow.engines.vectors import addresses, value_at
+from hedgerow.engines.vectors import Vectors, value_at
 from hedgerow.forests.trees import Trees
 
 
@@ -20,10 +20,10 @@ class WithLinearLeaves:
     def candidates(self) -> list[Blocks]:
         return self._engine.candidates()
 
-    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         for first in range(0, sums[0].shape[1], blocks.tile_rows):
             rows = slice(first, first + blocks.tile_rows)
-            own_features, parts = [feature[rows] for feature in features], [total[:, rows].copy() for total in sums]
+            own_features, parts = features.between(rows.start, rows.stop), [total[:, rows].copy() for total in sums]
             found = [
                 np.zeros((len(trees), part.shape[1])) if trees.linear else part
                 for trees, part in zip(self._models, parts, strict=True)
@@ -32,7 +32,7 @@ class WithLinearLeaves:
             for at, trees in enumerate(self._models):
                 if linear := trees.linear:
                     formulas = linear.constant, self._first_term[at], linear.feature, linear.coefficient
-                    _add_formulas(found[at], trees.output, trees.leaves, formulas, addresses(own_features), parts[at])
+                    _add_formulas(found[at], trees.output, trees.leaves, formulas, own_features.table, parts[at])
                 sums[at][:, rows] = parts[at]
 
 

@@ -1,6 +1,7 @@
-"""Table lookups in every lane at once: the only code that names instructions.
+"""Table lookups in every lane at once.
 
-On AVX-512 a small table sits in registers and a permute does the lookup. Elsewhere each lane loads for itself.
+A small table sits in registers, and a permute does the lookup. Where the CPU has none that pays, each lane loads for
+itself. `permutes` has the instructions.
 """
 
 from typing import Any
@@ -10,21 +11,23 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from hedgerow.engines import cpu
-from hedgerow.engines.lanes import I32, Lanes, call, element, shuffle, size_of
+from hedgerow.engines import permutes
+from hedgerow.engines.lanes import I32, Lanes, element, joined, pairs, shuffle, size_of
 
-_SUFFIXES = {8: "qi", 16: "hi", 32: "d", 64: "q"}
+REGISTER_BYTES = permutes.REGISTER_BITS // 8
 
 
 @intrinsic(prefer_literal=True)
 def lookup(_: Any, table: Any, at: Any, size: Any, index: Any) -> Any:
-    """`table[at + index]`, for indexes below `size`, a power of two. A whole register may be read from `at`."""
-    lanes = Lanes(table.dtype, index.count)
+    """`table[at + index]`, for indexes below `size`, a power of two. Up to 64 bytes may be read from `at`."""
+    lanes, bits = Lanes(table.dtype, index.count), table.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = element(context, builder, table, *args[:2])
-        found = _lookup(builder, start, table.dtype.bitwidth, size_of(size), args[3])
-        return builder.bitcast(found, context.get_value_type(lanes))
+        start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
+        step = permutes.REGISTER_BITS // bits
+        keys = [shuffle(builder, args[3], args[3], range(first, first + step)) for first in range(0, index.count, step)]
+        found = [permutes.look_up(builder, start, size_of(size), own) for own in keys]
+        return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
 
     return lanes(table, types.intp, size, index), emit
 
@@ -35,84 +38,73 @@ def sliced(tables: np.ndarray) -> np.ndarray:
     A permute picks among more narrow slices than whole floats, so this needs fewer of them.
     """
     count, size = tables.shape
-    bits = _slice_bits(size, 8 * tables.itemsize)
+    bits = permutes.slice_bits(size, 8 * tables.itemsize)
     slices = np.ascontiguousarray(tables).view(f"u{bits // 8}").reshape(count, size, -1)
     return np.ascontiguousarray(slices.swapaxes(1, 2)).view(np.uint8).ravel()
 
 
 @intrinsic(prefer_literal=True)
-def lookup_sliced(_: Any, table: Any, at: Any, size: Any, index: Any) -> Any:
-    """As `lookup`, in a row of `size` floats that `sliced` laid out."""
-    lanes, count = Lanes(table.dtype, index.count), size_of(size)
-    bits = _slice_bits(count, table.dtype.bitwidth)
+def lookup_sliced(_: Any, table: Any, at: Any, size: Any, indexes: Any, first: Any) -> Any:
+    """Look up a register of one-byte indexes in a row of `size` floats that `sliced` laid out.
+
+    The results come in the order that is cheapest to make. `to_sliced_order` and `from_sliced_order` convert.
+    """
+    lanes, count, value_bits = Lanes(table.dtype, REGISTER_BYTES), size_of(size), table.dtype.bitwidth
+    bits = permutes.slice_bits(count, value_bits)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
-        parts = [
-            _lookup(builder, builder.gep(start, [I32(part * count)]), bits, count, args[3])
-            for part in range(table.dtype.bitwidth // bits)
-        ]
-        alternating = [lane + half for lane in range(lanes.count) for half in (0, lanes.count)]
-        while len(parts) > 1:
-            wider = ir.VectorType(ir.IntType(2 * parts[0].type.element.width), lanes.count)
-            parts = [builder.bitcast(shuffle(builder, low, high, alternating), wider) for low, high in _pairs(parts)]
-        return builder.bitcast(parts[0], context.get_value_type(lanes))
+        address = element(context, builder, indexes, *args[3:])
+        if not permutes.has_permute(count, bits):
+            values = [builder.load(builder.gep(address, [I32(lane)])) for lane in range(REGISTER_BYTES)]
+            return builder.bitcast(permutes.load_each(builder, start, values), context.get_value_type(lanes))
+        register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
+        packed, found = builder.load(builder.bitcast(address, register.as_pointer()), align=1), []
+        for shift in range(0, bits, 8):  # a permute ignores the bits above those it needs
+            keys = builder.lshr(packed, register([shift] * register.count))
+            starts = [builder.gep(start, [I32(part * count)]) for part in range(value_bits // bits)]
+            found += _interleaved(builder, [permutes.look_up(builder, own, count, keys) for own in starts])
+        return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
 
-    return lanes(table, types.intp, size, index), emit
-
-
-def _slice_bits(size: int, value_bits: int) -> int:
-    """The widest slice of which two registers hold `size`, as far as the CPU can permute it."""
-    return min(value_bits, max(1024 // size, 8 if cpu.BYTE_PERMUTES else 16)) if cpu.AVX512 else value_bits
+    return lanes(table, types.intp, size, indexes, types.intp), emit
 
 
-def _pairs(values: list[Any]) -> Any:
-    return zip(values[::2], values[1::2], strict=True)
+def _halves(count: int) -> list[list[int]]:
+    """The lanes in the low half of each 128 bits of a register, and those in the high: what one unpack takes."""
+    lanes = np.arange(count).reshape(permutes.REGISTER_BITS // 128, 2, -1)
+    return [lanes[:, half].ravel().tolist() for half in (0, 1)]
 
 
-def _lookup(builder: Any, start: Any, bits: int, size: int, index: Any) -> Any:
-    start = builder.bitcast(start, ir.IntType(bits).as_pointer())
-    if not (cpu.AVX512 or (cpu.AVX2 and bits == 32 and size <= 64)):
-        return _lookup_in_memory(builder, start, bits, index)
-    per_register = (512 if cpu.AVX512 else 256) // bits
-    register = ir.VectorType(ir.IntType(bits), per_register)
-    table = [
-        builder.load(builder.bitcast(builder.gep(start, [I32(at)]), register.as_pointer()), align=1)
-        for at in range(0, size, per_register)
-    ]
-    parts = []
-    for first in range(0, index.type.count, per_register):
-        keys = shuffle(builder, index, index, range(first, first + per_register))
-        parts.append(
-            _lookup_in_registers(builder, table, keys if keys.type == register else builder.zext(keys, register))
-        )
-    while len(parts) > 1:
-        parts = [shuffle(builder, a, b, range(2 * a.type.count)) for a, b in _pairs(parts)]
-    return parts[0]
+def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
+    """Put registers of slices together into as many registers of whole values."""
+    if len(slices) == 1:
+        return slices
+    count, bits, wholes = slices[0].type.count, slices[0].type.element.width, []
+    wider = ir.VectorType(ir.IntType(2 * bits), count // 2)
+    for half in _halves(count):
+        order = [lane + side for lane in half for side in (0, count)]
+        wholes += _interleaved(builder, [builder.bitcast(shuffle(builder, *two, order), wider) for two in pairs(slices)])
+    return wholes
 
 
-def _lookup_in_registers(builder: Any, table: list[Any], keys: Any) -> Any:
-    kind, bits = keys.type, keys.type.element.width
-    if not cpu.AVX512:
-        found = [call(builder, "llvm.x86.avx2.permd", kind, register, keys) for register in table]
-    elif len(table) == 1:
-        suffix = {32: "si", 64: "di"}.get(bits, _SUFFIXES[bits])
-        found = [call(builder, f"llvm.x86.avx512.permvar.{suffix}.512", kind, table[0], keys)]
-    else:
-        name = f"llvm.x86.avx512.vpermi2var.{_SUFFIXES[bits]}.512"
-        found = [call(builder, name, kind, low, keys, high) for low, high in _pairs(table)]
-    # A permute reads only the low bits of a key. Each further bit chooses between two results.
-    bit = kind.count * len(table) // len(found)
-    while len(found) > 1:
-        is_high = builder.icmp_unsigned("!=", builder.and_(keys, kind([bit] * kind.count)), kind(None))
-        found = [builder.select(is_high, high, low) for low, high in _pairs(found)]
-        bit *= 2
-    return found[0]
+def _sliced_order(size: int, value_bits: int) -> np.ndarray:
+    """Which index each result of `lookup_sliced` belongs to."""
+    bits = permutes.slice_bits(size, value_bits)
+    if not permutes.has_permute(size, bits):
+        return np.arange(REGISTER_BYTES)
+    registers = [np.arange(byte, REGISTER_BYTES, bits // 8) for byte in range(bits // 8)]
+    while (bits := 2 * bits) <= value_bits:
+        registers = [own[half] for own in registers for half in _halves(len(own))]
+    return np.concatenate(registers)
 
 
-def _lookup_in_memory(builder: Any, start: Any, bits: int, index: Any) -> Any:
-    found = ir.VectorType(ir.IntType(bits), index.type.count)(None)
-    for lane in range(index.type.count):
-        at = builder.zext(builder.extract_element(index, I32(lane)), ir.IntType(64))
-        found = builder.insert_element(found, builder.load(builder.gep(start, [at])), I32(lane))
-    return found
+def _reordering(arrange: Any) -> Any:
+    @intrinsic(prefer_literal=True)
+    def reorder(_: Any, lanes: Any, size: Any) -> Any:
+        order = arrange(_sliced_order(size_of(size), lanes.dtype.bitwidth)).tolist()
+        return lanes(lanes, size), lambda context, builder, signature, args: shuffle(builder, args[0], args[0], order)
+
+    return reorder
+
+
+to_sliced_order, from_sliced_order = _reordering(np.asarray), _reordering(np.argsort)

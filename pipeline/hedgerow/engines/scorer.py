@@ -13,6 +13,7 @@ from hedgerow.engines.calibration import Calibration, fastest, shape_of
 from hedgerow.engines.engine import Blocks, Engine
 from hedgerow.engines.links import apply_finish
 from hedgerow.engines.registry import Costs, make_engine
+from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.forest import Forest
 
 ENGINE_SECONDS, BLOCK_SECONDS = 0.2, 0.5
@@ -49,17 +50,18 @@ class Scorer:
         self._lock = threading.RLock()
         self.calibrations: list[Calibration] = []
 
-    def raw_scores(self, features: Sequence[np.ndarray], rows: int) -> list[np.ndarray]:
+    def raw_scores(self, features: Vectors) -> list[np.ndarray]:
         """Each forest's `(sums, rows)`."""
+        rows = features.rows
         sums = {model: np.repeat(forest.start[:, None], rows, axis=1) for model, forest in self._forests.items()}
         for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
             team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
         return [apply_finish(forest.finish, sums[model]) for model, forest in self._forests.items()]
 
-    def calibrate(self, features: Sequence[np.ndarray], rows: int) -> None:
+    def calibrate(self, features: Vectors) -> None:
         """Settle the engines and block sizes on these rows, unless that is done."""
         with self._lock:
-            if self._calibrated or not rows:
+            if self._calibrated or not features.rows:
                 return
             is_auto = self._choice.engine == "auto"
             teams = self._teams([self._best_engine(model, features) if is_auto else "" for model in self._forests])
@@ -88,7 +90,7 @@ class Scorer:
         )
         return _Team(name, models, engine, list(dict.fromkeys(candidates)))
 
-    def _best_engine(self, model: str, features: Sequence[np.ndarray]) -> str:
+    def _best_engine(self, model: str, features: Vectors) -> str:
         """Of a large model, only the first trees are tried: preparing it all for `bitslice` could take seconds."""
         forest = self._forests[model]
         count = int(np.searchsorted(np.cumsum(forest.trees.leaf_count), TRIAL_LEAVES, side="right"))
@@ -98,32 +100,27 @@ class Scorer:
 
         def prepare(name: str) -> Callable[[], None]:
             engine = make_engine(name, [trees])
-            return _trial(engine, [forest.start], _sample(features, FEWEST_TRIAL_ROWS), engine.candidates()[0])
+            return _trial(engine, [forest.start], features.repeated_to(FEWEST_TRIAL_ROWS), engine.candidates()[0])
 
         return fastest(shape_of(forest.trees), ["bitslice", "walk"], prepare, ENGINE_SECONDS / len(self._forests))[0]
 
-    def _best_blocks(self, team: _Team, features: Sequence[np.ndarray], seconds: float) -> tuple[Blocks, str]:
+    def _best_blocks(self, team: _Team, features: Vectors, seconds: float) -> tuple[Blocks, str]:
         if len(team.candidates) == 1:
             return team.candidates[0], "pinned" if self._choice.tile_rows else "the only choice"
         forests = [self._forests[model] for model in team.models]
         a_row = sum(getattr(self._costs[model], team.name) for model in team.models)
         tiles = np.clip(TRIAL_NANOSECONDS / a_row, FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS) // FEWEST_TRIAL_ROWS
-        sample = _sample(features, int(tiles) * FEWEST_TRIAL_ROWS)
+        sample = features.repeated_to(int(tiles) * FEWEST_TRIAL_ROWS)
         shape = team.name, team.candidates, [shape_of(forest.trees) for forest in forests]
         prepare = partial(_trial, team.engine, [forest.start for forest in forests], sample)
         return fastest(shape, team.candidates, prepare, seconds)
 
 
-def _sample(features: Sequence[np.ndarray], rows: int) -> list[np.ndarray]:
-    """A short first batch is repeated, since the choice is kept for later runs."""
-    return [np.resize(feature[:rows], rows) for feature in features] or [np.zeros(rows)]
-
-
 def _trial(
-    engine: Engine, starts: Sequence[np.ndarray], sample: Sequence[np.ndarray], blocks: Blocks
+    engine: Engine, starts: Sequence[np.ndarray], sample: Vectors, blocks: Blocks
 ) -> Callable[[], None]:
     def run(rows: int) -> None:
-        engine.add(sample, [np.zeros((len(start), rows), start.dtype) for start in starts], blocks)
+        engine.add(sample.between(0, rows), [np.zeros((len(start), rows), start.dtype) for start in starts], blocks)
 
     run(1)  # compiles, off the clock
-    return partial(run, len(sample[0]))
+    return partial(run, sample.rows)

@@ -7,7 +7,7 @@ way. Steps within a pass are independent, so the CPU overlaps their cache misses
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned, inline, kernel, record, stage
 from hedgerow.engines.lanes import constant, load, pointer, prefetch, store_chosen
 from hedgerow.engines.sets import kind_of
-from hedgerow.engines.vectors import addresses, value_at
+from hedgerow.engines.vectors import Vectors, value_at
 from hedgerow.forests.building import float32_floor
 from hedgerow.forests.trees import Trees
 
@@ -63,8 +63,8 @@ class Walk:
         ranges = [min(most, max(1, sizes[:2][-1] // 2 // tree_bytes)) for most in (4, 2, 16)]
         return list(dict.fromkeys(Blocks(rows, trees) for trees in ranges for rows in tiles))
 
-    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
-        vectors, rows = addresses(features), sums[0].shape[1]
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        vectors, rows = features.table, features.rows
         tile_rows = min(blocks.tile_rows, 1 << max(0, rows - 1).bit_length())
         # A short batch takes more trees at a time, to keep as many walks in flight.
         range_trees = min(blocks.range_trees * blocks.tile_rows, MOST_WALKS) // tile_rows

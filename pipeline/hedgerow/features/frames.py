@@ -1,7 +1,6 @@
-"""Gives NumPy, pandas, Arrow and Polars data one face: named columns, in slices of rows."""
+"""Takes NumPy, pandas, Arrow and Polars data to a matrix or an Arrow table, and cuts it into batches."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,68 +10,57 @@ from hedgerow.errors import DataError
 from hedgerow.features.columns import type_fault
 from hedgerow.forests.forest import Column
 
-SLICE_ROWS = 1 << 17
+BATCH_ROWS = 1 << 16
 FEWEST_CHUNK_ROWS = 4096  # smaller chunks are cheaper to copy together than to score apart
 
-Slice = tuple[Mapping[str, pa.Array | np.ndarray], int]
+
+def roughly(name: object) -> str:
+    return str(name).lower().replace(" ", "_")
 
 
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.RecordBatch)
+def as_table_or_matrix(data: Any, rough_names: Collection[str], width: int) -> pa.Table | pa.RecordBatch | np.ndarray:
+    """Of a pandas frame, only the columns whose names are `roughly` among those wanted."""
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        own = [(str(name), series) for name, series in data.items() if roughly(name) in rough_names]
+        arrays = [_as_arrow(name, series) for name, series in own]
+        return pa.table(arrays, [name for name, _ in own]) if own else pa.table({"": pa.nulls(len(data))})
+    if hasattr(data, "__arrow_c_stream__"):
+        return pa.table(data)
+    if isinstance(data, np.ma.MaskedArray):
+        data = np.ma.filled(data.astype(np.float64), np.nan)
+    matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements="AE")
+    if matrix.ndim != 2 or matrix.shape[1] != width:
+        raise DataError(f"the model takes a dense array of shape (rows, {width}), not {matrix.shape}")
+    return matrix
 
 
-def as_table(frame: Any, wanted: Sequence[str]) -> pa.Table:
-    """A table with at least the wanted columns that the frame has, and those spelled nearly like them."""
-    names = set(map(_roughly, wanted))
-    if hasattr(frame, "iloc") and hasattr(frame, "columns"):  # pandas would also convert the columns that nobody wants
-        own = [(str(name), at) for at, name in enumerate(frame.columns) if _roughly(str(name)) in names]
-        arrays = [_from_pandas(name, frame.iloc[:, at]) for name, at in own]
-        table = pa.table(arrays, [name for name, _ in own]) if own else pa.table({"": pa.nulls(len(frame))})
-    else:
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
-    for name, count in Counter(table.column_names).items():
-        if count > 1 and _roughly(name) in names:
-            raise DataError(f"column '{name}' appears twice")
-    return table
+def batches_of(data: pa.Table | pa.RecordBatch | np.ndarray) -> list[pa.RecordBatch | np.ndarray]:
+    parts = [data[first : first + BATCH_ROWS] for first in range(0, len(data), BATCH_ROWS)]
+    return [batch for part in parts for batch in _chunks(part)] if isinstance(data, pa.Table) else parts
 
 
-def _roughly(name: str) -> str:
-    return name.lower().replace(" ", "_")
+def _chunks(table: pa.Table) -> list[pa.RecordBatch]:
+    batches = table.to_batches()
+    if len(batches) > 2 + len(table) // FEWEST_CHUNK_ROWS:
+        batches = table.combine_chunks().to_batches()
+    return [batch for batch in batches if len(batch)]
 
 
-def _from_pandas(name: str, series: Any) -> pa.Array | pa.ChunkedArray:
+def _as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     try:
-        is_float = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
-        return pa.array(series, from_pandas=not is_float)  # NaN may stay NaN, which saves a copy
+        if isinstance(values.dtype, np.dtype) and values.dtype.kind == "f":
+            return pa.array(np.asarray(values))  # NaN stays NaN, which saves a pass
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise DataError(f"column '{name}' does not hold one kind of value: {error}") from None
 
 
-def table_slices(table: pa.Table) -> Iterator[Slice]:
-    names = table.column_names
-    for first in range(0, len(table), SLICE_ROWS):
-        part = table.slice(first, SLICE_ROWS)
-        batches = part.to_batches()
-        if len(batches) > 2 + len(part) // FEWEST_CHUNK_ROWS:
-            batches = part.combine_chunks().to_batches()
-        yield from ((dict(zip(names, batch.columns, strict=True)), len(batch)) for batch in batches if len(batch))
-
-
-def matrix_slices(data: Any, width: int, columns: Sequence[Column]) -> Iterator[Slice]:
-    """The columns are named by their position."""
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(np.float64), np.nan)
-    matrix = data if type(data) is np.ndarray else np.array(data, object if isinstance(data, list) else None)
-    if matrix.ndim != 2 or matrix.shape[1] != width:
-        raise DataError(f"the model takes a dense array of shape (rows, {width}), not {matrix.shape}")
-    for first in range(0, len(matrix), SLICE_ROWS):
-        part = matrix[first : first + SLICE_ROWS]
-        yield {column.name: _matrix_column(column, part[:, int(column.name)]) for column in columns}, len(part)
-
-
-def _matrix_column(column: Column, values: np.ndarray) -> pa.Array | np.ndarray:
+def matrix_column(column: Column, matrix: np.ndarray) -> pa.Array | np.ndarray:
+    values = matrix[:, int(column.name)]
     if column.hashed or column.categories is not None:
-        array = _from_pandas(column.name, values)
+        array = _as_arrow(column.name, values)
         if fault := type_fault(column, array.type):
             raise DataError(f"column {column.name} of the array {fault}")
         return array

@@ -1,15 +1,30 @@
 """Makes the feature vectors that several bound forests test, each one once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.engines.arrow_buffers import locate_columns
 from hedgerow.engines.combinations import KeyIndex
+from hedgerow.engines.vectors import VECTOR, Vectors, entry_for
 from hedgerow.features.columns import ColumnReader, Counts
+from hedgerow.features.frames import matrix_column
 from hedgerow.forests.forest import Column, Combination, Feature, Forest, Number, Statistic
+
+_FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8}
+
+
+class _Sources(NamedTuple):
+    """For data of one schema, each feature that is a float column as it stands, and can be scored in place."""
+
+    schema: pa.Schema | np.dtype
+    positions: np.ndarray  # -1 for the others
+    table: np.ndarray
+    others: list[int]
 
 
 class Features:
@@ -27,20 +42,56 @@ class Features:
             for forest, own in zip(forests, numbers, strict=True)
         ]
         self._readers = [ColumnReader(column, at) for at, column in enumerate(self.columns)]
+        self._last_sources: _Sources | None = None
+
+    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: Counts) -> Vectors:
+        """The columns of a matrix are named by their position."""
+        sources = self._sources(data)
+        table, owner = sources.table.copy(), data
+        if isinstance(data, np.ndarray):
+            table["address"], table["stride"] = data.ctypes.data + sources.positions * data.strides[1], data.strides[0]
+        elif len(sources.others) < len(table):
+            owner = locate_columns(data, sources.positions, table)
+        made = self._make(sources.others, data, counts) if sources.others else []
+        for at, array in zip(sources.others, made, strict=True):
+            table[at] = entry_for(array)
+        return Vectors(table, len(data), (owner, made))
+
+    def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
+        is_matrix = isinstance(data, np.ndarray)
+        schema, last = data.dtype if is_matrix else data.schema, self._last_sources
+        if last and type(last.schema) is type(schema) and last.schema == schema:
+            return last
+        positions, table = np.full(len(self._features), -1), np.zeros(len(self._features), VECTOR)
+        for at, feature in enumerate(self._features):
+            column = self.columns[feature.columns[0]]
+            if feature.rule == Number() and column == Column(column.name):
+                if is_matrix:
+                    position, size = int(column.name), schema.itemsize * (schema in (np.float32, np.float64))
+                else:
+                    position = schema.get_field_index(column.name)
+                    size = _FLOAT_SIZES.get(schema.field(position).type, 0)
+                positions[at], table["itemsize"][at] = position if size else -1, size
+        self._last_sources = last = _Sources(schema, positions, table, np.flatnonzero(positions < 0).tolist())
+        return last
 
     @cached_property
     def _indexes(self) -> dict[tuple[Combination, tuple[int, ...]], KeyIndex]:
         keys = {(own.rule.combination, own.columns) for own in self._features if isinstance(own.rule, Statistic)}
         return {key: KeyIndex(key[0]) for key in keys}
 
-    def vectors(self, data: Mapping[str, pa.Array | np.ndarray], counts: Counts) -> list[np.ndarray]:
-        values = [reader.numbers(data[reader.name], counts) for reader in self._readers]
+    def _make(self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: Counts) -> list[np.ndarray]:
+        features, values = [self._features[at] for at in wanted], {}
+        for at in sorted({at for feature in features for at in feature.columns}):
+            column = self.columns[at]
+            stored = matrix_column(column, data) if isinstance(data, np.ndarray) else data.column(column.name)
+            values[at] = self._readers[at].numbers(stored, counts)
         positions = {key: index.positions([values[at] for at in key[1]]) for key, index in self._indexes.items()}
         return [
             own.rule.values.take(positions[own.rule.combination, own.columns])
             if isinstance(own.rule, Statistic)
             else _apply(own.rule, values[own.columns[0]])
-            for own in self._features
+            for own in features
         ]
 
 

@@ -96,9 +96,9 @@ def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.T
     scoring, predictor = work.scoring, work.scoring.predictor
     categories = {column.name for column in predictor.features.columns if column.hashed or column.categories}
     for piece in partition.pieces:
-        for data, count in read_batches(piece, scoring.needed_columns, categories, work.types):
+        for data in read_batches(piece, scoring.needed_columns, categories, work.types):
             try:
-                yield scoring.rows(data, count, outcome.categories)
+                yield scoring.rows(data, outcome.categories)
             except DataError as error:
                 raise DataError(f"{piece.file.path}: {error}") from None
     outcome.calibrations.update(predictor.calibrations)

@@ -1,7 +1,7 @@
 """Several models' predictions for one batch of columns. `Model.predict` and jobs both come through here."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +50,12 @@ class Predictor:
         return self._scorer.calibrations if self._scorer else []
 
     def predict(
-        self, data: Mapping[str, pa.Array | np.ndarray], rows: int, counts: Counts, calibrate: bool
+        self, data: pa.RecordBatch | np.ndarray, counts: Counts, calibrate: bool
     ) -> list[np.ndarray]:
         with self._preparing:
             forests = {member.name: own for member, own in zip(self.members, self.features.forests, strict=True)}
             scorer = self._scorer = self._scorer or Scorer(forests, self._choice)
         vectors = self.features.vectors(data, counts)
         if calibrate:
-            scorer.calibrate(vectors, rows)
-        return [member.result(raw) for member, raw in zip(self.members, scorer.raw_scores(vectors, rows), strict=True)]
+            scorer.calibrate(vectors)
+        return [member.result(raw) for member, raw in zip(self.members, scorer.raw_scores(vectors), strict=True)]

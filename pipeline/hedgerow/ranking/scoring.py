@@ -31,13 +31,13 @@ class Scoring:
         features = [column.name for column in self.predictor.features.columns]
         return list(dict.fromkeys([*self.layout.copied, *self.score_columns, *features]))
 
-    def rows(self, data: Mapping[str, pa.Array], count: int, counts: Counts) -> pa.Table:
+    def rows(self, data: pa.RecordBatch, counts: Counts) -> pa.Table:
         columns = {name: self._copied(name, data[name]) for name in self.layout.copied}
-        results = self.predictor.predict(data, count, counts, calibrate=True)
+        results = self.predictor.predict(data, counts, calibrate=True)
         values = dict(zip(self.layout.models, results, strict=True))
         columns |= {name: from_numpy(result) for name, result in values.items()}
         values |= {name: as_floats(data[name]) for name in self.score_columns}
-        score = self.score.evaluate(values, count) if self.score else results[0].astype(np.float64)
+        score = self.score.evaluate(values, len(data)) if self.score else results[0].astype(np.float64)
         if np.isnan(score).any():
             raise DataError(self._explain_nan(int(np.isnan(score).argmax()), columns, values))
         columns[SCORE] = from_numpy(score)

@@ -19,22 +19,23 @@ BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a colu
 
 def read_batches(
     piece: Piece, columns: Sequence[str], categories: Collection[str], types: Mapping[str, str]
-) -> Iterator[tuple[dict[str, pa.Array], int]]:
-    """Each batch's columns and its number of rows. Strings in `categories` stay in their dictionaries.
+) -> Iterator[pa.RecordBatch]:
+    """Strings in `categories` stay in their dictionaries.
 
     A column that the file lacks is its hive key of that name, or else nulls.
     """
     keys = piece.file.hive_keys
     for batch in _stored_batches(piece, columns, categories):
-        data = dict(zip(batch.schema.names, batch.columns, strict=True))
-        for name in set(columns) - data.keys():
-            constant = hive_value(keys[name]).take(from_numpy(np.zeros(len(batch), np.int8))) if name in keys else None
-            data[name] = pa.nulls(len(batch)) if constant is None else constant
+        rows = len(batch)
+        for name in sorted(set(columns).difference(batch.schema.names)) if batch.num_columns < len(columns) else ():
+            constant = hive_value(keys[name]).take(from_numpy(np.zeros(rows, np.int8))) if name in keys else None
+            batch = batch.append_column(name, pa.nulls(rows) if constant is None else constant)
         try:
-            data |= {name: convert(name, data[name], types) for name in types if name in data}
+            for name in types.keys() & columns:
+                batch = batch.set_column(batch.schema.get_field_index(name), name, convert(name, batch[name], types))
         except DataError as error:
             raise DataError(f"{piece.file.path}: {error}") from None
-        yield data, len(batch)
+        yield batch
 
 
 def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection[str]) -> Iterator[pa.RecordBatch]:

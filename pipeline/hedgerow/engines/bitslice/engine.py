@@ -14,7 +14,7 @@ from hedgerow.engines.bitslice.run_tests import test_sets, test_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned_zeros, kernel
-from hedgerow.engines.vectors import addresses
+from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
 
 
@@ -48,15 +48,15 @@ class Bitslice:
         )
         return list(dict.fromkeys(candidates))
 
-    def add(self, features: Sequence[np.ndarray], sums: Sequence[np.ndarray], blocks: Blocks) -> None:
-        rows = sums[0].shape[1]
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        rows = features.rows
         range_trees = min(blocks.range_trees, self._longest_chain)
         space = self._workspace(Blocks(blocks.tile_rows, range_trees))
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
         padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
-        totals = addresses([padded[owner] for owner in self._owners])
-        _score(self._tests, self._routes, addresses(features), totals, rows, blocks.tile_rows, range_trees, space)
+        totals = Vectors.of(padded, rows).table[self._owners]
+        _score(self._tests, self._routes, features.table, totals, rows, blocks.tile_rows, range_trees, space)
         for own, result in zip(sums, padded, strict=True):
             own[:] = result[:, :rows]
 

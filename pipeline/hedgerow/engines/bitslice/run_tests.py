@@ -8,25 +8,32 @@ from hedgerow.engines.binning import TABLE_SIZE, find_paths
 from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
 from hedgerow.engines.jit import inline, stage
-from hedgerow.engines.lanes import pointer
+from hedgerow.engines.lanes import bits_of, fill, load, pointer, store, where
 from hedgerow.engines.sets import kind_of
-from hedgerow.engines.vectors import value_at
+from hedgerow.engines.vectors import is_valid, value_at
 
 
 @stage
-def _copy(values: Any, step: int, rows: int, spare: Any) -> None:
-    for row in range(rows):
-        spare[row] = values[row * step]
+def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any) -> None:
+    """Make the values consecutive, with NaN for each null."""
+    step, whole, bit = vector.stride // vector.itemsize, 0, vector.first_bit + first
+    if vector.validity and bit % 8 == 0:  # an Arrow column, so its values are consecutive already
+        whole = rows - rows % 64
+        for row in range(0, whole, 64):
+            x, valid = load(values, row, 64), pointer(vector.validity + (bit + row) // 8, np.uint64)[0]
+            store(spare, row, where(bits_of(valid), x, fill(x, np.nan)))
+    for row in range(whole, rows):
+        spare[row] = values[row * step] if is_valid(vector, first + row) else np.nan
 
 
 @inline
 def _values(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -> Any:
     """A pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
     values = pointer(vector.address + first * vector.stride, dtype)
-    if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0:
+    if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0 and not vector.validity:
         return values
     copy = pointer(spare.ctypes.data, dtype)
-    _copy(values, vector.stride // vector.itemsize, rows, copy)
+    _copy(vector, first, rows, values, copy)
     return copy
 
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
 from hedgerow.engines.jit import inline, stage
 from hedgerow.engines.lanes import add_floats, constant, differ, load, pointer, store
-from hedgerow.engines.lookup import lookup_sliced
+from hedgerow.engines.lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
 
-LANES = 64 if cpu.AVX512 else 8
+LANES = REGISTER_BYTES
 NARROW, MIDDLING, WIDE = map(constant, WIDTHS)
 
 
@@ -46,11 +45,11 @@ def route(routes: Routes, first: int, last: int, words: int, masks: np.ndarray, 
 @stage
 def _add(width: Any, tables: Any, windows: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int) -> None:
     for first in range(0, rows, LANES):
-        total = load(sums, first, LANES)
+        total = to_sliced_order(load(sums, first, LANES), width)
         for window in range(windows):
-            leaf = load(reached, window * tile_rows + first, LANES)
-            total = add_floats(total, lookup_sliced(tables, window * len(width), width, leaf))
-        store(sums, first, total)
+            values = lookup_sliced(tables, window * len(width), width, reached, window * tile_rows + first)
+            total = add_floats(total, values)
+        store(sums, first, from_sliced_order(total, width))
 
 
 @inline
