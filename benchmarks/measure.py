@@ -4,20 +4,16 @@ import json
 import subprocess
 import sys
 import time
-from importlib.metadata import version
-from pathlib import Path
 from typing import NamedTuple
-
-from hedgerow.engines import cpu
 
 # A child's peak memory starts at its parent's, so a small process stands between the benchmark and the command.
 LAUNCHER = """
 import json, resource, subprocess, sys, time
 started = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+output = subprocess.run(sys.argv[1:], check=True, stdout=subprocess.PIPE, text=True).stdout
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([used.ru_utime + used.ru_stime, time.perf_counter() - started, peak / 1e6]))
+print(json.dumps([used.ru_utime + used.ru_stime, time.perf_counter() - started, peak / 1e6, output]))
 """
 
 
@@ -25,30 +21,24 @@ class Usage(NamedTuple):
     cpu_seconds: float
     wall_seconds: float
     peak_megabytes: float
+    output: str
 
 
-def workload_folder():
-    """The folder named on the command line, with the reference workload in it."""
-    folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build/workload").absolute()
-    if not (folder / "candidates/part-15.parquet").exists():
-        print(f"Writing the workload to {folder}, which takes a few minutes.", flush=True)
-        subprocess.run([sys.executable, "-m", "benchmarks.workload", folder], check=True)
-    return folder
+def timer(call, rows=1e9):
+    """A function that makes the call and gives its CPU nanoseconds a row or, without rows, its CPU seconds."""
 
-
-def print_setting(*packages):
-    print(cpu.describe())
-    print(", ".join(f"{name} {version(name)}" for name in ("numba", "pyarrow", *packages)), end="\n\n", flush=True)
-
-
-def cpu_seconds(call, repeats=3):
-    """The least CPU time of several calls, and the last result."""
-    times = []
-    for _ in range(repeats):
+    def measure():
         started = time.process_time()
-        result = call()
-        times.append(time.process_time() - started)
-    return min(times), result
+        call()
+        return (time.process_time() - started) / rows * 1e9
+
+    return measure
+
+
+def race(timers, rounds=7):
+    """Each one's least time. They take turns, so that a busy spell on the machine falls on all alike."""
+    times = [{name: measure() for name, measure in timers.items()} for _ in range(rounds)]
+    return {name: min(own[name] for own in times) for name in timers}
 
 
 def run_command(*arguments, env=None):
@@ -61,6 +51,17 @@ def run_command(*arguments, env=None):
 
 
 def verdict(value, at_least=None, at_most=None):
+    """Two cells of a table: the value, and its target."""
     met = value >= at_least if at_least else value <= at_most
     target = f"at least {at_least:,}" if at_least else f"at most {at_most:,}"
-    return f"{value:,.2f} (target {target}{'' if met else ': MISSED'})"
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}", target + ("" if met else ": MISSED")
+
+
+def print_header(*names):
+    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
+
+
+def print_row(*cells):
+    print(
+        "| " + " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+    )

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from hedgerow.engines import cpu
 from hedgerow.engines.registry import make_engine
 from hedgerow.engines.scorer import EngineChoice, Scorer
 from hedgerow.engines.vectors import Vectors
+from hedgerow.forests.catboost.stored import symmetric_tree
 from hedgerow.forests.trees import Tree, join
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.random_trees import forest_of, random_forest, random_tree
@@ -61,6 +63,36 @@ def test_rows_around_each_block_size(fast, rows):
     features = list(np.ascontiguousarray(rows_on_splits(forest, rows).T))
     for tile_rows in 512, 1024, 2048:
         assert_equals_flat([forest], features, EngineChoice(fast, tile_rows))
+
+
+def by_user(rows, rng):
+    """The first columns made constant within users of any size, but for one stray value."""
+    users = np.repeat(np.arange(len(rows)), rng.choice([1, 2, 100, 127, 128, 129, 1000, 5000], len(rows)))[: len(rows)]
+    rows = np.hstack([rows[users, :3], rows[:, 3:]])
+    rows[rng.integers(len(rows)), :3] = 0.25
+    return rows
+
+
+@pytest.mark.parametrize("name", ["bitslice", "compiled"])
+@pytest.mark.parametrize("seed", range(8))
+def test_features_that_are_common_to_a_user(name, seed):
+    rng = np.random.default_rng(seed)
+    forest = random_forest(rng, leaf_counts=[2, 9, 40])
+    rows = by_user(rows_on_splits(forest, 9000, seed), rng)
+    features = list(np.ascontiguousarray(rows.T, np.float32 if seed % 2 else np.float64))
+    assert_equals_flat([forest], features, EngineChoice(name, range_trees=int(rng.choice([1, 7, 99]))))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_symmetric_trees_among_others(seed):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng, 2**depth, rng.normal(size=9)) for depth in (1, 2, 3, 5)]
+    for depth in range(7 + seed):
+        tree = symmetric_tree(rng.integers(4, size=depth), rng.normal(size=2**depth))
+        trees.append(replace(tree, threshold=tree.feature / 4, missing_right=tree.feature % 2 == 0))
+        trees.append(replace(trees[-1], missing_right=np.arange(2**depth - 1) == 2))  # nearly symmetric
+    forest = forest_of([trees[at] for at in rng.permutation(len(trees))])
+    assert_equals_flat([forest], list(rows_on_splits(forest, 3000).T), EngineChoice("bitslice"))
 
 
 def staircase(cuts, missing_right):

@@ -73,7 +73,7 @@ def test_arrays_bind_by_position_and_hold_codes(convert, model):
 
 @pytest.mark.parametrize("threads", [None, 1, 3])
 def test_slices_and_threads_change_nothing(threads, model, monkeypatch):
-    monkeypatch.setattr(frames, "BATCH_ROWS", 100)
+    monkeypatch.setattr(frames, "MOST_BATCH_ROWS", 100)
     assert_same_bits(model.predict(FRAME, threads=threads), trainer_scores(FRAME))
 
 
@@ -198,3 +198,12 @@ def test_bad_data_is_named(data, message, model):
 def test_bad_keys_are_named(keys, message, space):
     with pytest.raises(hedgerow.ConfigError, match=message):
         hedgerow.load_model(space.folder / "click.txt", **keys)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("offset", [0, 3, 8, 64])
+def test_nulls_in_a_sliced_float_column(dtype, offset, model, engine):
+    frame = candidates([5000]).astype({"b": dtype})
+    hidden = pa.array(frame.b.fillna(0.3).to_numpy(), mask=frame.b.isna().to_numpy())  # a number lies under each null
+    table = pa.table(frame).set_column(3, "b", hidden).slice(offset)
+    assert_same_bits(model.predict(table, engine=engine), trainer_scores(frame[offset:]))

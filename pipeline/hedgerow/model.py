@@ -82,7 +82,7 @@ class Model:
         def predict_batch(batch: pa.RecordBatch | np.ndarray) -> np.ndarray:
             return predictor.predict(batch, Counts(), calibrate=len(data) >= CALIBRATE_ROWS)[0]
 
-        batches = frames.batches_of(data)
+        batches = frames.batches_of(data, threads or CPU_COUNT)
         if threads == 1 or len(batches) == 1:
             return np.concatenate([predict_batch(batch) for batch in batches])
         with ThreadPoolExecutor(threads or CPU_COUNT) as pool:

@@ -41,10 +41,10 @@ def forest_of(trees, dtype=np.float64, outputs=1):
     return Forest("test", columns, features, join(trees, dtype), np.arange(len(trees)) + 1, start, Link())
 
 
-def random_forest(rng):
+def random_forest(rng, leaf_counts=(2, 9, 32, 33, 64, 65, 256, 900)):
     cuts = np.concatenate([rng.normal(size=rng.choice([1, 7, 100, 2000])), [0, -np.inf, np.inf, 1e300, 1e-300]])
     cuts = np.concatenate([cuts, np.nextafter(cuts[:20], 9)])  # pairs that are one number in float32
-    most_leaves, outputs = rng.choice([2, 9, 32, 33, 64, 65, 256, 900]), int(rng.choice([1, 1, 3]))
+    most_leaves, outputs = rng.choice(leaf_counts), int(rng.choice([1, 1, 3]))
     values_a_leaf, lean = rng.choice([1, outputs]), rng.choice([0, 0.5, 1])
     sizes = [most_leaves, *rng.integers(1, most_leaves + 1, rng.integers(30))]
     trees = [

@@ -12,13 +12,28 @@ import numpy as np
 
 from hedgerow.engines import cpu
 from hedgerow.engines.jit import aligned, inline, stage
-from hedgerow.engines.lanes import either, fill, greater, integer_zeros, is_nan, load, low_bytes, prefetch, store, where
+from hedgerow.engines.lanes import (
+    all_same,
+    constant,
+    either,
+    fill,
+    greater,
+    integer_zeros,
+    is_nan,
+    load,
+    low_bytes,
+    prefetch,
+    size_in_bytes,
+    store,
+    where,
+)
 from hedgerow.engines.lookup import lookup
 from hedgerow.forests.building import float32_floor
 
 MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
 TABLE_SIZE = 256
-LANES = 64 if cpu.AVX512 else 16
+# Enough registers at a time to hide each level's latency.
+LANES32, LANES64 = (constant(128), constant(64)) if cpu.AVX512 else (constant(32), constant(16))
 
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
@@ -52,24 +67,44 @@ def _turn(path: Any, level: int, x: Any, cut: Any) -> Any:
     return where(greater(x, cut), either(path, fill(path, 1 << level)), path)
 
 
+@inline
+def _search(x: Any, tables: np.ndarray, at: int, depth: int) -> Any:
+    path = _turn(integer_zeros(x), 0, x, fill(x, tables[at + 1]))
+    for level in range(1, min(depth, 4)):
+        path = _turn(path, level, x, lookup(tables, at + (1 << level), 8, path))
+    if depth > 4:
+        path = _turn(path, 4, x, lookup(tables, at + 16, 16, path))
+    if depth > 5:
+        path = _turn(path, 5, x, lookup(tables, at + 32, 32, path))
+    if depth > 6:
+        path = _turn(path, 6, x, lookup(tables, at + 64, 64, path))
+    if depth > 7:
+        path = _turn(path, 7, x, lookup(tables, at + 128, 128, path))
+    return path
+
+
+@inline
+def has_runs(values: Any, count: int) -> bool:
+    """A glance at both ends for a *common* feature: one that stays the same over a user's candidates."""
+    first, last = load(values, 0, 16), load(values, count - 16, 16)
+    return all_same(first, fill(first, values[0])) | all_same(last, fill(last, values[count - 1]))
+
+
 @stage
 def find_paths(
-    values: Any, count: int, tables: np.ndarray, at: int, depth: int, missing_path: int, ahead: int, paths: np.ndarray
+    lanes: Any, values: Any, count: int, tables: np.ndarray, search: Any, in_runs: bool, ahead: int, paths: np.ndarray
 ) -> None:
-    """Search the table at `at` for `count` values, a multiple of `LANES`, while fetching as many from `ahead`."""
-    for first in range(0, count, LANES):
-        for line in range(0, LANES * tables.itemsize, 64):
-            prefetch(ahead + first * tables.itemsize + line)
-        x = load(values, first, LANES)
-        path = _turn(integer_zeros(x), 0, x, fill(x, tables[at + 1]))
-        for level in range(1, min(depth, 4)):
-            path = _turn(path, level, x, lookup(tables, at + (1 << level), 8, path))
-        if depth > 4:
-            path = _turn(path, 4, x, lookup(tables, at + 16, 16, path))
-        if depth > 5:
-            path = _turn(path, 5, x, lookup(tables, at + 32, 32, path))
-        if depth > 6:
-            path = _turn(path, 6, x, lookup(tables, at + 64, 64, path))
-        if depth > 7:
-            path = _turn(path, 7, x, lookup(tables, at + 128, 128, path))
-        store(paths, first, low_bytes(where(is_nan(x), fill(path, missing_path), path)))
+    """Search for `count` values, a multiple of the lanes, while fetching as many from the address `ahead`.
+
+    With `in_runs`, values that merely repeat the one before them take its path without a search.
+    """
+    size = len(lanes) * size_in_bytes(values)
+    for first in range(0, count, len(lanes)):
+        for line in range(0, size, 64):
+            prefetch(ahead + first * size_in_bytes(values) + line)
+        x = load(values, first, lanes)
+        if in_runs and first and all_same(x, fill(x, values[first - 1])):
+            store(paths, first, fill(load(paths, 0, lanes), paths[first - 1]))
+        else:
+            path = _search(x, tables, search.table, search.depth)
+            store(paths, first, low_bytes(where(is_nan(x), fill(path, search.missing_path), path)))

@@ -36,5 +36,7 @@ def describe() -> str:
         fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", lines.read(4096), re.MULTILINE))
         if len(fields) == 3:
             name = f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
-    vectors = "AVX-512 VBMI" if BYTE_PERMUTES else "AVX-512" if AVX512 else "AVX2" if AVX2 else "NEON" if NEON else "SSE"
+    vectors = (
+        "AVX-512 VBMI" if BYTE_PERMUTES else "AVX-512" if AVX512 else "AVX2" if AVX2 else "NEON" if NEON else "SSE"
+    )
     return f"{name}, {vectors}, caches of {'/'.join(str(size >> 10) for size in cache_sizes())} KiB"

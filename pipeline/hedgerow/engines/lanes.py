@@ -74,6 +74,12 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def size_in_bytes(_: Any, array: Any) -> Any:
+    """Of one element. Unlike `itemsize`, it is known at compile time."""
+    return types.intp(array), lambda context, builder, signature, args: ir.IntType(64)(array.dtype.bitwidth // 8)
+
+
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line early. Any address is harmless."""
 

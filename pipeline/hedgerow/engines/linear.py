@@ -14,7 +14,7 @@ from hedgerow.forests.trees import Trees
 class WithLinearLeaves:
     def __init__(self, make_engine: Callable[[Sequence[Trees]], Engine], models: Sequence[Trees]) -> None:
         self._models = models
-        self._engine = make_engine([_leaf_finder(trees) if trees.linear else trees for trees in models])
+        self._engine = make_engine([leaf_finder(trees) if trees.linear else trees for trees in models])
         self._first_term = [trees.linear and np.cumsum(np.append(0, trees.linear.term_count)) for trees in models]
 
     def candidates(self) -> list[Blocks]:
@@ -36,7 +36,7 @@ class WithLinearLeaves:
                 sums[at][:, rows] = parts[at]
 
 
-def _leaf_finder(trees: Trees) -> Trees:
+def leaf_finder(trees: Trees) -> Trees:
     """The same splits, with each tree giving its leaf's number as an output of its own."""
     numbers = np.arange(len(trees.leaves), dtype=np.float64)[:, None]
     return replace(trees, output=np.arange(len(trees), dtype=np.int32), leaves=numbers, linear=None)

@@ -83,7 +83,9 @@ def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
     wider = ir.VectorType(ir.IntType(2 * bits), count // 2)
     for half in _halves(count):
         order = [lane + side for lane in half for side in (0, count)]
-        wholes += _interleaved(builder, [builder.bitcast(shuffle(builder, *two, order), wider) for two in pairs(slices)])
+        wholes += _interleaved(
+            builder, [builder.bitcast(shuffle(builder, *two, order), wider) for two in pairs(slices)]
+        )
     return wholes
 
 

@@ -67,7 +67,9 @@ def _avx512(builder: Any, table: Any, size: int, keys: Any) -> Any:
 def _avx2(builder: Any, table: Any, size: int, keys: Any) -> Any:
     kind = keys.type
     if kind.element.width == 32:
-        found = [call(builder, "llvm.x86.avx2.permd", kind, own, keys) for own in _registers(builder, table, size, kind)]
+        found = [
+            call(builder, "llvm.x86.avx2.permd", kind, own, keys) for own in _registers(builder, table, size, kind)
+        ]
         return _choose(builder, found, keys, 8)
     # A byte shuffle looks among 16 bytes, in each half of the register.
     sixteens = _registers(builder, table, size, ir.VectorType(kind.element, 16))

@@ -8,13 +8,24 @@ import numpy as np
 from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS
+from hedgerow.engines.compiled.engine import Compiled, why_not_compiled
 from hedgerow.engines.engine import Engine
 from hedgerow.engines.flat import Flat
 from hedgerow.engines.linear import WithLinearLeaves
 from hedgerow.engines.walk import Walk
 from hedgerow.forests.trees import Trees
 
-ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {"bitslice": Bitslice, "walk": Walk, "flat": Flat}
+ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {
+    "bitslice": Bitslice,
+    "walk": Walk,
+    "compiled": Compiled,
+    "flat": Flat,
+}
+
+
+def refusal(name: str, trees: Trees) -> str | None:
+    """Why the engine cannot take these trees, if it cannot."""
+    return why_not_compiled(trees) if name == "compiled" else None
 
 
 def make_engine(name: str, models: Sequence[Trees]) -> Engine:

@@ -116,9 +116,7 @@ class Scorer:
         return fastest(shape, team.candidates, prepare, seconds)
 
 
-def _trial(
-    engine: Engine, starts: Sequence[np.ndarray], sample: Vectors, blocks: Blocks
-) -> Callable[[], None]:
+def _trial(engine: Engine, starts: Sequence[np.ndarray], sample: Vectors, blocks: Blocks) -> Callable[[], None]:
     def run(rows: int) -> None:
         engine.add(sample.between(0, rows), [np.zeros((len(start), rows), start.dtype) for start in starts], blocks)
 

@@ -14,7 +14,7 @@ import numpy as np
 from hedgerow.engines import cpu
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned, inline, kernel, record, stage
-from hedgerow.engines.lanes import constant, load, pointer, prefetch, store_chosen
+from hedgerow.engines.lanes import constant, load, pointer, prefetch, size_in_bytes, store_chosen
 from hedgerow.engines.sets import kind_of
 from hedgerow.engines.vectors import Vectors, value_at
 from hedgerow.forests.building import float32_floor
@@ -129,6 +129,7 @@ def _fill_tile(model: Model, vectors: np.ndarray, first: int, rows: int, tile: n
 def _step(model: Model, handles: tuple[int, ...], tile: np.ndarray, walks: np.ndarray, count: int) -> None:
     """Take each walk down one level. Indexes are unsigned, so that numba does not test for a negative one."""
     halves, last_row = pointer(walks.ctypes.data, np.int32), np.uint32(tile.shape[1] - PADDING - 1)
+    node_bytes = 8 + 2 * size_in_bytes(tile)
     for at in range(count):
         number = np.uint32(halves[2 * at + 1])
         node = model.nodes[number]
@@ -141,7 +142,7 @@ def _step(model: Model, handles: tuple[int, ...], tile: np.ndarray, walks: np.nd
             bit = first_answer + np.uint64(x if first_answer else 0)
             right |= np.uint32(model.answers[bit >> np.uint64(3)] >> (bit & np.uint64(7)) & 1)
         halves[2 * at + 1] = child = node.children[np.uint32(right)]
-        prefetch(model.nodes.ctypes.data + max(child, 0) * model.nodes.itemsize)
+        prefetch(model.nodes.ctypes.data + max(child, 0) * node_bytes)
 
 
 @inline

@@ -10,8 +10,7 @@ from hedgerow.errors import DataError
 from hedgerow.features.columns import type_fault
 from hedgerow.forests.forest import Column
 
-BATCH_ROWS = 1 << 16
-FEWEST_CHUNK_ROWS = 4096  # smaller chunks are cheaper to copy together than to score apart
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 1 << 13, 1 << 18
 
 
 def roughly(name: object) -> str:
@@ -36,15 +35,14 @@ def as_table_or_matrix(data: Any, rough_names: Collection[str], width: int) -> p
     return matrix
 
 
-def batches_of(data: pa.Table | pa.RecordBatch | np.ndarray) -> list[pa.RecordBatch | np.ndarray]:
-    parts = [data[first : first + BATCH_ROWS] for first in range(0, len(data), BATCH_ROWS)]
-    return [batch for part in parts for batch in _chunks(part)] if isinstance(data, pa.Table) else parts
-
-
-def _chunks(table: pa.Table) -> list[pa.RecordBatch]:
-    batches = table.to_batches()
-    if len(batches) > 2 + len(table) // FEWEST_CHUNK_ROWS:
-        batches = table.combine_chunks().to_batches()
+def batches_of(data: pa.Table | pa.RecordBatch | np.ndarray, threads: int) -> list[pa.RecordBatch | np.ndarray]:
+    """Large, since the Python around each runs with cold caches, but enough to share among the threads."""
+    rows = min(MOST_BATCH_ROWS, FEWEST_BATCH_ROWS * -(-len(data) // threads // FEWEST_BATCH_ROWS) or FEWEST_BATCH_ROWS)
+    if not isinstance(data, pa.Table):
+        return [data] if len(data) <= rows else [data[first : first + rows] for first in range(0, len(data), rows)]
+    batches = data.to_batches(rows)
+    if len(batches) > 2 + 2 * len(data) // FEWEST_BATCH_ROWS:  # small chunks are cheaper to copy than to score apart
+        batches = data.combine_chunks().to_batches(rows)
     return [batch for batch in batches if len(batch)]
 
 

@@ -67,7 +67,7 @@ Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 OneOrMore = Annotated[
     list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) and value else value or [])
 ]
-EngineName = Literal["auto", "bitslice", "walk", "flat"]
+EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat"]
 
 
 class Section(BaseModel):

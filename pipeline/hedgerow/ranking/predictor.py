@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from hedgerow.engines.calibration import Calibration
 from hedgerow.engines.links import apply_link
+from hedgerow.engines.registry import refusal
 from hedgerow.engines.scorer import EngineChoice, Scorer
+from hedgerow.errors import ConfigError
 from hedgerow.features.columns import Counts
 from hedgerow.features.vectors import Features
 from hedgerow.forests.forest import Forest
@@ -38,6 +40,9 @@ class Predictor:
 
     def __init__(self, members: Sequence[Member], choice: EngineChoice) -> None:
         self.members, self._choice = members, choice
+        for member in members:
+            if reason := refusal(choice.engine, member.forest.trees):
+                raise ConfigError(f"model {member.name}: the engine '{choice.engine}' cannot take it, since {reason}")
         self.features = Features([member.forest for member in members])
         self._scorer: Scorer | None = None
         self._preparing = threading.Lock()
@@ -49,9 +54,7 @@ class Predictor:
     def calibrations(self) -> list[Calibration]:
         return self._scorer.calibrations if self._scorer else []
 
-    def predict(
-        self, data: pa.RecordBatch | np.ndarray, counts: Counts, calibrate: bool
-    ) -> list[np.ndarray]:
+    def predict(self, data: pa.RecordBatch | np.ndarray, counts: Counts, calibrate: bool) -> list[np.ndarray]:
         with self._preparing:
             forests = {member.name: own for member, own in zip(self.members, self.features.forests, strict=True)}
             scorer = self._scorer = self._scorer or Scorer(forests, self._choice)

@@ -30,7 +30,8 @@ class Workspace(NamedTuple):
 
 
 class Bitslice:
-    def __init__(self, models: Sequence[Trees]) -> None:
+    def __init__(self, models: Sequence[Trees], common_features: bool = True) -> None:
+        self.common_features = common_features
         self._tests, test_slots, taken = lower_tests(models)
         self._routes, self._owners, self._slots = lower_trees(models, test_slots, taken)
         self._longest_chain = int((self._routes.chains["last_window"] - self._routes.chains["first_window"]).max())
@@ -39,24 +40,24 @@ class Bitslice:
     def candidates(self) -> list[Blocks]:
         """Tiles whose masks fit the last cache, with ranges whose leaf numbers and tables are near the first's size."""
         nearest, *_, farthest = cpu.cache_sizes() * 2
-        tiles = [rows for rows in (1024, 2048) if self._slots * rows // 8 <= farthest] + [512]
+        tiles = [rows for rows in (2048, 1024) if self._slots * rows // 8 <= farthest] + [512]
         table_bytes = int((self._routes.chains["width"] * self._routes.chains["itemsize"]).max())
         candidates = (
             Blocks(rows, min(self._longest_chain, max(1, int(share * nearest) // (rows + table_bytes))))
-            for share in (0.5, 0.25, 1, 2)
+            for share in (1, 0.5, 2, 4)
             for rows in tiles
         )
         return list(dict.fromkeys(candidates))
 
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         rows = features.rows
-        range_trees = min(blocks.range_trees, self._longest_chain)
-        space = self._workspace(Blocks(blocks.tile_rows, range_trees))
+        blocks = Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
+        space = self._workspace(blocks)
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
         padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
         totals = Vectors.of(padded, rows).table[self._owners]
-        _score(self._tests, self._routes, features.table, totals, rows, blocks.tile_rows, range_trees, space)
+        _score(self._tests, self._routes, features.table, totals, rows, blocks, self.common_features, space)
         for own, result in zip(sums, padded, strict=True):
             own[:] = result[:, :rows]
 
@@ -84,10 +85,11 @@ def _score(
     features: np.ndarray,
     totals: np.ndarray,
     count: int,
-    tile_rows: int,
-    range_trees: int,
+    blocks: Blocks,
+    common_features: bool,
     space: Workspace,
 ) -> None:
+    tile_rows, range_trees = blocks
     for first in range(0, count, tile_rows):
         rows = min(tile_rows, count - first)
         size = tile_rows
@@ -98,7 +100,7 @@ def _score(
             space.masks[NO_ROWS * words + word] = 0
             space.masks[ALL_ROWS * words + word] = ~np.uint64(0)
 
-        test_thresholds(tests, features, first, rows, words, space)
+        test_thresholds(tests, features, first, rows, words, common_features, space)
         test_sets(tests, features, first, rows, words, space)
         for number, chain in enumerate(routes.chains):
             length, table_bytes = chain.last_window - chain.first_window, chain.width * chain.itemsize

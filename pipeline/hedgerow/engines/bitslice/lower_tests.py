@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines import binning
-from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, make_steps
+from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, join_steps, make_steps
 from hedgerow.engines.jit import record
 from hedgerow.forests.trees import Trees
 
 # One binning of a feature, and the steps that turn the planes of its paths into masks.
-SEARCH = record("feature", "depth", "missing_path", "first_step", "last_step")
+SEARCH = record("feature", "table", "depth", "missing_path", "first_step", "last_step")
 # One feature's sets. Its masks take consecutive slots.
 SET_GROUP = record("feature", "first_member", "last_member", "first_answer", "sets", "first_slot")
 
@@ -61,7 +61,7 @@ class _Planner:
         self.slots = FIRST_FREE_SLOT
         self._searches: list[tuple[int, ...]] = []
         self._cuts: list[np.ndarray] = []
-        self._steps = [make_steps([], [], [], [])]
+        self._steps: list[np.ndarray] = []
         self._set_groups: list[tuple[int, ...]] = []
         self._members = [np.empty(0)]
         self._answers = [np.empty(0, np.uint64)]
@@ -93,7 +93,8 @@ class _Planner:
             slots[~missing_right] = without[which]
 
         first_step, self._step_count = self._step_count, self._step_count + len(steps)
-        self._searches.append((feature, depth, binning.path_to(missing_bin, depth), first_step, self._step_count))
+        table, missing_path = len(self._cuts) * binning.TABLE_SIZE, binning.path_to(missing_bin, depth)
+        self._searches.append((feature, table, depth, missing_path, first_step, self._step_count))
         self._cuts.append(binning.search_table(cuts, depth))
         self._steps.append(steps)
         return slots
@@ -124,7 +125,7 @@ class _Planner:
         return Tests(
             np.array(self._searches, SEARCH),
             *binning.join_tables(self._cuts),
-            np.concatenate(self._steps),
+            join_steps(self._steps),
             np.array(self._set_groups, SET_GROUP),
             np.concatenate(self._members),
             np.concatenate(self._answers),

@@ -7,6 +7,8 @@ over leaves `low` to `high - 1`, whose right child starts at leaf k, sets one fe
 
 A leaf's number must fit a byte, so a larger tree is read through several overlapping *windows* of 256 leaves. Rows
 outside a window land on its end leaves, which hold -0.0: the one value that leaves every sum's bits as they were.
+
+A symmetric tree needs no fences: its tests' masks already are the bits of its leaf numbers.
 """
 
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, make_steps
+from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
 from hedgerow.engines.jit import aligned, record
 from hedgerow.engines.lookup import sliced
 from hedgerow.forests.trees import Trees
@@ -24,7 +26,7 @@ WINDOW_STRIDE = WIDTHS[-1] - 2
 # Small trees take their steps in bunches, level by level, so that a step seldom waits for the one before it.
 BUNCH_LEAVES = 128
 
-# The steps to take first, and the fences: fence k of the window is in slot `fences + k`.
+# The steps to take first, and the fences: fence k of the window is in slot `fences + k`, for k below `leaves`.
 WINDOW = record("first_step", "last_step", "fences", "leaves")
 # Windows that feed the same outputs. Their tables start at byte `table`, all of one output before the next.
 CHAIN = record("first_window", "last_window", "width", "itemsize", "table", "first_output", "outputs")
@@ -33,6 +35,7 @@ CHAIN = record("first_window", "last_window", "width", "itemsize", "table", "fir
 class Routes(NamedTuple):
     steps: np.ndarray
     windows: np.ndarray
+    planes: np.ndarray  # for each window, the slots that hold the bits of the leaf numbers
     chains: np.ndarray
     leaf_tables: np.ndarray
 
@@ -52,7 +55,7 @@ def lower_trees(models: Sequence[Trees], tests: Sequence[np.ndarray], first_slot
     routes = Routes(*(np.concatenate(tables) for tables in zip(*parts, strict=True)))
     owners = [model for model, part in enumerate(parts) for _ in part.chains]
     slots = int((routes.windows["fences"] + routes.windows["leaves"]).max())
-    return routes._replace(leaf_tables=aligned(routes.leaf_tables)), owners, slots
+    return routes._replace(steps=join_steps([routes.steps]), leaf_tables=aligned(routes.leaf_tables)), owners, slots
 
 
 def _lower(trees: Trees, tests: np.ndarray, first_slot: int) -> Routes:
@@ -67,7 +70,9 @@ def _lower(trees: Trees, tests: np.ndarray, first_slot: int) -> Routes:
     to_slot = first_slot - bunch_starts[tree]
     passed = np.where(low == starts[tree], ALL_ROWS, low + to_slot)
     failed = np.where(high == (starts + sizes)[tree], NO_ROWS, high + to_slot)
+    symmetric, own_planes = _symmetric_planes(sizes, tree, depth, tests)
     step_order = np.lexsort([depth, bunch_starts[tree]])
+    step_order = step_order[~symmetric[tree[step_order]]]
     steps = make_steps(middle + to_slot, tests, passed, failed)[step_order]
 
     counts = np.maximum(1, -(-(sizes - 2) // WINDOW_STRIDE))
@@ -80,10 +85,12 @@ def _lower(trees: Trees, tests: np.ndarray, first_slot: int) -> Routes:
     windows["leaves"] = np.minimum(sizes[owner] - offset, WIDTHS[-1])
 
     width = next(width for width in WIDTHS if width >= windows["leaves"].max())
+    windows["leaves"][symmetric[owner]] = 0
+    planes = np.where(symmetric[:, None], own_planes, PLANES + np.arange(8))[owner].astype(np.uint32)
     positions = np.minimum((starts[owner] + offset)[:, None] + np.arange(width), len(leaf_order) - 1)
     values = trees.leaves[leaf_order[positions]]
     values[offset > 0, 0] = values[sizes[owner] - offset > width, -1] = -0.0
-    return Routes(steps, windows, *_chains(values, trees.output[order][owner]))
+    return Routes(steps, windows, planes, *_chains(values, trees.output[order][owner]))
 
 
 def _number_leaves(trees: Trees, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -100,6 +107,18 @@ def _number_leaves(trees: Trees, order: np.ndarray, starts: np.ndarray) -> tuple
         low[trees.left[level]] = low[level]
         low[trees.right[level]] = low[level] + size[trees.left[level]]
     return depth, low[:nodes], low[trees.right], (low + size)[:nodes], np.argsort(low[nodes:][::-1])
+
+
+def _symmetric_planes(
+    sizes: np.ndarray, tree: np.ndarray, depth: np.ndarray, tests: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which trees are full, with one test on each level; and for those, the tests from the lowest level up."""
+    bit = np.log2(sizes).astype(int)[tree] - 1 - depth
+    fits = (bit >= 0) & (bit < 8)
+    planes = np.full((len(sizes), 8), NO_ROWS)
+    planes[tree[fits], bit[fits]] = tests[fits]
+    misfits = tree[~fits | (planes[tree, bit.clip(0, 7)] != tests)]
+    return np.bincount(misfits, minlength=len(sizes)) == 0, planes
 
 
 def _chains(values: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

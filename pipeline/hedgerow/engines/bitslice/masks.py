@@ -3,12 +3,25 @@
 All of a tile's masks lie in one array, in numbered slots of `words` 64-bit words each.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hedgerow.engines.jit import inline, stage
-from hedgerow.engines.lanes import both, constant, differ, fill, load, pointer, shift_down, shift_up, store
+from hedgerow.engines.lanes import (
+    both,
+    constant,
+    differ,
+    either,
+    fill,
+    load,
+    pointer,
+    prefetch,
+    shift_down,
+    shift_up,
+    store,
+)
 
 NO_ROWS, ALL_ROWS = 0, 1
 PLANES = 2  # eight slots for the bits of one byte a row
@@ -17,11 +30,17 @@ FIRST_FREE_SLOT = PLANES + 8
 BLOCK_ROWS, BLOCK_WORDS = 512, 8  # the unit of a transpose
 TILE_ROWS = 512, 1024, 2048
 SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)
+LOOKAHEAD = 12  # steps; a large model's test masks lie beyond the nearer caches
 
 
 def make_steps(target: Any, test: Any, passed: Any, failed: Any) -> np.ndarray:
     """Steps that set each row of slot `target` from slot `passed` or `failed`, as slot `test` says."""
     return np.stack(np.broadcast_arrays(target, test, passed, failed), axis=-1).astype(np.uint32).reshape(-1, 4)
+
+
+def join_steps(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """With spare steps at the end, which are looked ahead to but never run."""
+    return np.concatenate([*parts, np.zeros((LOOKAHEAD, 4), np.uint32)])
 
 
 @inline
@@ -30,6 +49,8 @@ def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, la
     for number in range(first, last):
         at = np.uint64(number)  # unsigned, so that numba does not test for a negative index
         target, test, passed, failed = steps[at, 0], steps[at, 1], steps[at, 2], steps[at, 3]
+        for line in range(0, 8 * words, 64):
+            prefetch(masks.ctypes.data + steps[at + np.uint64(LOOKAHEAD), 1] * 8 * words + line)
         otherwise = load(masks, failed * words, tile)
         change = differ(load(masks, passed * words, tile), otherwise)
         store(masks, target * words, differ(otherwise, both(change, load(masks, test * words, tile))))
@@ -46,21 +67,22 @@ def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last
 
 
 @inline
-def _swap(a: Any, b: Any, distance: int, keep: int) -> tuple[Any, Any]:
-    moved = both(differ(shift_down(a, fill(a, distance)), b), fill(a, keep))
-    return differ(a, shift_up(moved, fill(a, distance))), differ(b, moved)
+def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
+    """Exchange the bits of `a` outside `stay` with those of `b` inside it."""
+    low, high, shift = fill(a, stay), fill(a, ~stay), fill(a, distance)
+    return either(both(a, low), both(shift_up(b, shift), high)), either(both(shift_down(a, shift), low), both(b, high))
 
 
-@stage
-def transpose(source: Any, at: int, step: int, target: Any, to: int, stride: int) -> None:
+@inline
+def _transpose(source: Any, at: Any, target: Any, to: int, stride: int) -> None:
     """Turn a block's bytes into eight bit planes, or the planes back into bytes: this is its own inverse.
 
-    Eight vectors of 64 bytes are read `step` elements apart, and eight written `stride` apart.
+    Eight vectors of 64 bytes are read from the words `at`, and eight written `stride` words apart.
     """
-    a, b = _swap(load(source, at, 8), load(source, at + step, 8), 1, 0x5555555555555555)
-    c, d = _swap(load(source, at + 2 * step, 8), load(source, at + 3 * step, 8), 1, 0x5555555555555555)
-    e, f = _swap(load(source, at + 4 * step, 8), load(source, at + 5 * step, 8), 1, 0x5555555555555555)
-    g, h = _swap(load(source, at + 6 * step, 8), load(source, at + 7 * step, 8), 1, 0x5555555555555555)
+    a, b = _swap(load(source, at[0], 8), load(source, at[1], 8), 1, 0x5555555555555555)
+    c, d = _swap(load(source, at[2], 8), load(source, at[3], 8), 1, 0x5555555555555555)
+    e, f = _swap(load(source, at[4], 8), load(source, at[5], 8), 1, 0x5555555555555555)
+    g, h = _swap(load(source, at[6], 8), load(source, at[7], 8), 1, 0x5555555555555555)
     a, c = _swap(a, c, 2, 0x3333333333333333)
     b, d = _swap(b, d, 2, 0x3333333333333333)
     e, g = _swap(e, g, 2, 0x3333333333333333)
@@ -79,16 +101,19 @@ def transpose(source: Any, at: int, step: int, target: Any, to: int, stride: int
     store(target, to + 7 * stride, h)
 
 
-@inline
+@stage
 def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: int) -> None:
     """Bit b of each row's byte becomes its bit of the mask in `slot + b`."""
-    source = pointer(row_bytes.ctypes.data, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
-        transpose(source, 8 * word, BLOCK_WORDS, pointer(masks.ctypes.data, np.uint64), slot * words + word, words)
+        block = pointer(row_bytes.ctypes.data + 64 * word, np.uint64)
+        _transpose(block, (0, 8, 16, 24, 32, 40, 48, 56), masks, slot * words + word, words)
 
 
-@inline
-def planes_to_bytes(masks: np.ndarray, words: int, row_bytes: np.ndarray, at: int) -> None:
+@stage
+def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, at: int) -> None:
+    """Each row's bit of the mask in `slots[b]` becomes bit b of its byte."""
+    low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
+    high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
     target = pointer(row_bytes.ctypes.data + at, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
-        transpose(pointer(masks.ctypes.data, np.uint64), PLANES * words + word, words, target, 8 * word, BLOCK_WORDS)
+        _transpose(pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.binning import TABLE_SIZE, find_paths
+from hedgerow.engines.binning import LANES32, LANES64, find_paths, has_runs
 from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
 from hedgerow.engines.jit import inline, stage
@@ -38,18 +38,21 @@ def _values(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -
 
 
 @inline
-def test_thresholds(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
+def test_thresholds(
+    tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, common: bool, space: Any
+) -> None:
     count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
     for number, search in enumerate(tests.searches):
-        vector, at = vectors[search.feature], number * TABLE_SIZE
-        following = vectors[tests.searches[(number + 1) % len(tests.searches)].feature]
+        vector, following = vectors[search.feature], vectors[tests.searches[(number + 1) % len(tests.searches)].feature]
         ahead = following.address + first * following.stride
         if vector.itemsize == 4:
             narrow = _values(vector, first, rows, space.values, np.float32)
-            find_paths(narrow, count, tests.cuts32, at, search.depth, search.missing_path, ahead, space.row_bytes)
+            in_runs = common and has_runs(narrow, count)
+            find_paths(LANES32, narrow, count, tests.cuts32, search, in_runs, ahead, space.row_bytes)
         else:
             wide = _values(vector, first, rows, space.values, np.float64)
-            find_paths(wide, count, tests.cuts64, at, search.depth, search.missing_path, ahead, space.row_bytes)
+            in_runs = common and has_runs(wide, count)
+            find_paths(LANES64, wide, count, tests.cuts64, search, in_runs, ahead, space.row_bytes)
         bytes_to_planes(space.row_bytes, space.masks, words, PLANES)
         run_steps(space.masks, words, tests.steps, search.first_step, search.last_step)
 

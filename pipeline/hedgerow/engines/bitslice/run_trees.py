@@ -22,13 +22,13 @@ def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, 
         run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
         # Bit b of a leaf's number flips at every fence that is a multiple of 2**b.
         plane, fences, leaves = load(masks, NO_ROWS, tile), window.fences, window.leaves
-        for bit in range(7, -1, -1):
+        for bit in range(7 if leaves else -1, -1, -1):
             fence = 1 << bit
             while fence < leaves:
                 plane = differ(plane, load(masks, (fences + fence) * words, tile))
                 fence += 2 << bit
             store(masks, (PLANES + bit) * words, plane)
-        planes_to_bytes(masks, words, reached, (number - first) * 64 * words)
+        planes_to_bytes(masks, words, routes.planes[number], reached, (number - first) * 64 * words)
 
 
 @inline

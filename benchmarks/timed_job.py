@@ -1,0 +1,41 @@
+"""Runs a job twice in one process, and prints its times: python -m benchmarks.timed_job JOB
+
+The first run stops at its first scored rows, and gives the start-up. The second gives the job without it.
+"""
+
+import json
+import sys
+import time
+
+import psutil
+
+import hedgerow
+from hedgerow.ranking.scoring import Scoring
+
+
+class FirstRows(Exception):
+    pass
+
+
+def start_up(job):
+    score = Scoring.rows
+
+    def score_and_stop(*arguments):
+        score(*arguments)
+        raise FirstRows(time.time() - psutil.Process().create_time())
+
+    Scoring.rows = score_and_stop
+    try:
+        job.run()
+    except FirstRows as reached:
+        return reached.args[0]
+    finally:
+        Scoring.rows = score
+
+
+if __name__ == "__main__":
+    job = hedgerow.Job.load(sys.argv[1])
+    first_rows = start_up(job)
+    cpu, wall = time.process_time(), time.perf_counter()
+    job.run()
+    print(json.dumps({"first rows": first_rows, "cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}))

@@ -1,0 +1,101 @@
+"""Compiles the models for the first rows that it meets, and runs the code a range of trees at a time."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
+
+from hedgerow.engines.compiled.codegen import range_function
+from hedgerow.engines.engine import Blocks
+from hedgerow.engines.flat import Flat
+from hedgerow.engines.linear import leaf_finder
+from hedgerow.engines.vectors import Vectors
+from hedgerow.forests.trees import Trees
+
+MOST_NODES, CODES = 100_000, 4096
+SAMPLE_ROWS = 4096
+RANGE_LEAVES = 512  # whose code about fills an instruction cache of 32 KiB
+
+_RANGE = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p, ctypes.c_int64] * 3)
+
+
+def why_not_compiled(trees: Trees) -> str | None:
+    if len(trees.feature) > MOST_NODES:
+        return f"it has more than {MOST_NODES:,} splits"
+    if not np.isin(trees.members, np.arange(CODES)).all():
+        return f"its category sets are not of codes below {CODES:,}"
+    return None
+
+
+class _Program(NamedTuple):
+    ranges: list[tuple[int, Any]]  # each one's model and function
+    common: np.ndarray
+    code: object  # keeps the functions alive
+
+
+class Compiled:
+    def __init__(self, models: Sequence[Trees], annotated: bool = True, common_features: bool = True) -> None:
+        self._models, self._annotated, self._common_features = models, annotated, common_features
+        self._programs: dict[int, _Program] = {}
+        self._compiling = threading.Lock()
+
+    def candidates(self) -> list[Blocks]:
+        """Only one, since each size of range is compiled anew."""
+        leaves = max(len(trees.leaves) // len(trees) for trees in self._models)
+        return [Blocks(tile_rows=1024, range_trees=max(1, RANGE_LEAVES // leaves))]
+
+    def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        for first in range(0, features.rows, blocks.tile_rows):
+            program = self._program(blocks.range_trees, features)
+            rows = features.between(first, first + blocks.tile_rows).matrix()
+            # Wherever a common feature changes, a new user starts. So a wrong guess only costs time.
+            changes = _changes(rows.take(program.common, axis=1)).any(axis=1)
+            starts = np.concatenate([[0], np.flatnonzero(changes) + 1, [len(rows)]])
+            for model, function in program.ranges:
+                total = sums[model][:, first:]
+                users = starts.ctypes.data, len(starts) - 1
+                function(rows.ctypes.data, rows.shape[1], *users, total.ctypes.data, total.strides[0] // total.itemsize)
+
+    def _program(self, range_trees: int, features: Vectors) -> _Program:
+        with self._compiling:
+            if range_trees not in self._programs:
+                self._programs[range_trees] = self._compile(range_trees, features.between(0, SAMPLE_ROWS))
+            return self._programs[range_trees]
+
+    def _compile(self, range_trees: int, sample: Vectors) -> _Program:
+        seldom_changes = _changes(sample.matrix()).sum(axis=0) < sample.rows / 20
+        common = np.flatnonzero(seldom_changes & self._common_features)
+        names, texts = [], []
+        for model, trees in enumerate(self._models):
+            for first in range(0, len(trees), range_trees):
+                part = trees.between(first, min(first + range_trees, len(trees)))
+                names.append((model, f"model{model}.from{first}"))
+                reached = _reached(part, sample) if self._annotated else None
+                texts.append(range_function(names[-1][1], part, reached, set(common.tolist())))
+        with global_compiler_lock:  # LLVM is shared with numba
+            binding.initialize_native_target()
+            binding.initialize_native_asmprinter()
+            machine = binding.Target.from_default_triple().create_target_machine(opt=2, jit=True)
+            code = binding.create_mcjit_compiler(binding.parse_assembly("\n".join(texts)), machine)
+            code.finalize_object()
+            return _Program([(model, _RANGE(code.get_function_address(name))) for model, name in names], common, code)
+
+
+def _changes(rows: np.ndarray) -> np.ndarray:
+    bits = rows.view(np.int64)
+    return bits[1:] != bits[:-1]
+
+
+def _reached(trees: Trees, sample: Vectors) -> np.ndarray:
+    """How many of the sample's rows reach each node and leaf, plus one for each leaf, indexed by child."""
+    found, walker = np.zeros((len(trees), sample.rows)), Flat([leaf_finder(trees)])
+    walker.add(sample, [found], walker.candidates()[0])
+    at_leaves = np.bincount(found.astype(int).ravel(), minlength=len(trees.leaves)) + 1
+    reached = np.concatenate([np.zeros(len(trees.feature), int), at_leaves[::-1]])
+    for level in reversed(trees.levels()):
+        reached[level] = reached[trees.left[level]] + reached[trees.right[level]]
+    return reached
