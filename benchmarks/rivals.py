@@ -96,7 +96,7 @@ def yggdrasil(case):
         }
 
     rows = case.matrix[:ROWS]
-    options = {"num_trees": 1, "apply_link_function": False, "min_vocab_frequency": 1, "validation_ratio": 0}
+    options = {"num_trees": 1, "apply_link_function": False, "min_vocab_frequency": 1, "validation_ratio": 0.0}
     learner = ydf.GradientBoostedTreesLearner(label="y", task=ydf.Task.REGRESSION, **options)
     # YDF sends a missing value where it would send the training mean. LightGBM's goes where zero does.
     centred = {
