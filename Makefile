@@ -24,9 +24,11 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# lleaves needs an older llvmlite than numba does, so it is installed apart.
 bench: $(VENV)/installed-dev
-	$(WITH_OPENMP) $(BIN)/python -m benchmarks.against_lightgbm
-	$(WITH_OPENMP) $(BIN)/python -m benchmarks.deep_forest
+	$(INSTALL) --editable '.[bench]'
+	test -d build/lleaves || $(BIN)/python -m pip install --quiet --no-deps --target build/lleaves lleaves==1.3.0 llvmlite==0.44.0
+	$(WITH_OPENMP) LLEAVES_PATH=build/lleaves $(BIN)/python -m benchmarks $(PARTS)
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

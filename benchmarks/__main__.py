@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hedgerow.engines import cpu
 
-PARTS = ["peers", "method", "whole_job", "against_lightgbm", "deep_forest"]
+PARTS = ["peers", "method", "whole_job", "ranking", "against_lightgbm", "deep_forest"]
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")

@@ -65,3 +65,11 @@ def print_row(*cells):
     print(
         "| " + " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
+
+
+def save_chart(figure, name):
+    from matplotlib import rc_context
+
+    figure.axes[0].spines[["top", "right"]].set_visible(False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "hedgerow"}):
+        figure.savefig(f"docs/{name}.svg", metadata={"Date": None, "Creator": None})

@@ -8,7 +8,7 @@ import numpy as np
 
 import hedgerow
 from benchmarks.cases import REFERENCE, corpus_cases, reference_cases
-from benchmarks.measure import print_header, print_row, race, timer, verdict
+from benchmarks.measure import print_header, print_row, race, save_chart, timer, verdict
 from benchmarks.remote import Remote
 from benchmarks.rivals import RIVALS, Unsupported
 from hedgerow.engines import cpu
@@ -44,7 +44,7 @@ def fastest_peer(times):
     return min((name for name in times if name in RIVALS), key=times.get)
 
 
-def draw(results, path):
+def draw(results):
     figure, axes = plt.subplots(figsize=(8, 3.6), layout="constrained")
     for place, (label, colour) in enumerate(
         [("hedgerow", "#2e7d32"), ("fastest peer", "#78909c"), ("trainer", "#cfd8dc")]
@@ -57,10 +57,8 @@ def draw(results, path):
     axes.set_yticks(range(len(results)), results)
     axes.set_xlabel(f"million rows a second on one thread\n{cpu.describe()}", fontsize=9)
     axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="center right")
-    plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "hedgerow"})
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
+    save_chart(figure, "speed")
 
 
 def main(folder):
@@ -76,4 +74,4 @@ def main(folder):
         if "AVX2" in (times := results[case.name][0]):
             theirs = times[fastest_peer(times)]
             print_row(case.name, times["AVX2"], theirs, *verdict(theirs / times["AVX2"], at_least=case.avx2_target))
-    draw({name: results[name][0] for name in REFERENCE}, "docs/speed.svg")
+    draw({name: results[name][0] for name in REFERENCE})

@@ -18,6 +18,7 @@ from benchmarks.remote import Remote
 from hedgerow.forests.reading import read_forest
 
 ROWS = 51_200
+MOST_COMPILED_NODES = 40_000  # beyond this, the compiling peers take a quarter of an hour
 
 
 class Unsupported(Exception):
@@ -32,6 +33,10 @@ class Rival(NamedTuple):
 def _through_python(case, predict, convert=lambda rows: rows, rows=ROWS):
     calls = [convert(case.matrix[at:rows][: case.call_rows]) for at in range(0, rows, case.call_rows)]
     return Rival(np.concatenate([predict(own) for own in calls]), timer(lambda: [predict(own) for own in calls], rows))
+
+
+def _can_compile(case):
+    return len(read_forest(case.model).trees.feature) <= MOST_COMPILED_NODES
 
 
 def _booster(case):
@@ -68,7 +73,7 @@ def pylignum(case, compiled=False):
         if case.model.suffix == ".cbm":
             _booster(case).save_model(copy.name, format="json")
         model = lignum.load(copy.name if case.model.suffix == ".cbm" else str(case.model))
-    if compiled and not model.compile(fallback=True, work_dir="build/pylignum")["compiled"]:
+    if compiled and not (_can_compile(case) and model.compile(fallback=True, work_dir="build/pylignum")["compiled"]):
         raise Unsupported
     return _through_python(
         case, lambda rows: model.predict(rows, raw_score=True, n_jobs=1), lambda rows: rows.astype(float)
@@ -77,7 +82,7 @@ def pylignum(case, compiled=False):
 
 def lleaves(case):
     """It needs an older llvmlite than numba does, so `make bench` installs it apart, and it runs in its own process."""
-    if case.model.suffix != ".txt" or not (place := os.environ.get("LLEAVES_PATH")):
+    if case.model.suffix != ".txt" or not _can_compile(case) or not (place := os.environ.get("LLEAVES_PATH")):
         raise Unsupported
     remote = Remote("lleaves", case.model, case.matrix[:ROWS], case.call_rows, {"PYTHONPATH": place})
     return Rival(remote.scores, remote.measure)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from hedgerow.graph import exchange, tasks
+from hedgerow.graph import exchange
 from hedgerow.ranking import top_k
 from hedgerow.storage import partitions, reading
 from tests.support.jobs import Workspace
@@ -35,7 +35,7 @@ def shrink(monkeypatch):
         monkeypatch.setattr(partitions, "MOST_ROWS", partition_rows)
         monkeypatch.setattr(reading, "MOST_BATCH_ROWS", batch_rows)
         monkeypatch.setattr(exchange, "BUCKET_BYTES", bucket_bytes)
-        monkeypatch.setattr(tasks, "HELD_BYTES", held_bytes)
+        monkeypatch.setattr(exchange, "HELD_BYTES", held_bytes)
         monkeypatch.setattr(top_k, "SETTLE_BYTES", settle_bytes)
 
     return apply

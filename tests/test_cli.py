@@ -118,3 +118,11 @@ def test_init_leaves_what_it_cannot_know_for_the_user(job, space, monkeypatch):
     assert result.exit_code == 2
     assert "input.group: needs a value" in result.stderr
     assert "rename.country: needs a value" in result.stderr
+
+
+def test_explain_prints_each_candidate_as_text(job, space):
+    space.write(candidates([5]).assign(item=["a", "b", "c", "d", "\x1b[2J"]))
+    result = command("explain", job, "--group", "-3")
+    assert result.stdout.split("\n")[0].split() == ["item", "rank", "score", "click", "fate"]
+    assert (result.stdout.count("kept"), result.stdout.count("below the top k")) == (3, 2)
+    assert "\x1b" not in result.stdout

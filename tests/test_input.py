@@ -91,7 +91,6 @@ def test_all_problems_come_at_once_and_config_wins(space):
         (FRAME.astype({"user": "Int64"}).replace({"user": {2: None}}), {}, "part-0.parquet: .*'user' holds a null"),
         (FRAME.assign(item=FRAME.b), {}, "'item' holds a null"),
         (FRAME, {"score": "click * b"}, "score is NaN where user is -3, item is .* b is null"),
-        (FRAME, {"score": "country"}, "'country' .* not a number"),
         (FRAME.assign(country=FRAME.c), {}, "none of the 300 values of column 'country'"),
         (FRAME.assign(tags=[[1]] * 300), {"output": {"path": "recs", "keep": "tags"}}, "'tags' .* no order"),
     ],

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client
 
 import hedgerow
-from hedgerow.graph import tasks
+from hedgerow.graph import exchange
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, plain_top_k, trainer_scores
 
 
@@ -40,9 +40,9 @@ def test_random_layouts(seed, space, shrink):
 
 
 def test_grouped_input_exchanges_only_the_users_on_a_border(space, shrink, monkeypatch):
-    spilled, spill = [], tasks.spill
+    spilled, spill = [], exchange.spill
     monkeypatch.setattr(
-        tasks, "spill", lambda rows, *rest: spilled.extend(rows["user"].to_pylist()) or spill(rows, *rest)
+        exchange, "spill", lambda rows, *rest: spilled.extend(rows["user"].to_pylist()) or spill(rows, *rest)
     )
     shrink(partition_rows=100)
     frame = candidates([20] * 30)

@@ -6,6 +6,7 @@ from hedgerow.errors import ConfigError, DataError, HedgerowError, LockedError, 
 from hedgerow.job.job import Job
 from hedgerow.job.report import Report
 from hedgerow.model import Model, load_model
+from hedgerow.ranker import Ranker
 
 __version__ = version("hedgerow")
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "LockedError",
     "Model",
     "PlatformError",
+    "Ranker",
     "Report",
     "load_model",
 ]

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQefd"}
+_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
@@ -47,13 +48,21 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
         return plain_type(kind.value_type)
     if isinstance(kind, pa.BaseExtensionType):
         return plain_type(kind.storage_type)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
+    return _VIEWS.get(kind, kind)
 
 
 def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     return array.cast(plain_type(array.type))
+
+
+def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table | pa.RecordBatch:
+    """Arrow cannot filter views, so such columns go there and back through their plain type."""
+    if not any(kind in _VIEWS for kind in data.schema.types):
+        return data.filter(from_numpy(chosen))
+    schema = pa.schema([field.with_type(_VIEWS.get(field.type, field.type)) for field in data.schema])
+    return data.cast(schema).filter(from_numpy(chosen)).cast(data.schema)
 
 
 def is_text(kind: pa.DataType) -> bool:

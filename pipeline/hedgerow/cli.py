@@ -4,16 +4,19 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import hedgerow
-from hedgerow.console import run_visibly
+from hedgerow.console import print_table, run_visibly
 from hedgerow.demo import write_demo
+from hedgerow.display import as_text
 from hedgerow.errors import ConfigError, HedgerowError
 from hedgerow.forests.reading import read_forest
+from hedgerow.job import partitioning
 from hedgerow.job.describing import describe_model
 from hedgerow.job.drafting import draft_job
 from hedgerow.job.job import Job
@@ -45,7 +48,7 @@ def main(
 def run(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
     """Run a job."""
     with _exit_codes():
-        run_visibly(_load(job, params, overrides))
+        run_visibly(_load(job, params, overrides).run)
 
 
 @app.command()
@@ -61,7 +64,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedger
     with _exit_codes():
         job = write_demo(folder)
         print(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.", flush=True)
-        run_visibly(Job.load(job))
+        run_visibly(Job.load(job).run)
 
 
 @app.command()
@@ -79,7 +82,31 @@ def init(
 def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
     """Describe a model: its trees, features and link, and the engine that would run it."""
     with _exit_codes():
-        print(describe_model(read_forest(model, trust_pickle)))
+        print(as_text(describe_model(read_forest(model, trust_pickle))))
+
+
+@app.command()
+def explain(
+    job: JobFile,
+    group: Annotated[str, typer.Option(metavar="KEY", help="The user: a value of the job's group column.")],
+    params: Params = None,
+    overrides: Overrides = None,
+) -> None:
+    """Print one user's candidates: each model's score, and who was cut where."""
+    with _exit_codes():
+        print_table(_load(job, params, overrides).explain(group))
+
+
+@app.command()
+def partition(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="The candidates: a Parquet file, folder or glob.")],
+    output: Annotated[Path, typer.Argument(metavar="OUT", help="A folder, which is replaced whole.")],
+    group: Annotated[str, typer.Option(metavar="COLUMN", help="The column that identifies the user.")],
+    workers: Annotated[int | None, typer.Option(min=1, help="Threads; all cores by default.")] = None,
+) -> None:
+    """Rewrite candidates in order of their user, so that jobs on them need no exchange."""
+    with _exit_codes():
+        run_visibly(partial(partitioning.partition, source, output, group, workers))
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:

@@ -2,23 +2,38 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from hedgerow.job.job import Job, Progress, log
+import pyarrow as pa
+
+from hedgerow.display import Shown
+from hedgerow.job.progress import Progress, log
 
 
-def run_visibly(job: Job) -> None:
+def run_visibly(run: Callable[[Progress], Shown]) -> None:
     if sys.stderr.isatty():
         with _progress_bar() as progress:
-            report = job.run(progress)
+            report = run(progress)
         print(report)
     else:
         with _log_lines():
-            report = job.run(_log_progress)
-            for line in str(report).splitlines():
-                if not line.startswith("engine"):  # logged when it was chosen
-                    log.info(" ".join(line.split(maxsplit=1)))
+            for label, text in run(_log_progress).facts():
+                if label != "engine":  # logged when it was chosen
+                    log.info("%s %s", label, text)
+
+
+def print_table(rows: pa.Table) -> None:
+    """A user's own text is shown as text, even where it holds a terminal's control codes."""
+
+    def cell(value: object) -> str:
+        text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+        return text if text.isprintable() else repr(text)
+
+    columns = [list(map(cell, [name, *rows[name].to_pylist()])) for name in rows.column_names]
+    widths = [max(map(len, column)) for column in columns]
+    for line in zip(*columns, strict=True):
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 @contextmanager

@@ -53,15 +53,17 @@ class Problems:
             self.add(error)
 
     def raise_any(self) -> None:
-        """Raise one error that lists them all. A `ConfigError` wins over a `DataError`."""
-        if not self.errors:
-            return
+        if self.errors:
+            raise self.combined()
+
+    def combined(self) -> ConfigError | DataError:
+        """One error that lists them all. A `ConfigError` wins over a `DataError`."""
         messages = list(dict.fromkeys(str(error) for error in self.errors))
         text = messages[0] if len(messages) == 1 else "\n  - ".join([f"{len(messages)} problems:", *messages])
         kind = ConfigError if any(isinstance(error, ConfigError) for error in self.errors) else DataError
         combined = kind(text)
         vars(combined)["parts"] = self.errors
-        raise combined
+        return combined
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -9,15 +9,16 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 from dask.system import CPU_COUNT
-from pydantic import ValidationError
 
+from hedgerow.display import Facts, Shown
 from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
 from hedgerow.features import frames
 from hedgerow.features.columns import Counts, type_fault
 from hedgerow.features.names import bind, by_position
 from hedgerow.forests.forest import Forest
-from hedgerow.job.loading import describe
+from hedgerow.job.describing import describe_model
+from hedgerow.job.loading import validated
 from hedgerow.job.members import about_model, load_member
 from hedgerow.job.schema import EngineName, ModelOptions
 from hedgerow.ranking.predictor import Member, Predictor
@@ -28,37 +29,30 @@ RECENT_PREDICTORS = 8
 
 def load_model(source: Any, **keys: Any) -> "Model":
     """Read a model from a path, or take a fitted booster or estimator. The keywords are a model's keys in a job."""
-    problems = Problems()
-    try:
-        options = ModelOptions(**keys)
-    except ValidationError as error:
-        for fault in error.errors():
-            problems.add(ConfigError(f"{fault['loc'][0]}: {describe({**fault, 'loc': ('models', *fault['loc'])})}"))
-    problems.raise_any()
+    options = validated(ModelOptions, "models", keys)
     if isinstance(source, str | os.PathLike):
         return Model(load_member(Path(source).name, Path(source).expanduser(), options))
     return Model(load_member(type(source).__name__, source, options))
 
 
-class Model:
+class Model(Shown):
     """A trained model. Any number of threads may predict with it at once."""
 
     def __init__(self, member: Member) -> None:
-        self._member = member
+        self.member = member
         self._rough_names = set(map(frames.roughly, self.features))
         self._recent: list[tuple[object, Predictor]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self._member,)
+        return Model, (self.member,)
 
-    def __repr__(self) -> str:
-        name, forest = self._member.name, self._member.forest
-        return f"<Model {name}: {forest.library}, {len(forest.trees)} trees, {len(forest.columns)} features>"
+    def facts(self) -> Facts:
+        return [("model", self.member.name), *describe_model(self.member.forest, most_features=20)]
 
     @property
     def features(self) -> list[str]:
         """The names of its columns, in the order that a NumPy array must have them."""
-        return [column.name for column in self._member.forest.columns]
+        return [column.name for column in self.member.forest.columns]
 
     def predict(
         self, X: Any, raw: bool | None = None, threads: int | None = None, engine: EngineName = "auto"
@@ -72,15 +66,18 @@ class Model:
             raise ConfigError(f"engine must be one of {', '.join(get_args(EngineName))}, not {engine!r}")
         if threads is not None and threads < 1:
             raise ConfigError(f"threads must be at least 1, not {threads}")
-        raw = self._member.raw if raw is None else raw
-        data = frames.as_table_or_matrix(X, self._rough_names, len(self._member.forest.columns))
+        raw = self.member.raw if raw is None else raw
+        data = frames.as_table(X, self._rough_names)
+        data = frames.as_matrix(X, len(self.member.forest.columns)) if data is None else data
         predictor = self._predictor(None if isinstance(data, np.ndarray) else data.schema, raw, engine)
         if not len(data):
-            start = self._member.forest.start
+            start = self.member.forest.start
             return predictor.members[0].result(np.empty((len(start), 0), start.dtype))
 
         def predict_batch(batch: pa.RecordBatch | np.ndarray) -> np.ndarray:
-            return predictor.predict(batch, Counts(), calibrate=len(data) >= CALIBRATE_ROWS)[0]
+            return predictor.predict(
+                predictor.features.vectors(batch, Counts()), calibrate=len(data) >= CALIBRATE_ROWS
+            )[0]
 
         batches = frames.batches_of(data, threads or CPU_COUNT)
         if threads == 1 or len(batches) == 1:
@@ -94,12 +91,12 @@ class Model:
             if known == key:
                 return predictor
         if schema is None:
-            forest = by_position(self._member.forest)
+            forest = by_position(self.member.forest)
         else:
-            with about_model(self._member.name):
-                forest = bind(self._member.forest, dict(zip(schema.names, schema.types, strict=True)))
+            with about_model(self.member.name):
+                forest = bind(self.member.forest, dict(zip(schema.names, schema.types, strict=True)))
                 _check_columns(forest, schema)
-        predictor = Predictor([replace(self._member, forest=forest, raw=raw)], EngineChoice(engine))
+        predictor = Predictor([replace(self.member, forest=forest, raw=raw)], EngineChoice(engine))
         self._recent = [(key, predictor), *self._recent[: RECENT_PREDICTORS - 1]]
         return predictor
 

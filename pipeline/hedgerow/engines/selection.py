@@ -2,31 +2,62 @@
 
 import numpy as np
 
-from hedgerow.engines.jit import kernel
+from hedgerow.engines.jit import inline, kernel
 
 
 def contenders(groups: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
-    """The rows that score at least their group's k-th best. Groups are numbered from 0, and no score is NaN."""
-    sizes = np.minimum(np.bincount(groups), min(k, len(groups)))
-    starts = np.concatenate([[0], np.cumsum(sizes)])
-    heaps = np.full(starts[-1], -np.inf)
-    # Read-only views throughout, so that Arrow's and NumPy's arrays need one compiled kernel between them.
-    _fill_heaps(np.broadcast_to(groups, groups.shape), np.broadcast_to(scores, scores.shape), starts, heaps)
-    return np.flatnonzero(scores >= heaps[starts[:-1]][groups])
+    """Which rows score at least their group's k-th best. Groups are numbered from 0, and no score is NaN."""
+    # Read-only views, so that Arrow's and NumPy's arrays need one compiled kernel between them.
+    groups, scores = np.broadcast_to(groups, groups.shape), np.broadcast_to(scores, scores.shape)
+    ends, kept = np.zeros(groups.max(initial=0) + 1, np.int64), np.empty(len(groups), bool)
+    _mark(groups, scores, k, ends, np.empty(len(groups)), np.empty(len(ends)), kept)
+    return kept
+
+
+@inline
+def _kth_best(values: np.ndarray, first: int, last: int, k: int) -> float:
+    """Quickselect, with no branch on a score: each pass moves the values above a pivot to the front, then its equals."""
+    wanted, state = first + k - 1, np.uint64(last)
+    while True:
+        state = state * np.uint64(6364136223846793005) + np.uint64(1)
+        pivot, above = values[first + np.int64(state >> np.uint64(33)) % (last - first)], np.uint64(first)
+        for at in range(np.uint64(first), np.uint64(last)):
+            value = values[at]
+            values[at], values[above] = values[above], value
+            above += np.uint64(value > pivot)
+        if wanted < np.int64(above):
+            last = np.int64(above)  # type: ignore[assignment]
+            continue
+        equal = above
+        for at in range(above, np.uint64(last)):
+            value = values[at]
+            values[at], values[equal] = values[equal], value
+            equal += np.uint64(value == pivot)
+        if wanted < np.int64(equal):
+            return pivot
+        first = np.int64(equal)  # type: ignore[assignment]
 
 
 @kernel
-def _fill_heaps(groups: np.ndarray, scores: np.ndarray, starts: np.ndarray, heaps: np.ndarray) -> None:
-    """Keep each group's best scores in a heap with the least of them on top."""
-    for row in range(len(groups)):
-        top, score = starts[groups[row]], scores[row]
-        if score <= heaps[top]:
-            continue
-        size, at, child = starts[groups[row] + 1] - top, 0, 1
-        while child < size:
-            child += heaps[top + min(child + 1, size - 1)] < heaps[top + child]
-            if heaps[top + child] >= score:
-                break
-            heaps[top + at] = heaps[top + child]
-            at, child = child, 2 * child + 1
-        heaps[top + at] = score
+def _mark(
+    groups: np.ndarray,
+    scores: np.ndarray,
+    k: int,
+    ends: np.ndarray,
+    spare: np.ndarray,
+    least: np.ndarray,
+    kept: np.ndarray,
+) -> None:
+    for group in groups:
+        ends[group] += 1
+    total = 0
+    for group in range(len(ends)):
+        total, ends[group] = total + ends[group], total
+    for row, group in enumerate(groups):  # gathers each group's scores, and moves its start on to its end
+        spare[ends[group]] = scores[row]
+        ends[group] += 1
+    for group in range(len(ends)):
+        first = ends[group - 1] if group else 0
+        least[group] = _kth_best(spare, first, ends[group], k) if ends[group] - first > k else -np.inf
+    for row, group in enumerate(groups):
+        kept[row] = scores[row] >= least[group]

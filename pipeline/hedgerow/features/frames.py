@@ -17,16 +17,20 @@ def roughly(name: object) -> str:
     return str(name).lower().replace(" ", "_")
 
 
-def as_table_or_matrix(data: Any, rough_names: Collection[str], width: int) -> pa.Table | pa.RecordBatch | np.ndarray:
-    """Of a pandas frame, only the columns whose names are `roughly` among those wanted."""
+def as_table(data: Any, rough_names: Collection[str] | None) -> pa.Table | pa.RecordBatch | None:
+    """None if it is not a frame. Of a pandas frame, only the columns that are `roughly` among any names given."""
     if isinstance(data, pa.Table | pa.RecordBatch):
         return data
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
-        own = [(str(name), series) for name, series in data.items() if roughly(name) in rough_names]
+    if hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(data, "dask"):
+        own = [
+            (str(name), series) for name, series in data.items() if rough_names is None or roughly(name) in rough_names
+        ]
         arrays = [_as_arrow(name, series) for name, series in own]
         return pa.table(arrays, [name for name, _ in own]) if own else pa.table({"": pa.nulls(len(data))})
-    if hasattr(data, "__arrow_c_stream__"):
-        return pa.table(data)
+    return pa.table(data) if hasattr(data, "__arrow_c_stream__") else None
+
+
+def as_matrix(data: Any, width: int) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements="AE")

@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.engines.arrow_buffers import locate_columns
-from hedgerow.engines.combinations import KeyIndex
+from hedgerow.engines.hashing import HashTable
 from hedgerow.engines.vectors import VECTOR, Vectors, entry_for
 from hedgerow.features.columns import ColumnReader, Counts
 from hedgerow.features.frames import matrix_column
+from hedgerow.features.hashes import combined_keys
+from hedgerow.features.lookups import Join
 from hedgerow.forests.forest import Column, Combination, Feature, Forest, Number, Statistic
 
 _FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8}
@@ -43,19 +45,29 @@ class Features:
         ]
         self._readers = [ColumnReader(column, at) for at, column in enumerate(self.columns)]
         self._last_sources: _Sources | None = None
+        # The features that are just a column's numbers, with its name; and the columns that the rest are made from.
+        names = [
+            (at, self.columns[feature.columns[0]]) for at, feature in enumerate(features) if feature.rule == Number()
+        ]
+        self.as_stored = tuple((at, column.name) for at, column in names if column == Column(column.name))
+        made = set(range(len(features))).difference(at for at, _ in self.as_stored)
+        self.converted_columns = {self.columns[column].name for at in made for column in self._features[at].columns}
 
-    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: Counts) -> Vectors:
-        """The columns of a matrix are named by their position."""
+    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: Counts, joins: Sequence[Join] = ()) -> Vectors:
+        """The columns of a matrix are named by their position. Features that are `as_stored` may come from joins."""
         sources = self._sources(data)
         table, owner = sources.table.copy(), data
         if isinstance(data, np.ndarray):
             table["address"], table["stride"] = data.ctypes.data + sources.positions * data.strides[1], data.strides[0]
-        elif len(sources.others) < len(table):
+        elif (sources.positions >= 0).any():
             owner = locate_columns(data, sources.positions, table)
         made = self._make(sources.others, data, counts) if sources.others else []
         for at, array in zip(sources.others, made, strict=True):
             table[at] = entry_for(array)
-        return Vectors(table, len(data), (owner, made))
+        vectors = Vectors(table, len(data), (owner, made))
+        for rows, index in joins:
+            vectors = vectors.joined(rows.side_for(self.as_stored), index)
+        return vectors
 
     def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
         is_matrix = isinstance(data, np.ndarray)
@@ -63,22 +75,25 @@ class Features:
         if last and type(last.schema) is type(schema) and last.schema == schema:
             return last
         positions, table = np.full(len(self._features), -1), np.zeros(len(self._features), VECTOR)
-        for at, feature in enumerate(self._features):
-            column = self.columns[feature.columns[0]]
-            if feature.rule == Number() and column == Column(column.name):
-                if is_matrix:
-                    position, size = int(column.name), schema.itemsize * (schema in (np.float32, np.float64))
-                else:
-                    position = schema.get_field_index(column.name)
-                    size = _FLOAT_SIZES.get(schema.field(position).type, 0)
-                positions[at], table["itemsize"][at] = position if size else -1, size
-        self._last_sources = last = _Sources(schema, positions, table, np.flatnonzero(positions < 0).tolist())
+        others = set(range(len(self._features)))
+        for at, name in self.as_stored:
+            if is_matrix:
+                position, size = int(name), schema.itemsize * (schema in (np.float32, np.float64))
+            elif (position := schema.get_field_index(name)) >= 0:
+                size = _FLOAT_SIZES.get(schema.field(position).type, 0)
+            else:
+                others.remove(at)  # a join has it
+                continue
+            if size:
+                positions[at], table["itemsize"][at] = position, size
+                others.remove(at)
+        self._last_sources = last = _Sources(schema, positions, table, sorted(others))
         return last
 
     @cached_property
-    def _indexes(self) -> dict[tuple[Combination, tuple[int, ...]], KeyIndex]:
+    def _indexes(self) -> dict[tuple[Combination, tuple[int, ...]], HashTable]:
         keys = {(own.rule.combination, own.columns) for own in self._features if isinstance(own.rule, Statistic)}
-        return {key: KeyIndex(key[0]) for key in keys}
+        return {key: HashTable(key[0].keys) for key in keys}
 
     def _make(self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: Counts) -> list[np.ndarray]:
         features, values = [self._features[at] for at in wanted], {}
@@ -86,7 +101,10 @@ class Features:
             column = self.columns[at]
             stored = matrix_column(column, data) if isinstance(data, np.ndarray) else data.column(column.name)
             values[at] = self._readers[at].numbers(stored, counts)
-        positions = {key: index.positions([values[at] for at in key[1]]) for key, index in self._indexes.items()}
+        positions = {
+            (combination, columns): index.positions(combined_keys(combination, [values[at] for at in columns]))
+            for (combination, columns), index in self._indexes.items()
+        }
         return [
             own.rule.values.take(positions[own.rule.combination, own.columns])
             if isinstance(own.rule, Statistic)

@@ -1,15 +1,17 @@
-"""Describes a model, for `hedgerow inspect`."""
+"""Describes a model."""
 
 import numpy as np
 
+from hedgerow.display import Facts
 from hedgerow.engines.registry import Costs
 from hedgerow.errors import some_of
 from hedgerow.forests.forest import Column, Forest
+from hedgerow.ranking.predictor import Member
 
 JOB_BATCH_ROWS = 65536
 
 
-def describe_model(forest: Forest) -> str:
+def describe_model(forest: Forest, most_features: int | None = None) -> Facts:
     trees, rounds = forest.trees, len(forest.round_ends)
     best = f", of which it uses the best {forest.best_rounds:,}" if forest.best_rounds else ""
     shape = f"up to {trees.leaf_count.max():,} {'linear ' * bool(trees.linear)}leaves and depth {len(trees.levels())}"
@@ -25,12 +27,21 @@ def describe_model(forest: Forest) -> str:
     }
     has_sets = {forest.features[at].columns[0] for at in np.unique(trees.feature[np.isnan(trees.threshold)])}
     likely = {loose.likely: loose.values for loose in forest.loose_categories}
-    width = min(40, max(len(column.name) for column in forest.columns))
-    lines = [f"{label:<9} {text}" for label, text in facts.items()]
-    for at, column in enumerate(forest.columns):
-        kind = _kind(column, column.categories or likely.get(at), at in has_sets) if at in used else "not tested"
-        lines.append(f"  {column.name:<{width}}  {kind}")
-    return "\n".join(lines)
+    kinds = [
+        (
+            f"  {column.name}",
+            _kind(column, column.categories or likely.get(at), at in has_sets) if at in used else "not tested",
+        )
+        for at, column in enumerate(forest.columns[:most_features])
+    ]
+    more = [("  ...", f"{len(forest.columns) - len(kinds):,} more")] if len(kinds) < len(forest.columns) else []
+    return [*facts.items(), *kinds, *more]
+
+
+def describe_member(member: Member) -> str:
+    forest = member.forest
+    gives = "raw score" if member.raw else f"{forest.link.function} link"
+    return f"{forest.library}, {len(forest.trees):,} trees on {len(forest.used_columns):,} columns, {gives}"
 
 
 def _kind(column: Column, categories: tuple[object, ...] | None, has_sets: bool) -> str:

@@ -13,10 +13,8 @@ from hedgerow.arrays import is_text
 from hedgerow.errors import Problems
 from hedgerow.forests.forest import Forest
 from hedgerow.forests.reading import read_forest
-from hedgerow.job.columns import InputColumns
+from hedgerow.job.tables import open_table
 from hedgerow.ranking.layout import RANK, SCORE
-from hedgerow.storage.footers import read_footers
-from hedgerow.storage.listing import Source, list_files
 
 GROUP_WORDS = "user|customer|member|account|query|qid|session|visitor|group"
 ITEM_WORDS = "item|product|candidate|doc|article|post|sku|video|offer"
@@ -25,8 +23,7 @@ ITEM_WORDS = "item|product|candidate|doc|article|post|sku|video|offer"
 def draft_job(data: Path, models: Sequence[Path], trust_pickle: bool) -> str:
     """Whatever cannot be known is left for the user, so that the draft fails `check` rather than scoring wrongly."""
     problems, forests = Problems(), {}
-    files = list_files([Source.of(data.absolute())], problems)
-    types = InputColumns(read_footers(files, None, {}, False, problems)).types
+    types = open_table([data.absolute()], None, {}, problems).columns.types
     for path in models:
         with problems.gather():
             forests[path] = read_forest(path, trust_pickle)

@@ -1,27 +1,25 @@
 """Loads, checks and runs a job."""
 
-import logging
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from hedgerow.engines.calibration import Calibration
+import pyarrow as pa
+
 from hedgerow.errors import Problems
 from hedgerow.graph.cluster import find_cluster
 from hedgerow.graph.execution import execute
-from hedgerow.graph.tasks import Outcome, Work
+from hedgerow.graph.tasks import Work
+from hedgerow.job.explaining import explain
 from hedgerow.job.gates import check_gates
 from hedgerow.job.loading import load_spec
 from hedgerow.job.preflight import Plan, preflight
+from hedgerow.job.progress import Progress, log, watched_steps
 from hedgerow.job.report import Report
 from hedgerow.job.schema import JobSpec
 from hedgerow.storage.publishing import publish, staged
 from hedgerow.storage.writing import new_run_id
-
-log = logging.getLogger("hedgerow")
-
-Progress = Callable[[str, int, int], None]
 
 
 class Job:
@@ -48,40 +46,23 @@ class Job:
         """Find every problem that can be found without scoring, and write nothing."""
         return preflight(self.spec, Problems())
 
+    def explain(self, group: object) -> pa.Table:
+        """One user's candidates, with each model's score and where each was cut. It writes nothing."""
+        return explain(self.check(), self.spec.input.types, str(group))
+
     def run(self, progress: Progress | None = None) -> Report:
         """Score, rank and publish. `progress` is called with a step's name and its tasks done and in all."""
         started, run_id = time.perf_counter(), new_run_id()
         plan = self.check()
         cluster = find_cluster(self.spec.run.cluster, self.spec.run.workers)
-        logged: list[Calibration] = []
-
-        def watch(step: str, done: int, total: int, so_far: Outcome) -> None:
-            for calibration in so_far.calibrations.difference(logged):
-                log.info("engine: %s", calibration)
-                logged.append(calibration)
-            if progress:
-                progress(step, done, total)
-
+        steps = watched_steps(cluster, progress)
         with staged(plan.output, run_id) as stage:
-            log.info("run %s: %s rows in %d partitions, on %s", run_id, f"{plan.rows:,}", len(plan.partitions), cluster)
-            for path in plan.skipped:
+            log.info(
+                "run %s: %s rows in %d partitions, on %s", run_id, f"{plan.input.rows:,}", len(plan.partitions), cluster
+            )
+            for path in plan.input.skipped:
                 log.warning("skipping the damaged file %s", path)
-            work = Work(plan.scoring, plan.top_k or 0, plan.schema, self.spec.input.types, stage)
-            outcome = execute(work, plan.partitions, cluster, watch)
-            columns = plan.scoring.predictor.features.columns
-            check_gates(outcome, columns)
-            publish(stage, plan.output, outcome.parts)
-
-        unseen = sorted(outcome.categories.unseen.items(), key=lambda entry: entry[1])
-        return Report(
-            run_id=run_id,
-            output=plan.output,
-            rows_in=outcome.rows_in,
-            rows_out=outcome.rows_out,
-            users=outcome.groups if plan.top_k else None,
-            files_out=len(outcome.parts),
-            skipped_files=plan.skipped,
-            unseen_categories={columns[at].name: count for at, count in unseen if count},
-            calibrations=logged,
-            seconds=time.perf_counter() - started,
-        )
+            execute(Work(plan.scoring, self.spec.input.types, stage), plan.partitions, steps)
+            check_gates(steps.total, plan.scoring)
+            publish(stage, plan.output, steps.total.parts)
+        return Report.of(run_id, plan, steps.total, time.perf_counter() - started)

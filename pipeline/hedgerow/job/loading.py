@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.job.document import Document, Location
 from hedgerow.job.params import override, substitute
-from hedgerow.job.schema import SECTIONS, JobSpec
+from hedgerow.job.schema import SECTIONS, JobSpec, Section
+
+S = TypeVar("S", bound=Section)
 
 
 def load_spec(
@@ -30,24 +32,36 @@ def load_spec(
         spec = None
         for fault in error.errors():
             if "${" not in str(fault["input"]) or paths_are_known or fault["type"] in ("missing", "extra_forbidden"):
-                problems.add(document.error(fault["loc"], describe(fault)))
+                problems.add(document.error(fault["loc"], _describe(fault)))
             _drop(data, fault["loc"])
         with suppress(ValidationError):
             spec = JobSpec.model_validate(data, context=context)
     return spec if paths_are_known else None
 
 
-def describe(fault: Any) -> str:
+def validated(kind: type[S], section: str, given: object) -> S:
+    """Checks keys that were passed from Python, as they would be in this section of a job file."""
+    problems = Problems()
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        for fault in error.errors():
+            within = {**fault, "loc": (section, *fault["loc"])} if section else fault
+            problems.add(ConfigError(f"{'.'.join(map(str, fault['loc'])) or section}: {_describe(within)}"))
+    raise problems.combined()
+
+
+def _describe(fault: Any) -> str:
     """One of pydantic's errors, in plain words."""
     kind, location, given = fault["type"], fault["loc"], fault["input"]
     if kind == "extra_forbidden":
         return "unknown key" + _where_it_belongs(location)
     if kind == "missing":
         return "this key is needed"
+    if isinstance(given, str | list | dict) and not given:
+        return "needs a value"
     if kind == "value_error":
         return str(fault["ctx"]["error"])
-    if given in ("", [], {}):
-        return "needs a value"
     wanted = {
         "int_parsing": "must be a whole number",
         "float_parsing": "must be a number",

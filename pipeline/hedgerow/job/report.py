@@ -2,30 +2,82 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
+from hedgerow.graph.outcome import Outcome
+from hedgerow.job.preflight import Plan
+
+STAGES = "read", "join", "filter", "score", "rank", "exchange", "write"
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Shown):
     run_id: str
     output: Path
     rows_in: int
+    rows_filtered: int
     rows_out: int
     users: int | None  # None where nothing was ranked
     files_out: int
     skipped_files: list[Path]
-    unseen_categories: dict[str, int]  # for each column, the values that a model's list lacked
+    unseen_categories: dict[str, int]  # for each column, the values that a model had not seen
+    absent_keys: dict[str, int]  # for each lookup, the candidates that it had no row for
+    recall: float | None  # of a cascade: the share of the sampled users' true top k that it kept
     calibrations: list[Calibration]
     seconds: float
+    stage_seconds: dict[str, float]  # summed over the workers
+    score_sample: list[float]  # drawn at random from the output
 
-    def __str__(self) -> str:
+    @classmethod
+    def of(cls, run_id: str, plan: Plan, outcome: Outcome, seconds: float) -> "Report":
+        tally, columns = outcome.tally, plan.scoring.predictor.features.columns
+        unseen = sorted(tally.categories.unseen.items(), key=lambda entry: entry[1])
+        return cls(
+            run_id=run_id,
+            output=plan.output,
+            rows_in=outcome.rows_in,
+            rows_filtered=tally.filtered,
+            rows_out=outcome.rows_out,
+            users=outcome.groups if plan.scoring.layout.k else None,
+            files_out=len(outcome.parts),
+            skipped_files=plan.input.skipped,
+            unseen_categories={columns[at].name: count for at, count in unseen if count},
+            absent_keys={own.shape.name: tally.lookups.unseen[at] for at, own in enumerate(plan.scoring.lookups)},
+            recall=tally.true_best_kept / tally.true_best if tally.true_best else None,
+            calibrations=sorted(outcome.calibrations),
+            seconds=seconds,
+            stage_seconds={stage: tally.seconds[stage] for stage in STAGES if stage in tally.seconds},
+            score_sample=tally.sample[:, 1].tolist(),
+        )
+
+    def facts(self) -> Facts:
         users = "" if self.users is None else f" for {self.users:,} users"
-        lines = [
-            ("scored", f"{self.rows_in:,} rows in {self.seconds:.1f} s"),
-            *(("engine", str(calibration)) for calibration in self.calibrations),
-            *(("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()),
+        return [
+            ("read", f"{self.rows_in:,} rows in {self.seconds:.1f} s"),
             *([("skipped", f"damaged files: {len(self.skipped_files):,}")] if self.skipped_files else []),
+            *(("absent", f"{count:,} rows have no key in {name}") for name, count in self.absent_keys.items() if count),
+            *([("filtered", f"{self.rows_filtered:,} rows out")] if self.rows_filtered else []),
+            *(("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()),
+            *(("engine", str(calibration)) for calibration in self.calibrations),
+            *([("recall", f"{self.recall:.4f} of the true top k, on a sample")] if self.recall is not None else []),
             ("wrote", f"{self.rows_out:,} rows{users} to {self.output}"),
         ]
-        return "\n".join(f"{label:<7} {text}" for label, text in lines)
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the output's scores and of the time by stage."""
+        try:
+            from matplotlib import pyplot
+        except ImportError:
+            raise ImportError("Report.plot needs matplotlib, which hedgerow's `notebook` extra installs") from None
+        figure, (scores, times) = pyplot.subplots(1, 2, figsize=(10, 3.2), layout="constrained")
+        finite = np.array(self.score_sample)[np.isfinite(self.score_sample)]
+        scores.hist(finite, bins=40, weights=np.full(len(finite), self.rows_out / len(self.score_sample)))
+        scores.set(title="Scores in the output, from a sample", xlabel="score", ylabel="rows")
+        times.barh(list(self.stage_seconds)[::-1], list(self.stage_seconds.values())[::-1])
+        times.set(title="Time by stage", xlabel="seconds, summed over the workers")
+        pyplot.close(figure)  # or a notebook would show it twice
+        return figure

@@ -1,5 +1,6 @@
 """The keys of a job file. docs/job-file.md describes each one."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -22,11 +23,12 @@ T = TypeVar("T")
 
 
 def _path(text: Any, info: ValidationInfo) -> Path:
+    text = os.fspath(text) if isinstance(text, os.PathLike) else text
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise ValueError("must be a path")
     if "://" in text:
         raise ValueError("URLs are not supported; give a path on a local or mounted file system")
-    folder: Path = (info.context or {})["folder"]
+    folder: Path = info.context["folder"] if info.context else Path.cwd()
     try:
         return folder / Path(text.replace("\\", "/")).expanduser()  # job files are also written on Windows
     except RuntimeError:
@@ -65,8 +67,10 @@ JobPath = Annotated[Path, BeforeValidator(_path)]
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 OneOrMore = Annotated[
-    list[T], BeforeValidator(lambda value: [value] if isinstance(value, str) and value else value or [])
+    list[T],
+    BeforeValidator(lambda value: [value] if isinstance(value, str | os.PathLike | dict) and value else value or []),
 ]
+CountOrAll = Annotated[Count | Literal["all"], _or_else("must be a whole number from 1, or all")]
 EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat"]
 
 
@@ -82,6 +86,16 @@ class Input(Section):
     skip_damaged: bool = False
 
 
+class LookupSpec(Section):
+    path: Annotated[OneOrMore[JobPath], Field(min_length=1)]
+    key: Name
+
+
+class CascadeSpec(Section):
+    trees: Count
+    keep: Count
+
+
 class ModelOptions(Section):
     raw: bool = False
     output: Annotated[int, Field(ge=0)] | None = None
@@ -92,7 +106,7 @@ class ModelOptions(Section):
         dict[Name, CategoryValue] | CategoryValue, _or_else("must be a value, or map columns to values")
     ] = {}
     missing: float | None = None
-    rounds: Annotated[Count | Literal["all"], _or_else("must be a number from 1, or all")] | None = None
+    rounds: CountOrAll | None = None
     trust_pickle: bool = False
 
 
@@ -116,10 +130,30 @@ class Run(Section):
 class JobSpec(Section):
     input: Annotated[Input, BeforeValidator(_or_just_path)]
     models: Annotated[dict[Name, Annotated[ModelFile, BeforeValidator(_or_just_path)]], Field(min_length=1)]
+    lookups: OneOrMore[LookupSpec] = []
+    filter: Name | None = None
     score: Name | None = None
-    top_k: Count | None = None
+    top_k: CountOrAll | None = None
+    cascade: CascadeSpec | None = None
     output: Annotated[Output, BeforeValidator(_or_just_path)]
     run: Annotated[Run, BeforeValidator(lambda value: value or {})] = Field(default_factory=Run)
 
 
-SECTIONS: dict[str, type[Section]] = {"input": Input, "models": ModelFile, "output": Output, "run": Run}
+class Ranking(Section):
+    """The arguments of `Ranker.top_k`."""
+
+    k: CountOrAll
+    group: Name
+    item: Name
+    cascade: CascadeSpec | None
+    keep: OneOrMore[Name]
+
+
+SECTIONS: dict[str, type[Section]] = {
+    "input": Input,
+    "lookups": LookupSpec,
+    "cascade": CascadeSpec,
+    "models": ModelFile,
+    "output": Output,
+    "run": Run,
+}

@@ -3,6 +3,15 @@
 from dataclasses import dataclass
 
 RANK, SCORE = "rank", "score"
+EARLY = "early score"  # rows carry it only while a cascade is under way
+ALL = 2**62  # as a top k
+
+
+@dataclass(frozen=True)
+class Cascade:
+    trees: int
+    keep: int
+    sampled_share: float = 0  # of the users, whose rows are all finished so as to measure the recall
 
 
 @dataclass(frozen=True)
@@ -10,7 +19,9 @@ class Layout:
     group: str | None
     item: str | None
     models: tuple[str, ...]
-    keep: tuple[str, ...]
+    keep: tuple[str, ...] = ()
+    k: int | None = None  # None scores every row and ranks none
+    cascade: Cascade | None = None
 
     @property
     def keys(self) -> list[str]:
@@ -21,10 +32,15 @@ class Layout:
         """The columns that come from the input."""
         return [*self.keys, *self.keep]
 
-    def columns(self, ranked: bool) -> list[str]:
-        return [*self.keys, *([RANK] if ranked else []), SCORE, *self.models, *self.keep]
+    @property
+    def scored_columns(self) -> list[str]:
+        return [*self.keys, SCORE, *self.models, *self.keep, *([EARLY] if self.cascade else [])]
 
-    def order(self) -> list[tuple[str, str]]:
+    @property
+    def output_columns(self) -> list[str]:
+        return [*self.keys, *([RANK] if self.k else []), SCORE, *self.models, *self.keep]
+
+    def order(self, by: str = SCORE) -> list[tuple[str, str]]:
         """Every column takes part, so that rows which tie are the same row, and no layout can change the result."""
-        rest = [(name, "ascending") for name in (self.item, *self.models, *self.keep) if name is not None]
-        return [(str(self.group), "ascending"), (SCORE, "descending"), *rest]
+        rest = [(name, "ascending") for name in self.scored_columns[1:] if name != by]
+        return [(str(self.group), "ascending"), (by, "descending"), *rest]

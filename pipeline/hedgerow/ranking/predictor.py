@@ -1,19 +1,18 @@
-"""Several models' predictions for one batch of columns. `Model.predict` and jobs both come through here."""
+"""Several models' predictions for one batch. `Model.predict`, `Ranker` and jobs all come through here."""
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hedgerow.engines.calibration import Calibration
 from hedgerow.engines.links import apply_link
 from hedgerow.engines.registry import refusal
 from hedgerow.engines.scorer import EngineChoice, Scorer
+from hedgerow.engines.vectors import Vectors
 from hedgerow.errors import ConfigError
-from hedgerow.features.columns import Counts
 from hedgerow.features.vectors import Features
 from hedgerow.forests.forest import Forest
 
@@ -36,29 +35,39 @@ class Member:
 
 
 class Predictor:
-    """Travels to a worker as plain data, and prepares its engine there, for that CPU, on first use."""
+    """Travels to a worker as plain data, and prepares its engines there, for that CPU, on first use."""
 
-    def __init__(self, members: Sequence[Member], choice: EngineChoice) -> None:
-        self.members, self._choice = members, choice
+    def __init__(self, members: Sequence[Member], choice: EngineChoice, early_rounds: int | None = None) -> None:
+        self.members, self._choice, self._early_rounds = members, choice, early_rounds
         for member in members:
             if reason := refusal(choice.engine, member.forest.trees):
                 raise ConfigError(f"model {member.name}: the engine '{choice.engine}' cannot take it, since {reason}")
-        self.features = Features([member.forest for member in members])
-        self._scorer: Scorer | None = None
+        whole = [member.forest for member in members]
+        self._early = (
+            [own.first_rounds(min(early_rounds, len(own.round_ends))) for own in whole] if early_rounds else []
+        )
+        self.features = Features([*whole, *self._early])
+        self._scorers: dict[bool, Scorer] = {}
         self._preparing = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Predictor, (self.members, self._choice)
+        return Predictor, (self.members, self._choice, self._early_rounds)
 
     @property
     def calibrations(self) -> list[Calibration]:
-        return self._scorer.calibrations if self._scorer else []
+        return [own for scorer in list(self._scorers.values()) for own in scorer.calibrations]
 
-    def predict(self, data: pa.RecordBatch | np.ndarray, counts: Counts, calibrate: bool) -> list[np.ndarray]:
+    def predict(self, vectors: Vectors, calibrate: bool, early: bool = False) -> list[np.ndarray]:
+        """Each model's result from `features.vectors`; if `early`, from just its first rounds."""
         with self._preparing:
-            forests = {member.name: own for member, own in zip(self.members, self.features.forests, strict=True)}
-            scorer = self._scorer = self._scorer or Scorer(forests, self._choice)
-        vectors = self.features.vectors(data, counts)
+            if early not in self._scorers:
+                names = [member.name + " (early)" * early for member in self.members]
+                forests = self.features.forests[len(names) :] if early else self.features.forests[: len(names)]
+                self._scorers[early] = Scorer(dict(zip(names, forests, strict=True)), self._choice)
+        scorer = self._scorers[early]
         if calibrate:
             scorer.calibrate(vectors)
-        return [member.result(raw) for member, raw in zip(self.members, scorer.raw_scores(vectors), strict=True)]
+        members = self.members
+        if early:  # an average is over fewer rounds
+            members = [replace(member, forest=forest) for member, forest in zip(members, self._early, strict=True)]
+        return [member.result(raw) for member, raw in zip(members, scorer.raw_scores(vectors), strict=True)]

@@ -1,61 +1,109 @@
-"""Turns a batch of candidates into result rows, not yet ranked."""
+"""Turns a batch of candidates into result rows, not yet ranked: join, filter, predict, score."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import from_numpy, plain, plain_type, to_numpy
+from hedgerow.arrays import from_numpy, rows_where, to_numpy
 from hedgerow.errors import DataError
-from hedgerow.features.columns import Counts
-from hedgerow.features.numbers import as_floats
+from hedgerow.features.keys import as_key, in_common_type
+from hedgerow.features.lookups import Join, Lookup
+from hedgerow.ranking.cascade import rows_to_finish
 from hedgerow.ranking.expression import Expression
-from hedgerow.ranking.layout import SCORE, Layout
+from hedgerow.ranking.layout import EARLY, RANK, SCORE, Layout
 from hedgerow.ranking.predictor import Predictor
+from hedgerow.ranking.tally import Tally
+
+
+class Candidates(NamedTuple):
+    """The rows of a batch that pass the filter."""
+
+    data: pa.RecordBatch
+    joins: list[Join]
+    passed: np.ndarray  # for each row of the batch
 
 
 @dataclass(frozen=True)
 class Scoring:
     predictor: Predictor
     score: Expression | None  # without one, the only model's result is the score
+    filter: Expression | None
+    lookups: Sequence[Lookup]
     layout: Layout
     types: Mapping[str, pa.DataType]  # of the copied columns, whatever each batch has
 
-    @property
-    def score_columns(self) -> list[str]:
+    @cached_property
+    def _score_columns(self) -> list[str]:
         return [name for name in self.score.names if name not in self.layout.models] if self.score else []
 
-    @property
+    @cached_property
+    def _row_by_row(self) -> list[str]:
+        """The columns that each candidate needs its own copy of. A lookup's plain features are not among them."""
+        converted = sorted(self.predictor.features.converted_columns)
+        return [*self.layout.copied, *self._score_columns, *(self.filter.names if self.filter else []), *converted]
+
+    @cached_property
     def needed_columns(self) -> list[str]:
+        """Of the candidates' own."""
         features = [column.name for column in self.predictor.features.columns]
-        return list(dict.fromkeys([*self.layout.copied, *self.score_columns, *features]))
+        wanted = dict.fromkeys([*self._row_by_row, *features, *(lookup.shape.key for lookup in self.lookups)])
+        return [name for name in wanted if not any(name in lookup.shape.columns for lookup in self.lookups)]
 
-    def rows(self, data: pa.RecordBatch, counts: Counts) -> pa.Table:
-        columns = {name: self._copied(name, data[name]) for name in self.layout.copied}
-        results = self.predictor.predict(data, counts, calibrate=True)
-        values = dict(zip(self.layout.models, results, strict=True))
-        columns |= {name: from_numpy(result) for name, result in values.items()}
-        values |= {name: as_floats(data[name]) for name in self.score_columns}
-        score = self.score.evaluate(values, len(data)) if self.score else results[0].astype(np.float64)
-        if np.isnan(score).any():
-            raise DataError(self._explain_nan(int(np.isnan(score).argmax()), columns, values))
-        columns[SCORE] = from_numpy(score)
-        return pa.table({name: columns[name] for name in self.layout.columns(ranked=False)})
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """Of the output."""
+        models = {own.name: pa.from_numpy_dtype(own.forest.start.dtype) for own in self.predictor.members}
+        types = {RANK: pa.int64(), **self.types, SCORE: pa.float64(), **models}
+        return pa.schema([(name, types[name]) for name in self.layout.output_columns])
 
-    def _copied(self, name: str, column: pa.Array) -> pa.Array:
-        try:
-            column = plain(column).cast(plain_type(self.types[name]))
-        except pa.ArrowInvalid as error:
-            raise DataError(f"column '{name}' does not fit {self.types[name]}, its type elsewhere: {error}") from None
-        if name in self.layout.keys:
-            if to_numpy(column.is_null(nan_is_null=True)).any():
-                raise DataError(f"the key column '{name}' holds a null; every candidate needs its keys")
-            if pa.types.is_floating(column.type):
-                return from_numpy(to_numpy(column) + 0)  # -0.0 and 0.0 are one key
-        return column
+    def select(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
+        joins = []
+        for number, lookup in enumerate(self.lookups):
+            with tally.timing("join"):
+                keys = as_key(lookup.shape.key, batch[lookup.shape.key], lookup.shape.key_type, may_be_null=True)
+                rows = lookup.rows_for(keys)
+                joins.append(Join(rows, row_of := rows.find(keys)))
+                for name in lookup.shape.columns.keys() & self._row_by_row:
+                    batch = batch.append_column(name, rows.take(name, row_of))
+            tally.lookups.unseen[number] += (absent := int(np.count_nonzero(row_of == rows.absent)))
+            tally.lookups.matched[number] += len(batch) - absent
+        if not self.filter:
+            return Candidates(batch, joins, np.ones(len(batch), bool))
+        with tally.timing("filter"):
+            passed = np.abs(self.filter.evaluate(batch, len(batch))) > 0
+            tally.filtered += len(batch) - int(np.count_nonzero(passed))
+            return Candidates(rows_where(batch, passed), [Join(a, b[passed]) for a, b in joins], passed)
 
-    def _explain_nan(self, row: int, columns: Mapping[str, pa.Array], values: Mapping[str, np.ndarray]) -> str:
-        keys = [f"{name} is {columns[name][row]}" for name in self.layout.keys]
-        parts = [f"{name} is {'null or NaN' if np.isnan(own[row]) else own[row]}" for name, own in values.items()]
-        return f"the score is NaN where {', '.join(keys + parts)}; a NaN cannot be ranked"
+    def rows(self, candidates: Candidates, tally: Tally, calibrate: bool = True) -> pa.Table:
+        """With a cascade, only the rows that may be among their user's best by the early score."""
+        data, layout = candidates.data, self.layout
+        with tally.timing("score"):
+            columns = {name: as_key(name, data[name], self.types[name]) for name in layout.keys}
+            columns |= {name: in_common_type(name, data[name], self.types[name]) for name in layout.keep}
+            inputs = {name: data[name] for name in self._score_columns}
+            vectors = self.predictor.features.vectors(data, tally.categories, candidates.joins)
+            if layout.cascade:
+                early = self._scores(self.predictor.predict(vectors, calibrate, early=True), inputs, columns)[SCORE]
+                chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
+                vectors, columns[EARLY] = vectors.take(chosen), early
+                columns, inputs = (
+                    {name: own.take(from_numpy(chosen)) for name, own in d.items()} for d in (columns, inputs)
+                )
+            columns |= self._scores(self.predictor.predict(vectors, calibrate), inputs, columns)
+            return pa.table({name: columns[name] for name in layout.scored_columns})
+
+    def _scores(
+        self, results: list[np.ndarray], inputs: Mapping[str, pa.Array], copied: Mapping[str, pa.Array]
+    ) -> dict[str, pa.Array]:
+        models = dict(zip(self.layout.models, map(from_numpy, results), strict=True))
+        score = self.score.evaluate(models | dict(inputs), len(results[0])) if self.score else results[0]
+        if (is_nan := np.isnan(score)).any():
+            row = int(is_nan.argmax())
+            shown = {name: copied[name] for name in self.layout.keys} | models | dict(inputs)
+            facts = [f"{name} is {own[row] if own[row].is_valid else 'null'}" for name, own in shown.items()]
+            raise DataError(f"the score is NaN where {', '.join(facts)}; use coalesce(), or filter such rows out")
+        return models | {SCORE: from_numpy(score.astype(np.float64, copy=False))}

@@ -6,16 +6,23 @@ import pyarrow.compute as pc
 
 from hedgerow.arrays import from_numpy, to_numpy, whole
 from hedgerow.engines.selection import contenders
-from hedgerow.ranking.layout import RANK, SCORE, Layout
+from hedgerow.features.keys import group_numbers
+from hedgerow.ranking.cascade import is_sampled
+from hedgerow.ranking.layout import ALL, EARLY, RANK, SCORE, Layout
+from hedgerow.ranking.tally import Tally
 
 SETTLE_BYTES = 16 << 20
 
 
 class TopK:
-    """Rows are first thinned by score alone, which is cheap. Only those left are sorted to settle ties."""
+    """Rows are first thinned by score alone, which is cheap. Only those left are sorted to settle ties.
 
-    def __init__(self, layout: Layout, k: int) -> None:
-        self._layout, self._k = layout, k
+    With a cascade it keeps the best by the early score too, since only a user's whole rows show which survive.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._limits = {SCORE: layout.k or ALL} | ({EARLY: layout.cascade.keep} if layout.cascade else {})
         self._held: list[pa.Table] = []
         self._settle_at = SETTLE_BYTES
         self.nbytes = 0
@@ -23,7 +30,7 @@ class TopK:
     def add(self, rows: pa.Table) -> None:
         self._held.append(self._thinned(rows))
         self.nbytes += self._held[-1].nbytes
-        if self.nbytes > self._settle_at:
+        if self.nbytes > self._settle_at and self._layout.k != ALL:
             self._held = [self._settled()]
             self.nbytes = self._held[0].nbytes
             self._settle_at = max(SETTLE_BYTES, 2 * self.nbytes)
@@ -35,23 +42,41 @@ class TopK:
         return best
 
     def _thinned(self, rows: pa.Table) -> pa.Table:
-        groups = _group_numbers(rows, self._layout)
-        return rows.take(from_numpy(contenders(groups, to_numpy(whole(rows[SCORE])), self._k)))
+        groups = _groups(rows, self._layout)
+        kept = [contenders(groups, to_numpy(whole(rows[by])), limit) for by, limit in self._limits.items()]
+        return rows.take(from_numpy(np.flatnonzero(np.any(kept, axis=0))))
 
     def _settled(self) -> pa.Table:
         rows = self._thinned(pa.concat_tables(self._held))
         order = to_numpy(pc.sort_indices(rows, self._layout.order()))
-        return rows.take(from_numpy(order[_ranks(_group_numbers(rows, self._layout)[order]) <= self._k]))
+        kept = _ranks(_groups(rows, self._layout)[order]) <= self._limits[SCORE]
+        if self._layout.cascade:
+            kept |= survivors(rows, self._layout)[order]
+        return rows.take(from_numpy(order[kept]))
 
 
-def with_ranks(best: pa.Table, layout: Layout) -> tuple[pa.Table, int]:
-    """Number the rows of whole groups that are in order, and count the groups."""
-    ranks = _ranks(_group_numbers(best, layout))
-    return best.add_column(len(layout.keys), RANK, from_numpy(ranks)), int(np.count_nonzero(ranks == 1))
+def survivors(rows: pa.Table, layout: Layout) -> np.ndarray:
+    """Which rows are among their user's best `keep` by the early score."""
+    order, kept = to_numpy(pc.sort_indices(rows, layout.order(EARLY))), np.empty(len(rows), bool)
+    kept[order] = _ranks(_groups(rows, layout)[order]) <= (layout.cascade.keep if layout.cascade else ALL)
+    return kept
 
 
-def _group_numbers(rows: pa.Table, layout: Layout) -> np.ndarray:
-    return to_numpy(pc.dictionary_encode(whole(rows[layout.group])).indices)
+def ranked(best: pa.Table, layout: Layout, tally: Tally) -> pa.Table:
+    """The output for whole users, from what a `TopK` has kept of them."""
+    groups, k = _groups(best, layout), layout.k or ALL
+    if layout.cascade:
+        survived = survivors(best, layout)
+        truly_best = (_ranks(groups) <= k) & is_sampled(whole(best[layout.group]), layout.cascade)
+        tally.true_best += int(truly_best.sum())
+        tally.true_best_kept += int((truly_best & survived).sum())
+        kept = np.flatnonzero(survived)[_ranks(groups[survived]) <= k]
+        best, groups = best.drop_columns(EARLY).take(from_numpy(kept)), groups[kept]
+    return best.add_column(len(layout.keys), RANK, from_numpy(_ranks(groups)))
+
+
+def _groups(rows: pa.Table, layout: Layout) -> np.ndarray:
+    return group_numbers(whole(rows[layout.group]))[0]
 
 
 def _ranks(groups: np.ndarray) -> np.ndarray:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from hedgerow.arrays import is_text
 from hedgerow.errors import DataError, PlatformError, Problems
 from hedgerow.storage.declared import convert, hive_value
 from hedgerow.storage.listing import InputFile
@@ -24,6 +26,18 @@ class DamagedError(DataError):
 class KeyRange(NamedTuple):
     low: Key
     high: Key
+
+    @classmethod
+    def of(cls, keys: pa.Array) -> "KeyRange | None":
+        """None for a type whose statistics are not used."""
+        if not (is_text(keys.type) or pa.types.is_integer(keys.type)):
+            return None
+        ends = pc.min_max(keys)
+        return cls(as_statistic(ends["min"]), as_statistic(ends["max"]))
+
+
+def as_statistic(value: pa.Scalar) -> Any:
+    return value.as_buffer().to_pybytes() if is_text(value.type) else value.as_py()
 
 
 class RowGroup(NamedTuple):

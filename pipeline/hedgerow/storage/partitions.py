@@ -42,6 +42,17 @@ def cut(footers: Sequence[Footer]) -> list[Partition]:
     return _with_own_keys(partitions)
 
 
+def pieces_within(footers: Sequence[Footer], keys: KeyRange | None) -> list[Piece]:
+    """The row groups that could hold a key in the range."""
+
+    def could_hold(part: RowGroup) -> bool:
+        both = _span([keys, part.keys])
+        return not (both and keys and part.keys) or max(keys.low, part.keys.low) <= min(keys.high, part.keys.high)  # type: ignore[operator]
+
+    pieces = [Piece(footer.file, [part.number for part in footer.row_groups if could_hold(part)]) for footer in footers]
+    return [piece for piece in pieces if piece.row_groups]
+
+
 def _runs(parts: list[tuple[InputFile, RowGroup]]) -> Iterator[list[tuple[InputFile, RowGroup]]]:
     target = min(max(sum(part.rows for _, part in parts) // WANTED_PARTITIONS, FEWEST_ROWS), MOST_ROWS)
     first = rows = 0

@@ -10,11 +10,11 @@ from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
-from hedgerow.engines.bitslice.run_tests import test_sets, test_thresholds
+from hedgerow.engines.bitslice.run_tests import bin_whole, test_sets, test_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned_zeros, kernel
-from hedgerow.engines.vectors import Vectors
+from hedgerow.engines.vectors import Side, Vectors
 from hedgerow.forests.trees import Trees
 
 
@@ -53,13 +53,28 @@ class Bitslice:
         rows = features.rows
         blocks = Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
         space = self._workspace(blocks)
+        binned = np.zeros(len(self._tests.searches), np.int64)
+        for side, _ in features.sides:
+            if self not in side.prepared:
+                side.prepared.setdefault(self, self._bin_side(side, space))
+            searches, paths = side.prepared[self]
+            binned[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
         padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
         totals = Vectors.of(padded, rows).table[self._owners]
-        _score(self._tests, self._routes, features.table, totals, rows, blocks, self.common_features, space)
+        _score(self._tests, self._routes, features.table, binned, totals, rows, blocks, self.common_features, space)
         for own, result in zip(sums, padded, strict=True):
             own[:] = result[:, :rows]
+
+    def _bin_side(self, side: Side, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+        """The searches on a lookup's features, and each one's path for every row of the lookup."""
+        numbers = np.flatnonzero(np.isin(self._tests.searches["feature"], side.features))
+        searches, paths = self._tests.searches[numbers], np.empty((len(numbers), side.values.rows), np.uint8)
+        bin_whole(
+            self._tests, searches, side.values.table[np.searchsorted(side.features, searches["feature"])], paths, space
+        )
+        return numbers, paths
 
     def _workspace(self, blocks: Blocks) -> Workspace:
         rows = blocks.tile_rows
@@ -83,6 +98,7 @@ def _score(
     tests: Tests,
     routes: Routes,
     features: np.ndarray,
+    binned: np.ndarray,
     totals: np.ndarray,
     count: int,
     blocks: Blocks,
@@ -100,7 +116,7 @@ def _score(
             space.masks[NO_ROWS * words + word] = 0
             space.masks[ALL_ROWS * words + word] = ~np.uint64(0)
 
-        test_thresholds(tests, features, first, rows, words, common_features, space)
+        test_thresholds(tests, features, binned, first, rows, words, common_features, space)
         test_sets(tests, features, first, rows, words, space)
         for number, chain in enumerate(routes.chains):
             length, table_bytes = chain.last_window - chain.first_window, chain.width * chain.itemsize

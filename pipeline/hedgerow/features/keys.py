@@ -1,0 +1,53 @@
+"""The columns that identify users, items and lookup rows."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.arrays import from_numpy, is_text, plain, plain_type, to_numpy
+from hedgerow.engines.hashing import hash_strings
+from hedgerow.errors import DataError
+
+
+def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    try:
+        return plain(column).cast(plain_type(kind))
+    except pa.ArrowInvalid as error:
+        raise DataError(f"column '{name}' does not fit {kind}, its type elsewhere: {error}") from None
+
+
+def as_key(name: str, column: pa.Array, kind: pa.DataType, may_be_null: bool = False) -> pa.Array:
+    """In one type, so that equal keys have equal bytes."""
+    column = in_common_type(name, column, kind)
+    if not may_be_null and to_numpy(column.is_null(nan_is_null=True)).any():
+        raise DataError(f"the key column '{name}' holds a null; every row needs its keys")
+    if pa.types.is_floating(column.type):  # -0.0 and 0.0 are one key
+        return pc.add(column, from_numpy(np.zeros(len(column), np.float32)).cast(column.type))
+    return column
+
+
+def hash_keys(keys: pa.Array, seed: int = 0) -> np.ndarray:
+    """A uint64 for each key, the same in every process."""
+    encoded = pc.dictionary_encode(keys, null_encoding="encode")
+    distinct = encoded.dictionary
+    if not (is_text(keys.type) or pa.types.is_fixed_size_binary(keys.type)):
+        distinct = distinct.cast(pa.large_string())
+    _, offsets, data = distinct.cast(pa.large_binary()).buffers()
+    ends = np.frombuffer(offsets, np.int64, len(distinct) + 1)
+    return hash_strings(np.frombuffer(data or b"", np.uint8), ends, seed)[to_numpy(encoded.indices)]
+
+
+def short_hashes(keys: pa.Array) -> np.ndarray:
+    return (hash_keys(keys) >> np.uint64(32)).astype(np.uint32)
+
+
+def group_numbers(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """Each row's position among the distinct keys, and those keys. None is null."""
+    if pa.types.is_integer(keys.type) and len(keys):  # grouped input needs only each run's key hashed
+        values = to_numpy(keys)
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+        if len(starts) < len(keys) // 4:
+            encoded = pc.dictionary_encode(keys.take(from_numpy(starts)))
+            return np.repeat(to_numpy(encoded.indices), np.diff(starts, append=len(keys))), encoded.dictionary
+    encoded = pc.dictionary_encode(keys)
+    return to_numpy(encoded.indices), encoded.dictionary

@@ -1,0 +1,1 @@
+"""What `Ranker` does with frames in memory and with Dask DataFrames."""

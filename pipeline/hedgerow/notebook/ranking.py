@@ -1,0 +1,99 @@
+"""Scores and ranks one frame in memory, which may be one partition of a Dask DataFrame."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.errors import ConfigError, Problems
+from hedgerow.features import frames
+from hedgerow.job.columns import TableColumns
+from hedgerow.job.gates import check_matches
+from hedgerow.job.recipe import Recipe
+from hedgerow.model import CALIBRATE_ROWS
+from hedgerow.ranking.expression import Expression
+from hedgerow.ranking.layout import Layout
+from hedgerow.ranking.scoring import Scoring
+from hedgerow.ranking.tally import Tally
+from hedgerow.ranking.top_k import TopK, ranked
+
+RECENT_SCORINGS = 8
+
+Result = TypeVar("Result")
+
+
+class FrameRanker:
+    """Travels to a worker as its recipe. There it binds to each schema that it meets, once."""
+
+    def __init__(self, recipe: Recipe, whole_frames: bool = True) -> None:
+        """A partition is not a whole frame: that nothing in it matches a lookup or a category list proves nothing."""
+        self.recipe, self._whole_frames = recipe, whole_frames
+        self._recent: list[tuple[object, Scoring]] = []
+        self._binding = threading.Lock()
+        expressions = [Expression("", text) for text in (recipe.score, recipe.filter) if text]
+        self._wanted = [
+            *(column.name for member in recipe.members for column in member.forest.columns),
+            *(name for expression in expressions for name in expression.names),
+            *(lookup.key for lookup in recipe.lookups),
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrameRanker, (self.recipe, self._whole_frames)
+
+    def bound(self, frame: Any, layout: Layout) -> tuple[pa.Table, Scoring]:
+        table = frames.as_table(frame, set(map(frames.roughly, [*self._wanted, *layout.copied])))
+        if table is None:
+            raise ConfigError(f"give a pandas, Arrow, Polars or Dask frame, not a {type(frame).__name__}")
+        key = table.schema, layout
+        with self._binding:
+            scoring = next((own for known, own in self._recent if known == key), None)
+            if scoring is None:
+                scoring = self.recipe.bind(layout, TableColumns([(table.schema, ["the frame"])]), Problems())
+                self._recent = [(key, scoring), *self._recent[: RECENT_SCORINGS - 1]]
+        return table.select(scoring.needed_columns), scoring
+
+    def score(self, frame: Any, layout: Layout, threads: int) -> tuple[pa.Table, np.ndarray]:
+        """The scores of the rows that pass the filter, and which those are."""
+        parts = self._each_batch(frame, layout, threads, lambda rows, passed: (rows, passed))[0]
+        return pa.concat_tables(rows for rows, _ in parts), np.concatenate([passed for _, passed in parts])
+
+    def best(self, frame: Any, layout: Layout, threads: int) -> tuple[pa.Table, Scoring]:
+        """The rows that could be in the result, were these users' other rows elsewhere."""
+        parts, scoring = self._each_batch(frame, layout, threads, lambda rows, _: best_of([rows], layout))
+        return (parts[0] if len(parts) == 1 else best_of(parts, layout)), scoring
+
+    def _each_batch(
+        self, frame: Any, layout: Layout, threads: int, use: Callable[[pa.Table, np.ndarray], Result]
+    ) -> tuple[list[Result], Scoring]:
+        table, scoring = self.bound(frame, layout)
+        calibrate = len(table) >= (CALIBRATE_ROWS if self._whole_frames else frames.FEWEST_BATCH_ROWS)
+
+        def run(batch: pa.RecordBatch) -> tuple[Result, Tally]:
+            candidates = scoring.select(batch, tally := Tally())
+            return use(scoring.rows(candidates, tally, calibrate), candidates.passed), tally
+
+        empty = [pa.nulls(0, kind) for kind in table.schema.types] if not len(table) else None
+        batches = frames.batches_of(table, threads) if empty is None else [pa.record_batch(empty, table.column_names)]
+        with ThreadPoolExecutor(threads) as pool:
+            results = list(pool.map(run, batches) if threads > 1 else map(run, batches))
+        if self._whole_frames:
+            total, problems = Tally(), Problems()
+            for _, tally in results:
+                total.add(tally)
+            check_matches(total, scoring, problems)
+            problems.raise_any()
+        return [result for result, _ in results], scoring
+
+
+def best_of(parts: list[pa.Table], layout: Layout) -> pa.Table:
+    top = TopK(layout)
+    for rows in parts:
+        top.add(rows)
+    return top.take()
+
+
+def finished(best: pa.Table, layout: Layout) -> pa.Table:
+    return ranked(best, layout, Tally())

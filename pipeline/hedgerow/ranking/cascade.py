@@ -1,0 +1,26 @@
+"""Which rows a cascade finishes."""
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.engines.selection import contenders
+from hedgerow.features.keys import group_numbers, short_hashes
+from hedgerow.ranking.layout import Cascade
+
+SAMPLED_ROWS, LEAST_SAMPLED_SHARE = 100_000, 0.001
+
+
+def sampled_share(rows: int) -> float:
+    return min(1.0, max(LEAST_SAMPLED_SHARE, SAMPLED_ROWS / max(1, rows)))
+
+
+def is_sampled(users: pa.Array, cascade: Cascade) -> np.ndarray:
+    """By a hash of the key, so that every partition picks the same users."""
+    return short_hashes(users) < cascade.sampled_share * 2**32
+
+
+def rows_to_finish(users: pa.Array, early: np.ndarray, cascade: Cascade) -> np.ndarray:
+    """A row that is not among its user's best `keep` in this batch cannot be so in the whole input."""
+    numbers, distinct = group_numbers(users)
+    finish = is_sampled(distinct, cascade)[numbers] | contenders(numbers, early, cascade.keep)
+    return np.flatnonzero(finish)
