@@ -6,7 +6,7 @@ INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --con
 # LightGBM's Linux wheel needs an OpenMP library that a bare machine lacks. scikit-learn's wheel carries one.
 WITH_OPENMP = LD_LIBRARY_PATH="$(abspath $(VENV))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
 
-.PHONY: demo test test-spark lint bench
+.PHONY: demo test test-spark test-airflow lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/hedgerow demo
@@ -18,6 +18,12 @@ test: $(VENV)/installed-dev
 test-spark: $(VENV)/installed-dev
 	$(INSTALL) --editable '.[spark]'
 	$(WITH_OPENMP) $(BIN)/python -m pytest -m spark
+
+# Airflow gets an environment of its own, as it would in production.
+test-airflow: $(VENV)/installed-dev
+	$(PYTHON) -m venv build/airflow
+	build/airflow/bin/pip install --quiet --disable-pip-version-check apache-airflow-core==3.3.2
+	$(WITH_OPENMP) AIRFLOW=$(abspath build/airflow/bin/airflow) $(BIN)/python -m pytest -m airflow
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

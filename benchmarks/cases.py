@@ -30,6 +30,7 @@ class Case:
     python_api: bool = False  # the peers' time includes converting their input
     call_rows: int = ROWS
     avx2_target: float | None = None
+    right_peers_only: bool = False
 
 
 def as_table(matrix, names=None):
@@ -84,4 +85,4 @@ def _on_thresholds(name, model):
     for loose in forest.loose_categories:
         values = pa.DictionaryArray.from_arrays(matrix[:, loose.likely].astype(np.int32), list(loose.values))
         table = table.set_column(loose.likely, table.column_names[loose.likely], values)
-    return Case(name, model, 15, matrix, table)
+    return Case(name, model, 15, matrix, table, right_peers_only=True)

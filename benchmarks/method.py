@@ -105,6 +105,6 @@ def calibrated_blocks(folder):
 
 
 def main(folder):
-    calibration._recall = lambda path: ""  # so that calibration is measured here, not remembered from another run
+    calibration.recall = lambda key: None  # so that calibration is measured here, not remembered from another run
     for part in ladder, common_features, one_pass, calibrated_blocks:
         part(folder)

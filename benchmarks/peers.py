@@ -17,7 +17,7 @@ AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi
 
 
 def compare(case):
-    """Nanoseconds a row for each engine that scores the case right, and the names of those that do not."""
+    """Nanoseconds a row for each engine that counts, and the names of those that get some rows wrong."""
     model = hedgerow.load_model(case.model)
     raw, linked = model.predict(case.data, raw=True), model.predict(case.data)
     calls = [case.data[at : at + case.call_rows] for at in range(0, len(raw), case.call_rows)]
@@ -33,10 +33,10 @@ def compare(case):
             if name == "trainer":
                 np.testing.assert_array_equal(raw[: len(scores)], scores)
             # Peers may sum in float32, and still count as right.
-            if any(np.allclose(scores, own[: len(scores)], rtol=1e-4, atol=1e-4) for own in (raw, linked)):
-                timers[name] = measure
-            else:
+            if not any(np.allclose(scores, own[: len(scores)], rtol=1e-4, atol=1e-4) for own in (raw, linked)):
                 wrong.append(name)
+            if name not in wrong or not case.right_peers_only:
+                timers[name] = measure
     return race(timers), wrong
 
 
@@ -67,7 +67,10 @@ def main(folder):
     print_header("ns a row", "hedgerow", *RIVALS, "Times the fastest", "Target")
     for case in cases:
         times, wrong = results[case.name] = compare(case)
-        cells = [times.get(name, "wrong" if name in wrong else "") for name in ("hedgerow", *RIVALS)]
+        cells = [f"{times[name]:,.0f}" if name in times else "" for name in ("hedgerow", *RIVALS)]
+        cells[1:] = [
+            f"{cell} wrong".strip() if name in wrong else cell for name, cell in zip(RIVALS, cells[1:], strict=True)
+        ]
         print_row(case.name, *cells, *verdict(times[fastest_peer(times)] / times["hedgerow"], at_least=case.target))
     print_header("ns a row", "hedgerow limited to AVX2", "Fastest peer, unlimited", "Times as fast", "Target")
     for case in cases:

@@ -61,7 +61,7 @@ def onedal(case):
     daal4py.daalinit(1)
     try:
         model = daal4py.mb.convert_model(_booster(case))
-    except (NotImplementedError, TypeError) as error:
+    except (NotImplementedError, TypeError, ValueError) as error:  # it has no category sets
         raise Unsupported from error
     return _through_python(
         case, model.predict if model._is_regression else lambda rows: model.predict_proba(rows)[:, 1]

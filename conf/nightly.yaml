@@ -16,3 +16,6 @@ top_k: 50
 output:
   path: ${data}/nightly/date=${date}
   keep: [topic]
+checks:
+  min_users: 1000
+  max_unseen_share: 0.01

@@ -18,9 +18,12 @@ CANDIDATES = [Blocks(512, 8), Blocks(1024, 8), Blocks(2048, 8)]
 
 
 @pytest.fixture(autouse=True)
-def no_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(calibration, "cache_folder", lambda: tmp_path / "cache")
+def memory(monkeypatch):
+    memory = {}
+    monkeypatch.setattr(calibration, "recall", memory.get)
+    monkeypatch.setattr(calibration, "remember", memory.__setitem__)
     monkeypatch.setattr(calibration, "_chosen", {})
+    return memory
 
 
 class Stopwatch:
@@ -55,13 +58,11 @@ def test_slow_model_is_timed_only_as_far_as_the_budget_goes(monkeypatch):
     assert run.now <= 0.6
 
 
-@pytest.mark.parametrize("content", ["", "[7, 7]", "{}", "[null]"])
-def test_damaged_memory_is_measured_afresh(content, tmp_path, monkeypatch):
+def test_remembered_choice_that_is_no_longer_a_candidate_is_measured_afresh(memory, monkeypatch):
     run = Stopwatch(monkeypatch, [0.03, 0.01, 0.02])
     run.race("shape")
     calibration._chosen.clear()
-    (stored,) = (tmp_path / "cache").iterdir()
-    stored.write_text(content)
+    memory.update(dict.fromkeys(memory, str(Blocks(7, 7)).encode()))
     assert run.race("shape") == (CANDIDATES[1], "measured in 0.18 s")
 
 

@@ -12,7 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from hedgerow.cli import app
-from hedgerow.storage.publishing import staged
+from hedgerow.storage.folders import Folder
 from tests.support.exact import assert_same_but_for_last_digits
 from tests.support.jobs import candidates
 
@@ -68,7 +68,7 @@ def test_exit_codes(name, arguments, code, message, job):
 
 
 def test_held_output_exits_4(job, space):
-    with staged(space.output, "other"):
+    with Folder(space.output).held("other"):
         assert command("run", job).exit_code == 4
 
 

@@ -16,7 +16,7 @@ def test_each_user_ends_in_one_file_and_the_planner_sees_it(seed, space, shrink,
     frame = candidates([*rng.integers(1, 40, 60), rng.choice([1, 2000])], seed).sample(frac=1, random_state=seed)
     frame = frame.astype({"user": [int, str][seed % 2]}).assign(tags=[np.array([seed])] * len(frame))
     space.write_split(frame, np.sort(rng.integers(0, len(frame), 4)), row_group_size=100)
-    shrink(partition_rows=rng.integers(50, 500), bucket_bytes=9000, held_bytes=rng.choice([9000, 1 << 20]))
+    shrink(partition_rows=rng.integers(50, 500), bucket_bytes=9000, held_bytes=rng.choice([30_000, 1 << 20]))
 
     assert command("partition", space.folder / "in", space.folder / "grouped", "--group", "user").exit_code == 0
 
@@ -25,9 +25,14 @@ def test_each_user_ends_in_one_file_and_the_planner_sees_it(seed, space, shrink,
     assert sum(own.user.nunique() for own in files) == frame.user.nunique()
     assert_same_rows(pd.concat(files, ignore_index=True), frame.sort_values("user", kind="stable", ignore_index=True))
     shrink(partition_rows=50)
-    monkeypatch.delattr(exchange, "spill")
+    spilled, spill = set(), exchange.spill
+    monkeypatch.setattr(
+        exchange, "spill", lambda rows, *rest: spilled.update(rows[0].to_pylist()) or spill(rows, *rest)
+    )
     space.run(input={"path": "grouped", "group": "user", "item": "item"})
     assert_same_rows(space.result(), expected_top_k(frame))
+    # Only a user who fills several row groups is shared among tasks.
+    assert all((frame.user == user).sum() > 1000 for user in spilled)
 
 
 def test_hive_keys_become_columns_unless_the_output_restates_them(space):

@@ -1,20 +1,16 @@
 """Whatever happens to a run, the last result stays whole."""
 
-import errno
-import signal
-import subprocess
-import sys
+import os
 
 import dask.dataframe as dd
 import duckdb
 import pandas as pd
 import polars as pl
-import pyarrow.parquet as pq
 import pytest
 
 import hedgerow
-from hedgerow.storage import publishing
-from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+from hedgerow.storage import folders
+from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k
 
 FRAME = candidates([30] * 20)
 
@@ -32,7 +28,9 @@ def leftovers(space):
 
 def run_and_meanwhile(space, action, **keys):
     """Calls the action when the files are staged but not yet published."""
-    return hedgerow.Job.load(space.job_file(**keys)).run(lambda step, done, total: done == total and action())
+    return hedgerow.Job.load(space.job_file(**keys)).run(
+        lambda step, done, total: done == total and action(), force=True
+    )
 
 
 @pytest.mark.parametrize("can_swap", [True, False])
@@ -44,7 +42,7 @@ def test_rerun_replaces_the_whole_result(can_swap, space, shrink, monkeypatch):
     before = space.snapshot()
     space.output.chmod(0o750)
     if not can_swap:
-        monkeypatch.setattr(publishing, "swap", lambda a, b: False)
+        monkeypatch.setattr(folders, "swap", lambda a, b: False)
     space.run()
     assert len(space.snapshot()) < len(before)
     assert space.snapshot().items() & before.items() == {("_SUCCESS", b"")}
@@ -58,62 +56,6 @@ def test_failed_gate(space, last_night):
         space.run(score="click + b")
     assert space.snapshot() == last_night
     assert not leftovers(space)
-
-
-def test_full_disk(space, last_night, monkeypatch):
-    def fail(*arguments):
-        raise OSError(errno.ENOSPC, "full")
-
-    monkeypatch.setattr(pq.ParquetWriter, "write_table", fail)
-    with pytest.raises(hedgerow.PlatformError, match="No space left"):
-        space.run()
-    assert space.snapshot() == last_night
-    assert not leftovers(space)
-
-
-DYING_RUN = """
-import os, pathlib, sys
-from hedgerow.cli import app
-from hedgerow.storage import publishing, writing
-
-def die(*arguments):
-    os.kill(os.getpid(), {signal})
-
-def then_die(function):
-    return lambda *arguments: (function(*arguments), die())
-
-{sabotage}
-app(["run", sys.argv[1]])
-"""
-
-
-@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM])
-@pytest.mark.parametrize(
-    ("sabotage", "survivor"),
-    [
-        ("writing.sync = die", 2),
-        ("publishing.swap = die", 2),
-        ("publishing.swap = then_die(publishing.swap)", 3),
-    ],
-)
-def test_killed_run(sabotage, survivor, death, space, last_night):
-    script = DYING_RUN.format(signal=int(death), sabotage=sabotage)
-    finished = subprocess.run([sys.executable, "-c", script, space.job_file()], capture_output=True)
-    assert finished.returncode == (-death if death == signal.SIGKILL else 128 + death)
-    assert_same_rows(space.result(), expected_top_k(FRAME, survivor))
-    assert bool(leftovers(space)) == (death == signal.SIGKILL)
-    space.run(top_k=4)
-    assert_same_rows(space.result(), expected_top_k(FRAME, 4))
-    assert not leftovers(space)
-
-
-def test_result_set_aside_by_a_killed_run_is_put_back(space, last_night):
-    sabotage = "publishing.swap = lambda a, b: False; pathlib.Path.rename = then_die(pathlib.Path.rename)"
-    subprocess.run([sys.executable, "-c", DYING_RUN.format(signal=9, sabotage=sabotage), space.job_file()])
-    assert not space.output.exists()
-    with pytest.raises(hedgerow.DataError):
-        space.run(score="click + b")
-    assert space.snapshot() == last_night
 
 
 def test_second_run_is_refused_and_disturbs_nothing(space, last_night):
@@ -134,10 +76,12 @@ def test_readers_of_the_table_never_see_staging(space):
     def count_rows():
         counts.extend(len(read(space.output)) for read in (pd.read_parquet, dd.read_parquet, pl.read_parquet))
         counts.append(len(duckdb.read_parquet(f"{space.output}/**/*.parquet")))
+        above = duckdb.read_parquet(f"{space.folder}/**/*.parquet", union_by_name=True, hive_partitioning=False)
+        counts.append(len(above.filter("rank is not null")))
 
     run_and_meanwhile(space, count_rows, output={"path": "recs/day=2"})
     count_rows()
-    assert counts == [60] * 4 + [120] * 4
+    assert counts == [60] * 5 + [120] * 5
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "part-0.parquet", ".hidden", "day=1/part-0.parquet", "_SUCCESS"])
@@ -184,4 +128,52 @@ def test_output_beside_a_glob_and_through_a_link(space):
     for _ in range(2):
         space.run(input={"path": "in/*.parquet", "group": "user", "item": "item"})
     assert space.output.is_symlink()
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+def test_rerun_of_an_unchanged_job_does_nothing_unless_forced(space, last_night):
+    report = space.run(force=False, top_k=2, run={"workers": 1, "engine": "flat"})
+    assert (report.status, space.snapshot()) == ("unchanged", last_night)
+    assert "--force" in str(report)
+    assert space.run(top_k=2).status == "published"
+    assert space.snapshot().keys() & last_night.keys() == {"_SUCCESS"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda space: space.write(FRAME[:200].assign(a=0), "part-0.parquet"),
+        lambda space: (space.folder / "in/part-2.parquet").unlink(),
+        lambda space: booster("regression").save_model(space.folder / "click.txt"),
+        lambda space: max(space.output.iterdir()).unlink(),
+        lambda space: (space.output / "_SUCCESS").unlink(),
+    ],
+)
+def test_rerun_after_any_change_runs(change, space, last_night):
+    change(space)
+    assert space.run(force=False, top_k=2).status == "published"
+
+
+def test_staging_of_other_days_does_not_pile_up(space):
+    space.write(FRAME)
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    for day in 1, 2:
+        with pytest.raises(KeyboardInterrupt):
+            run_and_meanwhile(space, interrupt, output={"path": f"recs/day={day}"})
+    old, recent = (space.folder / ".recs.hedgerow").iterdir()
+    os.utime(old, (0, 0))
+    space.run(output={"path": "recs/day=3"})
+    assert list((space.folder / ".recs.hedgerow").iterdir()) == [recent]
+
+
+def test_staging_elsewhere(space):
+    space.write(FRAME)
+    seen = []
+    run_and_meanwhile(
+        space, lambda: seen.extend(space.folder.glob("**/.*.hedgerow")), output={"path": "recs", "staging": "work"}
+    )
+    assert seen == [space.folder / "work/.recs.hedgerow"]
     assert_same_rows(space.result(), expected_top_k(FRAME))

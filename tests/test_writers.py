@@ -93,7 +93,7 @@ def test_damaged_files_are_skipped_and_counted_only_on_request(space):
     space.write(FRAME)
     (space.folder / "in/zero.parquet").touch()
     report = space.run(input={**KEYS, "skip_damaged": True})
-    assert [path.name for path in report.skipped_files] == ["zero.parquet"]
+    assert report.skipped_files == [str(space.folder / "in/zero.parquet")]
     assert "damaged files: 1" in str(report)
     assert_same_rows(space.result(), expected_top_k(FRAME))
 

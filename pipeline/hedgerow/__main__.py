@@ -1,3 +1,4 @@
 from hedgerow.cli import app
 
-app(prog_name="hedgerow")
+if __name__ == "__main__":  # worker processes import this module too
+    app(prog_name="hedgerow")

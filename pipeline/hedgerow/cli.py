@@ -15,11 +15,13 @@ from hedgerow.console import print_table, run_visibly
 from hedgerow.demo import write_demo
 from hedgerow.display import as_text
 from hedgerow.errors import ConfigError, HedgerowError
-from hedgerow.forests.reading import read_forest
 from hedgerow.job import partitioning
 from hedgerow.job.describing import describe_model
 from hedgerow.job.drafting import draft_job
 from hedgerow.job.job import Job
+from hedgerow.job.loading import location_of
+from hedgerow.job.members import fetch_forest
+from hedgerow.job.report_file import ReportFile
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -45,10 +47,19 @@ def main(
 
 
 @app.command()
-def run(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
+def run(
+    job: JobFile,
+    params: Params = None,
+    overrides: Overrides = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write what happened as JSON.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Run afresh, even if the output is up to date.")] = False,
+) -> None:
     """Run a job."""
-    with _exit_codes():
-        run_visibly(_load(job, params, overrides).run)
+    report_file = ReportFile(report)
+    with _exit_codes(), report_file.noting_failure():
+        loaded = _load(job, params, overrides)
+        report_file.check(loaded.spec)
+        report_file.write(run_visibly(partial(loaded.run, force=force)).as_json())
 
 
 @app.command()
@@ -64,13 +75,13 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedger
     with _exit_codes():
         job = write_demo(folder)
         print(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.", flush=True)
-        run_visibly(Job.load(job).run)
+        run_visibly(partial(Job.load(job).run, force=True))
 
 
 @app.command()
 def init(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="The candidates: a Parquet file, folder or glob.")],
-    models: Annotated[list[Path], typer.Argument(metavar="MODEL...")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="The candidates: a Parquet file, folder or glob.")],
+    models: Annotated[list[str], typer.Argument(metavar="MODEL...")],
     trust_pickle: TrustPickle = False,
 ) -> None:
     """Print a draft job for some data and models."""
@@ -79,10 +90,10 @@ def init(
 
 
 @app.command()
-def inspect(model: Annotated[Path, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
+def inspect(model: Annotated[str, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
     """Describe a model: its trees, features and link, and the engine that would run it."""
     with _exit_codes():
-        print(as_text(describe_model(read_forest(model, trust_pickle))))
+        print(as_text(describe_model(fetch_forest(location_of(model, "MODEL"), trust_pickle))))
 
 
 @app.command()
@@ -99,14 +110,16 @@ def explain(
 
 @app.command()
 def partition(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="The candidates: a Parquet file, folder or glob.")],
-    output: Annotated[Path, typer.Argument(metavar="OUT", help="A folder, which is replaced whole.")],
+    source: Annotated[str, typer.Argument(metavar="IN", help="The candidates: a Parquet file, folder or glob.")],
+    output: Annotated[str, typer.Argument(metavar="OUT", help="A folder, which is replaced whole.")],
     group: Annotated[str, typer.Option(metavar="COLUMN", help="The column that identifies the user.")],
     workers: Annotated[int | None, typer.Option(min=1, help="Threads; all cores by default.")] = None,
 ) -> None:
     """Rewrite candidates in order of their user, so that jobs on them need no exchange."""
     with _exit_codes():
-        run_visibly(partial(partitioning.partition, source, output, group, workers))
+        run_visibly(
+            partial(partitioning.partition, location_of(source, "IN"), location_of(output, "OUT"), group, workers)
+        )
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:
@@ -116,7 +129,7 @@ def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> J
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
     for text in texts or []:
         if "=" not in text:
-            raise ConfigError(f"{option} takes name=value, not '{text}'")
+            raise ConfigError(f"{option} takes name=value, but one has no =")
     return dict(text.split("=", 1) for text in texts or [])
 
 

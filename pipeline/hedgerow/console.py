@@ -4,23 +4,28 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import pyarrow as pa
 
 from hedgerow.display import Shown
 from hedgerow.job.progress import Progress, log
 
+Result = TypeVar("Result", bound=Shown)
 
-def run_visibly(run: Callable[[Progress], Shown]) -> None:
+
+def run_visibly(run: Callable[[Progress], Result]) -> Result:
     if sys.stderr.isatty():
         with _progress_bar() as progress:
             report = run(progress)
         print(report)
     else:
         with _log_lines():
-            for label, text in run(_log_progress).facts():
+            report = run(_log_progress)
+            for label, text in report.facts():
                 if label != "engine":  # logged when it was chosen
                     log.info("%s %s", label, text)
+    return report
 
 
 def print_table(rows: pa.Table) -> None:

@@ -3,7 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -18,7 +17,7 @@ from hedgerow.features.columns import Counts, type_fault
 from hedgerow.features.names import bind, by_position
 from hedgerow.forests.forest import Forest
 from hedgerow.job.describing import describe_model
-from hedgerow.job.loading import validated
+from hedgerow.job.loading import location_of, validated
 from hedgerow.job.members import about_model, load_member
 from hedgerow.job.schema import EngineName, ModelOptions
 from hedgerow.ranking.predictor import Member, Predictor
@@ -31,7 +30,8 @@ def load_model(source: Any, **keys: Any) -> "Model":
     """Read a model from a path, or take a fitted booster or estimator. The keywords are a model's keys in a job."""
     options = validated(ModelOptions, "models", keys)
     if isinstance(source, str | os.PathLike):
-        return Model(load_member(Path(source).name, Path(source).expanduser(), options))
+        location = location_of(source, "load_model")
+        return Model(load_member(location.name, location, options))
     return Model(load_member(type(source).__name__, source, options))
 
 

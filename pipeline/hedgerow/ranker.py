@@ -15,7 +15,7 @@ from hedgerow.job.columns import LookupTable, TableColumns
 from hedgerow.job.describing import describe_member
 from hedgerow.job.loading import validated
 from hedgerow.job.recipe import Recipe
-from hedgerow.job.schema import EngineName, LookupSpec, Ranking, Run
+from hedgerow.job.schema import Checks, EngineName, LookupSpec, Ranking, Run
 from hedgerow.job.tables import open_lookup
 from hedgerow.model import Model, load_model
 from hedgerow.notebook.lazy import lazy_score, lazy_top_k
@@ -41,6 +41,7 @@ class Ranker(Shown):
         filter: str | None = None,
         lookups: Sequence[Mapping[str, Any]] = (),
         engine: EngineName = "auto",
+        checks: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) for name in models):
             raise ConfigError('give the models by name, such as {"click": "click.txt"}')
@@ -51,11 +52,14 @@ class Ranker(Shown):
         for number, lookup in enumerate([lookups] if isinstance(lookups, Mapping) else lookups):
             with problems.gather():
                 tables.append(_lookup(number, lookup, problems))
+        limits = validated(Checks, "checks", checks or {})
+        if limits.model_fields_set - {"max_unseen_share", "max_absent_share"}:
+            problems.add(ConfigError("of a job's checks, a Ranker takes only max_unseen_share and max_absent_share"))
         choice = EngineChoice(validated(Run, "run", {"engine": engine}).engine)
         self._recipe, self._names = Recipe(members, score, filter, tables, choice), tuple(models)
         self._recipe.check(self._names, problems)
         problems.raise_any()
-        self._in_memory = FrameRanker(self._recipe)
+        self._in_memory = FrameRanker(self._recipe, limits)
 
     def facts(self) -> Facts:
         recipe = self._recipe
@@ -88,7 +92,7 @@ class Ranker(Shown):
     ) -> Frame:
         """Each group's best `k` rows, with the columns of a job's output. The group may be a pandas or Dask index."""
         given = validated(Ranking, "", {"k": k, "group": group, "item": item, "cascade": cascade, "keep": keep})
-        early = given.cascade and Cascade(given.cascade.trees, given.cascade.keep)
+        early = Cascade(given.cascade.trees, given.cascade.keep) if given.cascade else None
         layout = Layout(group, item, self._names, tuple(given.keep), ALL if given.k == "all" else given.k, early)
         data: Any = frame
         if library_of(frame) in ("pandas", "dask") and group not in data.columns and data.index.name == group:

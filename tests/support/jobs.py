@@ -92,8 +92,8 @@ class Workspace:
         path.write_text(yaml.safe_dump({key: value for key, value in (job | keys).items() if value is not None}))
         return path
 
-    def run(self, **keys):
-        return hedgerow.Job.load(self.job_file(**keys)).run()
+    def run(self, force=True, **keys):
+        return hedgerow.Job.load(self.job_file(**keys)).run(force=force)
 
     def result(self, group="user"):
         """The ranked output by user, having checked that each user is in one file, in rank order."""

@@ -1,20 +1,15 @@
 """Picks engines and block sizes by timing the job's own models on its own rows, and remembers the answers."""
 
-import hashlib
-import json
 import threading
 import time
-import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hedgerow.engines import cpu
+from hedgerow.engines.cache import recall, remember
 from hedgerow.engines.engine import Blocks
-from hedgerow.engines.jit import cache_folder
 from hedgerow.forests.trees import Trees
 
 REPEATS = 3
@@ -22,7 +17,7 @@ REPEATS = 3
 Option = TypeVar("Option")
 
 _one_at_a_time = threading.Lock()  # also keeps the process's other scoring threads from disturbing the timing
-_chosen: dict[Path, str] = {}
+_chosen: dict[str, str] = {}
 
 
 class Calibration(NamedTuple):
@@ -47,16 +42,15 @@ def fastest(
     shape: object, options: Sequence[Option], prepare: Callable[[Option], Callable[[], object]], seconds: float
 ) -> tuple[Option, str]:
     """The option whose prepared call is fastest, and how that is known. Work of one `shape` shares the answer."""
-    name = hashlib.sha256(repr((cpu.describe(), shape)).encode()).hexdigest()[:24]
-    path, by_text = cache_folder() / f"choice-{name}.json", {str(option): option for option in options}
+    key, by_text = repr((cpu.describe(), shape)), {str(option): option for option in options}
     with _one_at_a_time:
-        if (known := _chosen.get(path) or _recall(path)) in by_text:
+        if (known := _chosen.get(key) or (recall(key) or b"").decode()) in by_text:
             return by_text[known], "remembered"
         calls = {text: prepare(option) for text, option in by_text.items()}
         started = time.perf_counter()
-        _chosen[path] = _race(calls, started + seconds)
-        _remember(path, _chosen[path])
-        return by_text[_chosen[path]], f"measured in {time.perf_counter() - started:.2f} s"
+        _chosen[key] = _race(calls, started + seconds)
+        remember(key, _chosen[key].encode())
+        return by_text[_chosen[key]], f"measured in {time.perf_counter() - started:.2f} s"
 
 
 def _race(calls: dict[str, Callable[[], object]], deadline: float) -> str:
@@ -71,17 +65,3 @@ def _race(calls: dict[str, Callable[[], object]], deadline: float) -> str:
         taken = time.thread_time() - started
         times[text], longest = min(taken, times.get(text, taken)), max(taken, longest)
     return min(times, key=times.__getitem__)
-
-
-def _recall(path: Path) -> str:
-    with suppress(OSError, ValueError):
-        return str(json.loads(path.read_bytes()))
-    return ""
-
-
-def _remember(path: Path, text: str) -> None:
-    with suppress(OSError):  # a cache that cannot be written only costs time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}")
-        draft.write_text(json.dumps(text))
-        draft.replace(path)

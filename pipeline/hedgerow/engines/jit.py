@@ -1,39 +1,24 @@
-"""How every kernel is compiled, and where compiled code is kept.
+"""How every kernel is compiled.
 
 Kernels are serial and release the GIL. None uses `fastmath`, which would reorder sums.
 """
 
-import hashlib
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
+from hedgerow.engines.cache import KernelCache
+
 # Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-@cache
-def cache_folder() -> Path:
-    """Named after the engines' source, because numba does not notice an edit to a function that a kernel calls."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hedgerow"  # noqa: PTH111
-    return Path(os.environ.get("HEDGEROW_CACHE") or home) / hashlib.sha256(sources).hexdigest()[:16]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and keep it on disk."""
     compiled = numba.njit(**_OPTIONS)(function)
-    # numba reads the folder from its global settings, once, as caching is enabled.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
-        compiled.enable_caching()
-    numba.config.CACHE_DIR = usual
+    compiled._cache = KernelCache(function)
     return compiled
 
 

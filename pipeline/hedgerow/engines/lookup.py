@@ -84,7 +84,7 @@ def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
     for half in _halves(count):
         order = [lane + side for lane in half for side in (0, count)]
         wholes += _interleaved(
-            builder, [builder.bitcast(shuffle(builder, *two, order), wider) for two in pairs(slices)]
+            builder, [builder.bitcast(shuffle(builder, a, b, order), wider) for a, b in pairs(slices)]
         )
     return wholes
 

@@ -80,7 +80,8 @@ def _avx2(builder: Any, table: Any, size: int, keys: Any) -> Any:
 def _neon(builder: Any, table: Any, size: int, keys: Any) -> Any:
     """`tbl` looks up bytes among up to four registers; `tbx` does too, but keeps a lane whose key is out of range."""
     kind, width, raw = keys.type, keys.type.element.width // 8, ir.VectorType(ir.IntType(8), 16)
-    first_bytes = shuffle(builder, *[builder.bitcast(keys, raw)] * 2, [byte - byte % width for byte in range(16)])
+    key_bytes = builder.bitcast(keys, raw)
+    first_bytes = shuffle(builder, key_bytes, key_bytes, [byte - byte % width for byte in range(16)])
     at = builder.add(builder.mul(first_bytes, raw([width] * 16)), raw([byte % width for byte in range(16)]))
     registers = [builder.bitcast(own, raw) for own in _registers(builder, table, size, kind)]
     found = call(builder, f"llvm.aarch64.neon.tbl{len(registers[:4])}.v16i8", raw, *registers[:4], at)

@@ -47,6 +47,7 @@ class Scorer:
         self._costs = {model: Costs.of(forest.trees) for model, forest in forests.items()}
         self._prepared: dict[tuple[str, ...], list[_Team]] = {}
         self._calibrated: list[_Team] = []
+        self._flat: Scorer | None = None
         self._lock = threading.RLock()
         self.calibrations: list[Calibration] = []
 
@@ -57,6 +58,13 @@ class Scorer:
         for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
             team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
         return [apply_finish(forest.finish, sums[model]) for model, forest in self._forests.items()]
+
+    def disagreement(self, features: Vectors, raw_scores: Sequence[np.ndarray], first: int, last: int) -> str | None:
+        """The first model whose raw scores for these rows differ from those of `flat`."""
+        self._flat = self._flat or Scorer(self._forests, EngineChoice("flat"))
+        expected = self._flat.raw_scores(features.between(first, last))
+        results = zip(self._forests, raw_scores, expected, strict=True)
+        return next((name for name, ours, own in results if not np.array_equal(ours[:, first:last], own, True)), None)
 
     def calibrate(self, features: Vectors) -> None:
         """Settle the engines and block sizes on these rows, unless that is done."""

@@ -16,7 +16,7 @@ def contenders(groups: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
 
 @inline
 def _kth_best(values: np.ndarray, first: int, last: int, k: int) -> float:
-    """Quickselect, with no branch on a score: each pass moves the values above a pivot to the front, then its equals."""
+    """Quickselect, with no branch on a score: a pass brings forward the values above a pivot, then its equals."""
     wanted, state = first + k - 1, np.uint64(last)
     while True:
         state = state * np.uint64(6364136223846793005) + np.uint64(1)

@@ -33,7 +33,7 @@ def as_table(data: Any, rough_names: Collection[str] | None) -> pa.Table | pa.Re
 def as_matrix(data: Any, width: int) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
-    matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements="AE")
+    matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements=["A", "E"])
     if matrix.ndim != 2 or matrix.shape[1] != width:
         raise DataError(f"the model takes a dense array of shape (rows, {width}), not {matrix.shape}")
     return matrix

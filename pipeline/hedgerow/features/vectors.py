@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +71,8 @@ class Features:
 
     def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
         is_matrix = isinstance(data, np.ndarray)
-        schema, last = data.dtype if is_matrix else data.schema, self._last_sources
+        schema: Any = data.dtype if isinstance(data, np.ndarray) else data.schema
+        last = self._last_sources
         if last and type(last.schema) is type(schema) and last.schema == schema:
             return last
         positions, table = np.full(len(self._features), -1), np.zeros(len(self._features), VECTOR)

@@ -126,6 +126,7 @@ class Forest:
     spaces_became_underscores: bool = False
     given_names: frozenset[str] = frozenset()  # those that the user chose, which match a column exactly
     loose_categories: tuple[LooseCategories, ...] = ()
+    sha256: str = ""  # of its file
 
     def __post_init__(self) -> None:
         trees = self.trees

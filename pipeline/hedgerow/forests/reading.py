@@ -1,6 +1,7 @@
 """Finds the reader for a model file, a saved folder or a live object."""
 
 import codecs
+import hashlib
 import io
 import json
 import os
@@ -8,6 +9,7 @@ import pickle
 import re
 import struct
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -27,9 +29,9 @@ PICKLE_STARTS = b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\
 DAMAGE = TypeError, IndexError, AttributeError, ArithmeticError, RecursionError, struct.error, pa.ArrowException
 
 
-def read_forest(source: Any, trust_pickle: bool = False) -> Forest:
+def read_forest(source: Any, trust_pickle: bool = False, shown_as: object = None) -> Forest:
     is_path = isinstance(source, str | os.PathLike)
-    name = source if is_path else type(source).__name__
+    name = shown_as or (source if is_path else type(source).__name__)
     try:
         with np.errstate(all="ignore"):
             return _read_path(Path(source), trust_pickle) if is_path else _read_object(source)
@@ -45,10 +47,17 @@ def read_forest(source: Any, trust_pickle: bool = False) -> Forest:
 
 def _read_path(path: Path, trust_pickle: bool) -> Forest:
     if path.is_dir():
-        return spark.read(path)
+        forest, digest = spark.read(path), hashlib.sha256()
+        for part in sorted(path.rglob("part-*")):
+            digest.update(part.read_bytes())
+        return replace(forest, sha256=digest.hexdigest())
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
     content = path.read_bytes()
+    return replace(_read_content(content, path.suffix, trust_pickle), sha256=hashlib.sha256(content).hexdigest())
+
+
+def _read_content(content: bytes, suffix: str, trust_pickle: bool) -> Forest:
     if content.startswith(b"CBM1"):
         return assemble(cbm.parse(content))
     if content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
@@ -60,7 +69,7 @@ def _read_path(path: Path, trust_pickle: bool) -> Forest:
             return _read_document(json.loads(content))
         except json.JSONDecodeError as error:
             raise ValueError(f"its JSON is cut short or damaged: {error}") from None
-    if content.startswith(PICKLE_STARTS) or path.suffix in (".pkl", ".pickle", ".joblib"):
+    if content.startswith(PICKLE_STARTS) or suffix in (".pkl", ".pickle", ".joblib"):
         if not trust_pickle:
             raise ValueError(
                 "it looks like a pickle, which can run any code; "

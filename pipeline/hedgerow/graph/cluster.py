@@ -1,36 +1,48 @@
-"""Runs tasks on Dask: the current Client if there is one, and otherwise local threads."""
+"""Where tasks run: on local threads, or on a Dask scheduler's workers."""
 
 import sys
 import uuid
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import dask.threaded
 from dask.system import CPU_COUNT
 from dask.task_spec import DataNode, Task, TaskRef
 
-from hedgerow.errors import PlatformError
+from hedgerow.storage.writing import Stage
 
 
 class Cluster(Protocol):
-    def run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None]) -> None:
+    def run(
+        self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None], name: str
+    ) -> None:
         """Call `function(shared, item)` for every item, and `done` here with each result as it comes."""
 
 
-def find_cluster(name: str | None, workers: int | None) -> Cluster:
+@contextmanager
+def open_cluster(name: str | None, workers: int | None, stage: Stage) -> Iterator[Cluster]:
+    """`name` is `threads`, `processes` or a scheduler's address; or None, for the current Client or else threads."""
+    current = None
     # There can be no Client unless someone has imported distributed, and importing it takes a third of a second.
     if name is None and "distributed" in sys.modules:
-        try:
-            return Distributed(sys.modules["distributed"].default_client())
-        except ValueError:
-            pass
-    return Threads(workers or CPU_COUNT)
+        with suppress(ValueError):
+            current = sys.modules["distributed"].default_client()
+    if current is None and name in (None, "threads"):
+        yield Threads(workers or CPU_COUNT)
+    else:
+        from hedgerow.graph.remote import connected
+
+        with connected(current or name, workers or CPU_COUNT, stage) as cluster:
+            yield cluster
 
 
-def _graph(function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> tuple[dict[Any, Any], list[Any]]:
+def task_graph(
+    function: Callable[..., Any], shared: Any, items: Sequence[Any], name: str
+) -> tuple[dict[Any, Any], list[Any]]:
     """What all tasks share is one node, so it goes to each worker once. Keys are fresh, so nothing is stale."""
-    name = f"{function.__name__}-{uuid.uuid4().hex}"
+    name = f"{name.replace(' ', '_')}-{uuid.uuid4().hex}"
     graph: dict[Any, Any] = {f"shared-{name}": DataNode(f"shared-{name}", shared)}
     keys = [(name, number) for number in range(len(items))]
     for key, item in zip(keys, items, strict=True):
@@ -45,32 +57,15 @@ class Threads:
     def __str__(self) -> str:
         return f"{self._count} local thread{'s' * (self._count != 1)}"
 
-    def run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None]) -> None:
-        def after_task(key: Any, result: Any, *_: Any) -> None:
+    def run(
+        self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None], name: str
+    ) -> None:
+        def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
             if isinstance(key, tuple):
+                state["cache"][key] = None  # or Dask would hold every result until the end
                 done(result)
 
         # Leaving the pool waits for running tasks, so that none writes to staging after a failure has cleared it.
         with ThreadPoolExecutor(self._count) as pool:
             callbacks = [(None, None, None, after_task, None)]
-            dask.threaded.get(*_graph(function, shared, items), pool=pool, callbacks=callbacks)
-
-
-class Distributed:
-    def __init__(self, client: Any) -> None:
-        self._client = client
-
-    def __str__(self) -> str:
-        return "the current Dask client"
-
-    def run(self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None]) -> None:
-        from distributed import KilledWorker, as_completed
-
-        futures = self._client.get(*_graph(function, shared, items), sync=False)
-        try:
-            for future in as_completed(futures):
-                done(future.result())
-        except (KilledWorker, CancelledError, OSError) as error:
-            raise PlatformError(f"the cluster failed: {error}") from None
-        finally:
-            self._client.cancel(futures)
+            dask.threaded.get(*task_graph(function, shared, items, name), pool=pool, callbacks=callbacks)

@@ -1,25 +1,24 @@
 """Brings together rows that belong together, from any number of partitions.
 
 A task spills rows to one file, sorted by a *slot*: usually a hash of the key. A bucket is a range of slots, so the
-number of buckets can wait until the spilled bytes are known, and each reads just its own slice of every file.
+number of buckets can wait until the spilled bytes are known, and each reads just its own chunks of every file.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.arrays import from_numpy, to_numpy, whole
-from hedgerow.storage.writing import Stage, writing
+from hedgerow.storage.writing import Stage
 
-BUCKET_BYTES, HELD_BYTES = 32 << 20, 64 << 20
+BUCKET_BYTES, HELD_BYTES, CHUNK_BYTES = 32 << 20, 64 << 20, 128 << 10
+_FIRST_SLOTS = b"first slots"
 
 
 class Spill(NamedTuple):
-    path: Path
+    name: str
     nbytes: int
 
 
@@ -29,15 +28,19 @@ class Bucket(NamedTuple):
     last_slot: int
 
 
-def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
+def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks: bool = True) -> Spill:
     order = np.argsort(slots, kind="stable")
-    rows = (
-        rows.take(from_numpy(order)).append_column("slot", from_numpy(slots[order].astype(np.uint32))).combine_chunks()
-    )
-    path = stage.scratch / f"{name}.arrow"
-    with stage.drafting(path) as draft, pa.OSFile(str(draft), "wb") as file, pa.ipc.new_file(file, rows.schema) as out:
-        out.write_table(rows)
-    return Spill(path, rows.nbytes)
+    slots, size = slots[order].astype(np.uint32), rows.nbytes
+    rows = rows.take(from_numpy(order)).append_column("slot", from_numpy(slots)).combine_chunks()
+    chunk_rows = max(1, CHUNK_BYTES * len(rows) // max(1, size) if in_chunks else len(rows))
+    schema = rows.schema.with_metadata({_FIRST_SLOTS: slots[::chunk_rows].tobytes()})
+    with (
+        stage.drafting(f"{name}.spill") as draft,
+        pa.OSFile(str(draft), "wb") as file,
+        pa.ipc.new_file(file, schema) as out,
+    ):
+        out.write_table(rows, chunk_rows)
+    return Spill(f"{name}.spill", size)
 
 
 def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -59,18 +62,24 @@ def plan_buckets(spills: Sequence[Spill], first_number: int = 0) -> list[Bucket]
     return [Bucket(first_number + at, (at << 32) // count, ((at + 1) << 32) // count - 1) for at in range(count)]
 
 
-@contextmanager
-def opened(own: Spill) -> Iterator[tuple[pa.Table, np.ndarray]]:
-    """The rows and their slots, mapped into memory, so that only what is touched is read."""
-    with writing(own.path.parent), pa.memory_map(str(own.path)) as file:
-        rows = pa.ipc.open_file(file).read_all()
-        yield rows.remove_column(rows.num_columns - 1), to_numpy(whole(rows.columns[-1]))
+def rows_and_slots(spilled: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    return spilled.remove_column(spilled.num_columns - 1).replace_schema_metadata(), to_numpy(
+        whole(spilled.columns[-1])
+    )
 
 
-def read_bucket(bucket: Bucket, spills: Sequence[Spill]) -> Iterator[pa.Table]:
+def read_bucket(bucket: Bucket, spills: Sequence[Spill], stage: Stage) -> Iterator[pa.Table]:
+    def within(slots: np.ndarray) -> tuple[int, int]:
+        return int(slots.searchsorted(np.uint32(bucket.first_slot))), int(
+            slots.searchsorted(np.uint32(bucket.last_slot), "right")
+        )
+
     for own in spills:
-        with opened(own) as (rows, slots):
-            first = int(slots.searchsorted(np.uint32(bucket.first_slot), "left"))
-            last = int(slots.searchsorted(np.uint32(bucket.last_slot), "right"))
-            if last > first:
-                yield rows.slice(first, last - first)
+        with stage.opened(own.name) as file:
+            reader = pa.ipc.open_file(file)
+            first, last = within(np.frombuffer(reader.schema.metadata[_FIRST_SLOTS], np.uint32))
+            chunks = [reader.get_batch(at) for at in range(max(0, first - 1), last)]
+        rows, slots = rows_and_slots(pa.Table.from_batches(chunks, reader.schema))
+        first, last = within(slots)
+        if last > first:
+            yield rows.slice(first, last - first)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hedgerow.graph.exchange import plan_buckets
 from hedgerow.graph.lookups import Scanned, stage_lookup
-from hedgerow.graph.outcome import Steps
+from hedgerow.graph.steps import Steps
 from hedgerow.graph.tasks import Work, rank_bucket, rank_partition, score_partition
 from hedgerow.storage.partitions import Partition
 

@@ -1,11 +1,14 @@
-"""What tasks report, and the running of one step's tasks."""
+"""What tasks report."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 from hedgerow.engines.calibration import Calibration
-from hedgerow.graph.cluster import Cluster
+from hedgerow.engines.engine import Blocks
+from hedgerow.features.columns import Counts
 from hedgerow.graph.exchange import Spill
 from hedgerow.ranking.tally import Tally
 
@@ -17,6 +20,7 @@ class Outcome:
     rows_in: int = 0
     rows_out: int = 0
     groups: int = 0
+    repeated_pairs: int = 0
     parts: list[str] = field(default_factory=list)
     spills: list[Spill] = field(default_factory=list)
     tally: Tally = field(default_factory=Tally)
@@ -26,39 +30,43 @@ class Outcome:
         self.rows_in += other.rows_in
         self.rows_out += other.rows_out
         self.groups += other.groups
+        self.repeated_pairs += other.repeated_pairs
         self.parts += other.parts
         self.spills += other.spills
         self.tally.add(other.tally)
         self.calibrations |= other.calibrations
 
+    def to_json(self) -> bytes:
+        """Not a pickle, since staging may be on storage that others can write."""
 
-class Steps:
-    """Runs one step after another. After each task, `watch` gets the step, its tasks done and in all, and `total`."""
+        def plain(value: object) -> object:
+            return (
+                value.tolist()
+                if isinstance(value, np.ndarray)
+                else list(value)
+                if isinstance(value, set)
+                else vars(value)
+            )
 
-    def __init__(self, cluster: Cluster, watch: Callable[[str, int, int, Outcome], None]) -> None:
-        self._cluster, self._watch = cluster, watch
-        self.total = Outcome()
+        return json.dumps(self, default=plain).encode()
 
-    def results(self, name: str, function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> list[Any]:
-        """Of `function(shared, item)`, in any order. An `Outcome` is added to the total instead."""
-        results, finished = [], 0
+    @classmethod
+    def from_json(cls, content: bytes) -> "Outcome | None":
+        """None if it is damaged."""
 
-        def done(result: Any) -> None:
-            nonlocal finished
-            finished += 1
-            if isinstance(result, Outcome):
-                self.total.add(result)
-            else:
-                results.append(result)
-            self._watch(name, finished, len(items), self.total)
+        def counter(counts: dict[str, int]) -> Counter[int]:
+            return Counter({int(key): count for key, count in counts.items()})
 
-        if items:
-            self._watch(name, 0, len(items), self.total)
-            self._cluster.run(function, shared, items, done)
-        return results
-
-    def spills(self, name: str, function: Callable[..., Outcome], shared: Any, items: Sequence[Any]) -> list[Spill]:
-        """Run a step, and give what its tasks spilled, in the order of the files' names."""
-        before = len(self.total.spills)
-        self.results(name, function, shared, items)
-        return sorted(self.total.spills[before:])
+        try:
+            own = json.loads(content)
+            tally = own["tally"]
+            tally |= {name: Counts(*map(counter, tally[name].values())) for name in ("categories", "lookups")}
+            tally |= {"nulls": Counter(tally["nulls"]), "seconds": defaultdict(float, tally["seconds"])}
+            own["tally"] = Tally(**tally | {"sample": np.reshape(tally["sample"], (-1, 2))})
+            own["spills"] = [Spill(*spill) for spill in own["spills"]]
+            own["calibrations"] = {
+                Calibration(tuple(a), b, Blocks(*c), *rest) for a, b, c, *rest in own["calibrations"]
+            }
+            return cls(**own)
+        except (ValueError, KeyError, TypeError):
+            return None

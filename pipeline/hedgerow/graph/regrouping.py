@@ -16,7 +16,8 @@ from hedgerow.errors import DataError
 from hedgerow.features.keys import as_key, in_common_type
 from hedgerow.graph import exchange
 from hedgerow.graph.exchange import Bucket, Spill
-from hedgerow.graph.outcome import Outcome, Steps
+from hedgerow.graph.outcome import Outcome
+from hedgerow.graph.steps import Steps
 from hedgerow.storage.partitions import Partition
 from hedgerow.storage.reading import read_batches
 from hedgerow.storage.writing import Stage
@@ -78,9 +79,9 @@ def _write(work: Regrouping, bucket: Bucket) -> Outcome:
     outcome = Outcome()
 
     def tables() -> Iterator[pa.Table]:
-        if gap := list(exchange.read_bucket(bucket._replace(last_slot=bucket.first_slot), work.spills)):
+        if gap := list(exchange.read_bucket(bucket._replace(last_slot=bucket.first_slot), work.spills, work.stage)):
             yield pa.concat_tables(gap).sort_by(work.group)
-        yield from exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.spills)
+        yield from exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.spills, work.stage)
 
     def counted() -> Iterator[pa.Table]:
         for rows in exchange.in_loads(tables()):

@@ -67,7 +67,7 @@ def rank_partition(work: Work, partition: Partition) -> Outcome:
 def rank_bucket(work: Work, bucket: Bucket) -> Outcome:
     outcome, top = Outcome(), TopK(work.scoring.layout)
     with outcome.tally.timing("exchange"):
-        for rows in exchange.read_bucket(bucket, work.spills):
+        for rows in exchange.read_bucket(bucket, work.spills, work.stage):
             top.add(rows)
         _write_ranked(work, bucket.number, top.take(), outcome)
     return outcome
@@ -84,7 +84,7 @@ def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.T
             if batch is None:
                 break
             try:
-                yield scoring.rows(scoring.select(batch, tally), tally)
+                yield scoring.rows(scoring.select(batch, tally), tally, calibrate=True, verify=not tally.verified)
             except DataError as error:
                 raise DataError(f"scoring {piece.file.path}: {error}") from None
     outcome.calibrations.update(scoring.predictor.calibrations)

@@ -14,13 +14,13 @@ from hedgerow.errors import ConfigError
 MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 200_000, 20
 NULLS = "null", "Null", "NULL", "~"
 
-Location = tuple[str | int, ...]
+Keys = tuple[str | int, ...]
 
 
 class Document:
     def __init__(self, content: bytes | str, name: str) -> None:
         self.name = name
-        self._lines: dict[Location, int] = {}
+        self._lines: dict[Keys, int] = {}
         self._values = 0
         try:
             root = yaml.compose(content, yaml.BaseLoader)
@@ -46,7 +46,7 @@ class Document:
             raise ConfigError(f"{path}, line {line}: a no-break space stands where YAML needs an ordinary one")
         return cls(content, str(path))
 
-    def error(self, location: Location, message: str) -> ConfigError:
+    def error(self, location: Keys, message: str) -> ConfigError:
         """An error that names the key, and the line where it or the nearest key above it stands."""
         lines = [self._lines[location[:end]] for end in range(len(location), 0, -1) if location[:end] in self._lines]
         key = ".".join(map(str, location))
@@ -54,10 +54,10 @@ class Document:
             self.name + (f", line {lines[0]}" if lines else "") + (f": {key}" if key else "") + f": {message}"
         )
 
-    def forget_line(self, location: Location) -> None:
+    def forget_line(self, location: Keys) -> None:
         self._lines.pop(location, None)
 
-    def _plain(self, node: yaml.Node, location: Location) -> Any:
+    def _plain(self, node: yaml.Node, location: Keys) -> Any:
         self._values += 1
         if self._values > MOST_VALUES or len(location) > MOST_DEPTH:
             raise ConfigError(f"{self.name} has more than {MOST_VALUES:,} values or {MOST_DEPTH} levels")

@@ -12,7 +12,8 @@ import pyarrow as pa
 from hedgerow.arrays import is_text
 from hedgerow.errors import Problems
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.reading import read_forest
+from hedgerow.job.loading import location_of
+from hedgerow.job.members import fetch_forest
 from hedgerow.job.tables import open_table
 from hedgerow.ranking.layout import RANK, SCORE
 
@@ -20,13 +21,13 @@ GROUP_WORDS = "user|customer|member|account|query|qid|session|visitor|group"
 ITEM_WORDS = "item|product|candidate|doc|article|post|sku|video|offer"
 
 
-def draft_job(data: Path, models: Sequence[Path], trust_pickle: bool) -> str:
+def draft_job(data: str, models: Sequence[str], trust_pickle: bool) -> str:
     """Whatever cannot be known is left for the user, so that the draft fails `check` rather than scoring wrongly."""
     problems, forests = Problems(), {}
-    types = open_table([data.absolute()], None, {}, problems).columns.types
+    types = open_table([location_of(data, "DATA")], None, {}, problems).columns.types
     for path in models:
         with problems.gather():
-            forests[path] = read_forest(path, trust_pickle)
+            forests[path] = fetch_forest(location_of(path, "MODEL"), trust_pickle)
     problems.raise_any()
 
     features = {column.name for forest in forests.values() for column in forest.columns}
@@ -41,7 +42,7 @@ def draft_job(data: Path, models: Sequence[Path], trust_pickle: bool) -> str:
     lines.append("models:")
     names: list[str] = []
     for path, forest in forests.items():
-        names.append(_fresh_name(path, [*types, *names, RANK, SCORE]))
+        names.append(_fresh_name(Path(path), [*types, *names, RANK, SCORE]))
         lines += [f"  {names[-1]}:", f"    path: {_text(path)}", *["    trust_pickle: true"] * trust_pickle]
         lines += [f"    {line}" for line in _model_keys(forest, [name for name in types if name not in (group, item)])]
     lines += [f"score: {' + '.join(names)}"] * (len(names) > 1)

@@ -8,17 +8,17 @@ from pathlib import Path
 import pyarrow as pa
 
 from hedgerow.errors import Problems
-from hedgerow.graph.cluster import find_cluster
 from hedgerow.graph.execution import execute
+from hedgerow.graph.pairs import count_repeated_pairs
 from hedgerow.graph.tasks import Work
 from hedgerow.job.explaining import explain
 from hedgerow.job.gates import check_gates
 from hedgerow.job.loading import load_spec
-from hedgerow.job.preflight import Plan, preflight
-from hedgerow.job.progress import Progress, log, watched_steps
+from hedgerow.job.preflight import Plan, destination_of, preflight
+from hedgerow.job.progress import Progress, log, running
 from hedgerow.job.report import Report
 from hedgerow.job.schema import JobSpec
-from hedgerow.storage.publishing import publish, staged
+from hedgerow.storage.publishing import finished_run, publish, staged
 from hedgerow.storage.writing import new_run_id
 
 
@@ -50,19 +50,29 @@ class Job:
         """One user's candidates, with each model's score and where each was cut. It writes nothing."""
         return explain(self.check(), self.spec.input.types, str(group))
 
-    def run(self, progress: Progress | None = None) -> Report:
-        """Score, rank and publish. `progress` is called with a step's name and its tasks done and in all."""
-        started, run_id = time.perf_counter(), new_run_id()
+    def run(self, progress: Progress | None = None, force: bool = False) -> Report:
+        """Score, rank and publish, unless the output already is this job's result and the run is not forced.
+
+        `progress` is called with a step's name and its tasks done and in all.
+        """
+        started, run_id, spec = time.perf_counter(), new_run_id(), self.spec
+        destination = destination_of(spec.output)
+        destination.refuse_if_held()  # before the checks, which may take long
         plan = self.check()
-        cluster = find_cluster(self.spec.run.cluster, self.spec.run.workers)
-        steps = watched_steps(cluster, progress)
-        with staged(plan.output, run_id) as stage:
-            log.info(
-                "run %s: %s rows in %d partitions, on %s", run_id, f"{plan.input.rows:,}", len(plan.partitions), cluster
-            )
-            for path in plan.input.skipped:
-                log.warning("skipping the damaged file %s", path)
-            execute(Work(plan.scoring, self.spec.input.types, stage), plan.partitions, steps)
-            check_gates(steps.total, plan.scoring)
-            publish(stage, plan.output, steps.total.parts)
-        return Report.of(run_id, plan, steps.total, time.perf_counter() - started)
+        with destination.held(run_id):
+            last = finished_run(destination)
+            if last.get("fingerprint") == plan.fingerprint and not force:
+                destination.clear()
+                return Report.unchanged(last["run_id"], last["folder"], plan, time.perf_counter() - started)
+            with staged(destination, run_id if force else plan.fingerprint, run_id, plan.footer) as stage:
+                for path in plan.input.skipped:
+                    log.warning("skipping the damaged file %s", path)
+                work = Work(plan.scoring, spec.input.types, stage)
+                with running(spec.run, stage, plan.partitions, progress) as steps:
+                    if spec.checks.max_repeated_pairs is not None:
+                        count_repeated_pairs(work, plan.partitions, steps)
+                    execute(work, plan.partitions, steps)
+                check_gates(spec.checks, steps.total, plan.scoring)
+                parts = steps.total.parts = steps.total.parts or [stage.write_part(0, plan.scoring.schema, [])]
+                folder = publish(destination, stage, parts)
+        return Report.of(stage.run_id, folder, plan, steps.total, steps.reused, time.perf_counter() - started)

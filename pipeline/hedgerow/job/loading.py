@@ -8,11 +8,20 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from hedgerow.errors import ConfigError, Problems, suggestion
-from hedgerow.job.document import Document, Location
+from hedgerow.job.document import Document, Keys
 from hedgerow.job.params import override, substitute
-from hedgerow.job.schema import SECTIONS, JobSpec, Section
+from hedgerow.job.schema import SECTIONS, JobSpec, Output, Section
+from hedgerow.storage.urls import Location
 
 S = TypeVar("S", bound=Section)
+
+
+def location_of(path: object, label: str) -> Location:
+    """A path or URL from Python or the command line, as a job file would take it."""
+    try:
+        return Output.model_validate({"path": path}).path
+    except ValidationError as error:
+        raise ConfigError(f"{label}: {_describe(error.errors()[0])}") from None
 
 
 def load_spec(
@@ -70,10 +79,10 @@ def _describe(fault: Any) -> str:
         "list_type": "must be a list, such as [a, b]",
         **dict.fromkeys(["dict_type", "model_type"], "must hold `key: value` pairs"),
     }.get(kind, fault["msg"].replace("Input should", "must"))
-    return f"{wanted}, not {str(given)[:60]!r}"
+    return wanted if "://" in str(given) else f"{wanted}, not {str(given)[:60]!r}"  # a URL may hold a secret
 
 
-def _where_it_belongs(location: Location) -> str:
+def _where_it_belongs(location: Keys) -> str:
     key = str(location[-1])
     top = ["params", *JobSpec.model_fields]
     known = list(SECTIONS[str(location[0])].model_fields) if len(location) > 1 else top
@@ -84,7 +93,7 @@ def _where_it_belongs(location: Location) -> str:
     return suggestion(key, known) or f" (the keys here are {', '.join(known)})"
 
 
-def _drop(data: Any, location: Location) -> None:
+def _drop(data: Any, location: Keys) -> None:
     with suppress(LookupError, TypeError):
         for key in location[:-1]:
             data = data[key]

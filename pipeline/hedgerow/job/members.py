@@ -6,13 +6,24 @@ from typing import Any
 
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.features import options as apply
+from hedgerow.forests.forest import Forest
 from hedgerow.forests.reading import read_forest
 from hedgerow.job.schema import ModelOptions
 from hedgerow.ranking.predictor import Member
+from hedgerow.storage.fetching import local_copy
+from hedgerow.storage.urls import Url
+
+
+def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
+    """From a path, a URL or a live object."""
+    if not isinstance(source, Url):
+        return read_forest(source, trust_pickle)
+    with local_copy(source) as copy:
+        return read_forest(copy, trust_pickle, shown_as=source)
 
 
 def load_member(name: str, source: Any, options: ModelOptions) -> Member:
-    forest = read_forest(source, options.trust_pickle)
+    forest = fetch_forest(source, options.trust_pickle)
     with about_model(name):
         forest = apply.with_rounds(forest, options.rounds)
         if options.features is not None:

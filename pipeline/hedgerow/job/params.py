@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hedgerow.errors import ConfigError, Problems, suggestion
-from hedgerow.job.document import Document, Location
+from hedgerow.job.document import Document, Keys
 
 
 def override(document: Document, key: str, value: str) -> None:
@@ -36,7 +36,7 @@ def substitute(document: Document, given: Mapping[str, object], problems: Proble
         if value is None or not str(value).strip():
             problems.add(document.error(("params", name), f"needs a value; pass -p {name}=..."))
 
-    def expand(node: Any, location: Location) -> Any:
+    def expand(node: Any, location: Keys) -> Any:
         def value_of(match: re.Match[str]) -> str:
             if match[1] not in values:
                 problems.add(document.error(location, f"{match[0]} is not in `params`{suggestion(match[1], values)}"))

@@ -1,37 +1,40 @@
 """Rewrites candidates by user, for `hedgerow partition`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import Problems
-from hedgerow.graph.cluster import find_cluster
 from hedgerow.graph.regrouping import Regrouping, regroup
 from hedgerow.job.columns import common_type, no_fault, order_fault
-from hedgerow.job.progress import Progress, watched_steps
+from hedgerow.job.preflight import check_output, destination_of
+from hedgerow.job.progress import Progress, running
+from hedgerow.job.schema import Output, Run
 from hedgerow.job.tables import open_table
-from hedgerow.storage.destination import check_output
 from hedgerow.storage.partitions import cut
 from hedgerow.storage.publishing import publish, staged
+from hedgerow.storage.urls import Location
 from hedgerow.storage.writing import new_run_id
+from hedgerow.version import VERSION
 
 
 @dataclass(frozen=True, repr=False)
 class Rewritten(Shown):
     rows: int
     files: int
-    output: Path
+    output: Location
 
     def facts(self) -> Facts:
         return [("wrote", f"{self.rows:,} rows in {self.files:,} files to {self.output}")]
 
 
-def partition(source: Path, output: Path, group: str, workers: int | None, progress: Progress | None) -> Rewritten:
+def partition(
+    source: Location, output: Location, group: str, workers: int | None, progress: Progress | None
+) -> Rewritten:
     """It is checked and published as a job's result is."""
     problems, output = Problems(), output.resolve()
-    table, types = open_table([source.absolute()], group, {}, problems), {}
+    table, types = open_table([source], group, {}, problems), {}
     # A hive key that the output's own path states again would clash with it for readers.
     restated = {name.partition("=")[0] for name in output.parts if "=" in name}
     from_paths = {key for file in table.files for key in file.hive_keys.items() if key[0] in restated}
@@ -40,12 +43,15 @@ def partition(source: Path, output: Path, group: str, workers: int | None, progr
         table.columns.require(name, "to copy", order_fault if name == group else no_fault, problems)
         with problems.gather():
             types[name] = common_type(name, table.columns.types_of(name), is_key=name == group)
+    target = Output.model_construct(path=output)
     with problems.gather():
-        check_output(output, table.sources, table.files)
+        check_output(target, [table])
     problems.raise_any()
 
-    steps = watched_steps(find_cluster(None, workers), progress)
-    with staged(output, new_run_id()) as stage:
-        regroup(Regrouping(group, pa.schema(types), stage), cut(table.footers), steps)
-        publish(stage, output, steps.total.parts)
+    destination, run_id, partitions = destination_of(target), new_run_id(), cut(table.footers)
+    footer = {"format": 1, "version": VERSION, "grouped_by": group}
+    with destination.held(run_id), staged(destination, run_id, run_id, footer) as stage:
+        with running(Run(workers=workers), stage, partitions, progress) as steps:
+            regroup(Regrouping(group, pa.schema(types), stage), partitions, steps)
+        publish(destination, stage, steps.total.parts)
     return Rewritten(steps.total.rows_out, len(steps.total.parts), output)

@@ -1,21 +1,30 @@
 """Checks the config, the models, every footer and the output before any row is scored, and makes the plan."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.job.describing import describe_member
+from hedgerow.job.gates import check_names
 from hedgerow.job.members import load_member
 from hedgerow.job.recipe import Recipe
-from hedgerow.job.schema import JobSpec
+from hedgerow.job.schema import JobSpec, Output
 from hedgerow.job.tables import StoredTable, open_lookup, open_table
 from hedgerow.ranking.cascade import sampled_share
 from hedgerow.ranking.layout import ALL, Cascade, Layout
+from hedgerow.ranking.predictor import Member
 from hedgerow.ranking.scoring import Scoring
-from hedgerow.storage.destination import check_output
+from hedgerow.storage.folders import Folder
 from hedgerow.storage.partitions import Partition, cut
+from hedgerow.storage.prefixes import Prefix
+from hedgerow.storage.publishing import Destination, check_apart
+from hedgerow.storage.urls import Location, Url
+from hedgerow.version import VERSION
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +32,16 @@ class Plan(Shown):
     input: StoredTable
     partitions: list[Partition]
     scoring: Scoring
-    output: Path
+    output: Location
+    fingerprint: str  # of everything that the result depends on
+
+    @property
+    def model_hashes(self) -> dict[str, str]:
+        return {member.name: member.forest.sha256 for member in self.scoring.predictor.members}
+
+    @property
+    def footer(self) -> dict[str, object]:
+        return {"format": 1, "version": VERSION, "fingerprint": self.fingerprint, "models": self.model_hashes}
 
     def facts(self) -> Facts:
         scoring, layout = self.scoring, self.scoring.layout
@@ -42,6 +60,41 @@ class Plan(Shown):
         return [*facts, ("output", f"{self.output} ({', '.join(scoring.schema.names)})")]
 
 
+def destination_of(output: Output) -> Destination:
+    path, staging = output.path, output.staging
+    if isinstance(path, Url) and (staging is None or (isinstance(staging, Url) and staging.parts[0] == path.parts[0])):
+        return Prefix(path, staging, output.versioned)
+    if isinstance(path, Url) or isinstance(staging, Url):
+        raise ConfigError("output.staging must be on the same file system, or in the same bucket, as output.path")
+    if output.versioned:
+        raise ConfigError("output.versioned is for object storage; on a file system, a result is replaced in one step")
+    return Folder(path, staging)
+
+
+def check_output(output: Output, tables: Sequence[StoredTable]) -> None:
+    destination = destination_of(output)
+    sources, files = (
+        [own for table in tables for own in table.sources],
+        [own for table in tables for own in table.files],
+    )
+    check_apart(destination.output, sources, files)
+    destination.check()
+
+
+def _fingerprint(spec: JobSpec, tables: Sequence[StoredTable], members: Sequence[Member]) -> str:
+    """Paths are resolved, so that it does not matter from which folder the job is run."""
+    config = [(key, value) for key, value in spec if key != "run"]
+    files = [
+        [(str(own.path.resolve()), own.size, own.version, own.hive_keys) for own in table.files] for table in tables
+    ]
+    facts = [VERSION, config, files, [member.forest.sha256 for member in members]]
+
+    def plain(value: Any) -> object:
+        return str(value.resolve()) if isinstance(value, Location) else dict(value)
+
+    return hashlib.sha256(json.dumps(facts, default=plain).encode()).hexdigest()[:32]
+
+
 def preflight(spec: JobSpec, problems: Problems) -> Plan:
     """Raises one error with everything that is wrong, the given problems included."""
     source, types = spec.input, spec.input.types
@@ -57,15 +110,19 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
         with problems.gather():
             members.append(load_member(name, model.path, model))
 
-    output = spec.output.path.resolve()
     with problems.gather():
-        check_output(
-            output, [own for table in tables for own in table.sources], [own for table in tables for own in table.files]
-        )
+        check_output(spec.output, tables)
 
-    cascade = spec.cascade and Cascade(spec.cascade.trees, spec.cascade.keep, sampled_share(candidates.rows))
+    cascade = Cascade(spec.cascade.trees, spec.cascade.keep, sampled_share(candidates.rows)) if spec.cascade else None
     k = ALL if spec.top_k == "all" else spec.top_k
     layout = Layout(source.group, source.item, tuple(spec.models), tuple(spec.output.keep), k, cascade)
     choice = EngineChoice(spec.run.engine, spec.run.tile_rows, spec.run.range_trees)
     recipe = Recipe(members, spec.score, spec.filter, [lookup for lookup, _ in lookups], choice)
-    return Plan(candidates, cut(candidates.footers), recipe.bind(layout, candidates.columns, problems), output)
+    scoring = replace(
+        recipe.bind(layout, candidates.columns, problems), counts_nulls=spec.checks.max_null_share is not None
+    )
+    check_names(spec.checks, scoring, problems)
+    problems.raise_any()
+    return Plan(
+        candidates, cut(candidates.footers), scoring, spec.output.path.resolve(), _fingerprint(spec, tables, members)
+    )

@@ -1,18 +1,24 @@
-"""Tells the caller and the log how a run is going."""
+"""Starts a run's cluster, and tells the caller and the log how the run is going."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from hedgerow.engines.calibration import Calibration
-from hedgerow.graph.cluster import Cluster
-from hedgerow.graph.outcome import Outcome, Steps
+from hedgerow.graph.cluster import open_cluster
+from hedgerow.graph.outcome import Outcome
+from hedgerow.graph.steps import Steps
+from hedgerow.job.schema import Run
+from hedgerow.storage.partitions import Partition
+from hedgerow.storage.writing import Stage
 
 log = logging.getLogger("hedgerow")
 
 Progress = Callable[[str, int, int], None]
 
 
-def watched_steps(cluster: Cluster, progress: Progress | None) -> Steps:
+@contextmanager
+def running(settings: Run, stage: Stage, partitions: Sequence[Partition], progress: Progress | None) -> Iterator[Steps]:
     logged: set[Calibration] = set()
 
     def watch(step: str, done: int, total: int, so_far: Outcome) -> None:
@@ -22,4 +28,7 @@ def watched_steps(cluster: Cluster, progress: Progress | None) -> Steps:
         if progress:
             progress(step, done, total)
 
-    return Steps(cluster, watch)
+    with open_cluster(settings.cluster, settings.workers, stage) as cluster:
+        rows = sum(partition.rows for partition in partitions)
+        log.info("run %s: %s rows in %d partitions, on %s", stage.run_id, f"{rows:,}", len(partitions), cluster)
+        yield Steps(cluster, stage, watch)

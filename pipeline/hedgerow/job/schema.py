@@ -1,6 +1,7 @@
 """The keys of a job file. docs/job-file.md describes each one."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     WrapValidator,
@@ -18,16 +20,17 @@ from pydantic import (
 from hedgerow.engines.bitslice.masks import TILE_ROWS
 from hedgerow.forests.forest import CategoryValue
 from hedgerow.storage.declared import DECLARED_TYPES
+from hedgerow.storage.urls import Location, Url
 
 T = TypeVar("T")
 
 
-def _path(text: Any, info: ValidationInfo) -> Path:
+def _path(text: Any, info: ValidationInfo) -> Location:
     text = os.fspath(text) if isinstance(text, os.PathLike) else text
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise ValueError("must be a path")
-    if "://" in text:
-        raise ValueError("URLs are not supported; give a path on a local or mounted file system")
+    if "://" in (text := text.removeprefix("file://")):
+        return Url.parse(text)
     folder: Path = info.context["folder"] if info.context else Path.cwd()
     try:
         return folder / Path(text.replace("\\", "/")).expanduser()  # job files are also written on Windows
@@ -39,6 +42,12 @@ def _tile_rows(rows: int) -> int:
     if rows not in TILE_ROWS:
         raise ValueError(f"must be one of {', '.join(map(str, TILE_ROWS))}")
     return rows
+
+
+def _cluster(name: str) -> str:
+    if name not in ("threads", "processes") and not re.fullmatch(r"(\w+://)?(\[[\w:]+\]|[\w.-]+):\d{1,5}/?", name):
+        raise ValueError("must be threads, processes, or a scheduler's address such as tcp://host:8786")
+    return name
 
 
 def _or_just_path(value: Any) -> Any:
@@ -63,7 +72,7 @@ def _declared_type(name: str) -> str:
     return name
 
 
-JobPath = Annotated[Path, BeforeValidator(_path)]
+JobPath = Annotated[Location, PlainValidator(_path)]
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 OneOrMore = Annotated[
@@ -71,6 +80,8 @@ OneOrMore = Annotated[
     BeforeValidator(lambda value: [value] if isinstance(value, str | os.PathLike | dict) and value else value or []),
 ]
 CountOrAll = Annotated[Count | Literal["all"], _or_else("must be a whole number from 1, or all")]
+Share = Annotated[float, Field(ge=0, le=1)]
+Limits = Annotated[Share | dict[Name, Share], _or_else("must be a share from 0 to 1, or map columns to such shares")]
 EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat"]
 
 
@@ -117,10 +128,20 @@ class ModelFile(ModelOptions):
 class Output(Section):
     path: JobPath
     keep: OneOrMore[Name] = []
+    staging: JobPath | None = None
+    versioned: bool = False
+
+
+class Checks(Section):
+    min_users: Annotated[int, Field(ge=0)] | None = None
+    max_null_share: Limits | None = None
+    max_unseen_share: Limits | None = None
+    max_absent_share: Limits | None = None
+    max_repeated_pairs: Annotated[int, Field(ge=0)] | None = None
 
 
 class Run(Section):
-    cluster: Literal["threads"] | None = None
+    cluster: Annotated[str, AfterValidator(_cluster)] | None = None
     workers: Annotated[int, Field(ge=1, le=4096)] | None = None
     engine: EngineName = "auto"
     tile_rows: Annotated[int, AfterValidator(_tile_rows)] | None = None
@@ -136,6 +157,7 @@ class JobSpec(Section):
     top_k: CountOrAll | None = None
     cascade: CascadeSpec | None = None
     output: Annotated[Output, BeforeValidator(_or_just_path)]
+    checks: Annotated[Checks, BeforeValidator(lambda value: value or {})] = Field(default_factory=Checks)
     run: Annotated[Run, BeforeValidator(lambda value: value or {})] = Field(default_factory=Run)
 
 
@@ -153,6 +175,7 @@ SECTIONS: dict[str, type[Section]] = {
     "input": Input,
     "lookups": LookupSpec,
     "cascade": CascadeSpec,
+    "checks": Checks,
     "models": ModelFile,
     "output": Output,
     "run": Run,

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from hedgerow.errors import DataError, Problems
 from hedgerow.graph.lookups import LookupFiles
@@ -10,6 +9,7 @@ from hedgerow.job.columns import LookupTable, TableColumns
 from hedgerow.job.schema import LookupSpec
 from hedgerow.storage.footers import Footer, read_footers
 from hedgerow.storage.listing import InputFile, Source, list_files
+from hedgerow.storage.urls import Location
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class StoredTable:
         return sum(part.rows for footer in self.footers for part in footer.row_groups)
 
     @property
-    def skipped(self) -> list[Path]:
-        return sorted({file.path for file in self.files} - {footer.file.path for footer in self.footers})
+    def skipped(self) -> list[str]:
+        return sorted(str(file.path) for file in set(self.files) - {footer.file for footer in self.footers})
 
 
 def open_table(
-    paths: Sequence[Path], key: str | None, types: Mapping[str, str], problems: Problems, skip_damaged: bool = False
+    paths: Sequence[Location], key: str | None, types: Mapping[str, str], problems: Problems, skip_damaged: bool = False
 ) -> StoredTable:
     sources = [Source.of(path) for path in paths]
     files = list_files(sources, problems)

@@ -28,7 +28,7 @@ def lazy_top_k(recipe: Recipe, frame: Any, layout: Layout) -> Any:
 
 
 def _map_needed(function: Any, recipe: Recipe, frame: Any, layout: Layout) -> Any:
-    ranker = FrameRanker(recipe, whole_frames=False)
+    ranker = FrameRanker(recipe, checks=None)
     needed = set(ranker.bound(frame._meta, layout)[1].needed_columns)
     frame = frame[[name for name in frame.columns if str(name) in needed]]
     # As one node it goes to each worker once. Its name is fresh, so no worker can hold a stale one.

@@ -13,6 +13,7 @@ from hedgerow.features import frames
 from hedgerow.job.columns import TableColumns
 from hedgerow.job.gates import check_matches
 from hedgerow.job.recipe import Recipe
+from hedgerow.job.schema import Checks
 from hedgerow.model import CALIBRATE_ROWS
 from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import Layout
@@ -28,9 +29,9 @@ Result = TypeVar("Result")
 class FrameRanker:
     """Travels to a worker as its recipe. There it binds to each schema that it meets, once."""
 
-    def __init__(self, recipe: Recipe, whole_frames: bool = True) -> None:
-        """A partition is not a whole frame: that nothing in it matches a lookup or a category list proves nothing."""
-        self.recipe, self._whole_frames = recipe, whole_frames
+    def __init__(self, recipe: Recipe, checks: Checks | None) -> None:
+        """A partition has no `checks`: that nothing in it matches a lookup or a category list proves nothing."""
+        self.recipe, self._checks = recipe, checks
         self._recent: list[tuple[object, Scoring]] = []
         self._binding = threading.Lock()
         expressions = [Expression("", text) for text in (recipe.score, recipe.filter) if text]
@@ -41,7 +42,7 @@ class FrameRanker:
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrameRanker, (self.recipe, self._whole_frames)
+        return FrameRanker, (self.recipe, self._checks)
 
     def bound(self, frame: Any, layout: Layout) -> tuple[pa.Table, Scoring]:
         table = frames.as_table(frame, set(map(frames.roughly, [*self._wanted, *layout.copied])))
@@ -69,7 +70,7 @@ class FrameRanker:
         self, frame: Any, layout: Layout, threads: int, use: Callable[[pa.Table, np.ndarray], Result]
     ) -> tuple[list[Result], Scoring]:
         table, scoring = self.bound(frame, layout)
-        calibrate = len(table) >= (CALIBRATE_ROWS if self._whole_frames else frames.FEWEST_BATCH_ROWS)
+        calibrate = len(table) >= (CALIBRATE_ROWS if self._checks else frames.FEWEST_BATCH_ROWS)
 
         def run(batch: pa.RecordBatch) -> tuple[Result, Tally]:
             candidates = scoring.select(batch, tally := Tally())
@@ -79,11 +80,11 @@ class FrameRanker:
         batches = frames.batches_of(table, threads) if empty is None else [pa.record_batch(empty, table.column_names)]
         with ThreadPoolExecutor(threads) as pool:
             results = list(pool.map(run, batches) if threads > 1 else map(run, batches))
-        if self._whole_frames:
+        if self._checks:
             total, problems = Tally(), Problems()
             for _, tally in results:
                 total.add(tally)
-            check_matches(total, scoring, problems)
+            check_matches(self._checks, total, scoring, problems)
             problems.raise_any()
         return [result for result, _ in results], scoring
 

@@ -66,7 +66,7 @@ class Expression:
             case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))) if abs(number) < 1e308:
                 return Literal(-number)
             case ast.BinOp(left, ast.Mod(), ast.Constant(int(divisor))) if 0 < divisor < 2**53:
-                return Remainder(*terms(left), divisor)  # type: ignore[call-arg]
+                return Remainder(terms(left)[0], divisor)
             case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
                 return Call(OPERATORS[type(operator)], terms(left, right))
             case ast.UnaryOp(sign, operand) if type(sign) in OPERATORS:

@@ -1,5 +1,6 @@
 """Several models' predictions for one batch. `Model.predict`, `Ranker` and jobs all come through here."""
 
+import random
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from hedgerow.engines.links import apply_link
 from hedgerow.engines.registry import refusal
 from hedgerow.engines.scorer import EngineChoice, Scorer
 from hedgerow.engines.vectors import Vectors
-from hedgerow.errors import ConfigError
+from hedgerow.errors import ConfigError, DataError
 from hedgerow.features.vectors import Features
 from hedgerow.forests.forest import Forest
 
@@ -57,8 +58,11 @@ class Predictor:
     def calibrations(self) -> list[Calibration]:
         return [own for scorer in list(self._scorers.values()) for own in scorer.calibrations]
 
-    def predict(self, vectors: Vectors, calibrate: bool, early: bool = False) -> list[np.ndarray]:
-        """Each model's result from `features.vectors`; if `early`, from just its first rounds."""
+    def predict(self, vectors: Vectors, calibrate: bool, early: bool = False, verify: int = 0) -> list[np.ndarray]:
+        """Each model's result from `features.vectors`; if `early`, from just its first rounds.
+
+        `verify` rows, from anywhere in the batch, are scored again on `flat`.
+        """
         with self._preparing:
             if early not in self._scorers:
                 names = [member.name + " (early)" * early for member in self.members]
@@ -67,7 +71,12 @@ class Predictor:
         scorer = self._scorers[early]
         if calibrate:
             scorer.calibrate(vectors)
-        members = self.members
+        members, raw_scores = self.members, scorer.raw_scores(vectors)
+        first = random.randint(0, max(0, vectors.rows - verify)) if verify else 0
+        if verify and (name := scorer.disagreement(vectors, raw_scores, first, first + verify)):
+            raise DataError(
+                f"model {name}: its scores differ from those of `flat`; the fault is hedgerow's or the CPU's"
+            )
         if early:  # an average is over fewer rounds
             members = [replace(member, forest=forest) for member, forest in zip(members, self._early, strict=True)]
-        return [member.result(raw) for member, raw in zip(members, scorer.raw_scores(vectors), strict=True)]
+        return [member.result(raw) for member, raw in zip(members, raw_scores, strict=True)]

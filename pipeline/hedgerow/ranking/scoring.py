@@ -18,6 +18,8 @@ from hedgerow.ranking.layout import EARLY, RANK, SCORE, Layout
 from hedgerow.ranking.predictor import Predictor
 from hedgerow.ranking.tally import Tally
 
+VERIFIED_ROWS = 64
+
 
 class Candidates(NamedTuple):
     """The rows of a batch that pass the filter."""
@@ -35,6 +37,7 @@ class Scoring:
     lookups: Sequence[Lookup]
     layout: Layout
     types: Mapping[str, pa.DataType]  # of the copied columns, whatever each batch has
+    counts_nulls: bool = False
 
     @cached_property
     def _score_columns(self) -> list[str]:
@@ -78,7 +81,7 @@ class Scoring:
             tally.filtered += len(batch) - int(np.count_nonzero(passed))
             return Candidates(rows_where(batch, passed), [Join(a, b[passed]) for a, b in joins], passed)
 
-    def rows(self, candidates: Candidates, tally: Tally, calibrate: bool = True) -> pa.Table:
+    def rows(self, candidates: Candidates, tally: Tally, calibrate: bool, verify: bool = False) -> pa.Table:
         """With a cascade, only the rows that may be among their user's best by the early score."""
         data, layout = candidates.data, self.layout
         with tally.timing("score"):
@@ -86,6 +89,8 @@ class Scoring:
             columns |= {name: in_common_type(name, data[name], self.types[name]) for name in layout.keep}
             inputs = {name: data[name] for name in self._score_columns}
             vectors = self.predictor.features.vectors(data, tally.categories, candidates.joins)
+            if self.counts_nulls:
+                self._count_nulls(candidates, tally)
             if layout.cascade:
                 early = self._scores(self.predictor.predict(vectors, calibrate, early=True), inputs, columns)[SCORE]
                 chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
@@ -93,8 +98,18 @@ class Scoring:
                 columns, inputs = (
                     {name: own.take(from_numpy(chosen)) for name, own in d.items()} for d in (columns, inputs)
                 )
-            columns |= self._scores(self.predictor.predict(vectors, calibrate), inputs, columns)
+            checked = min(VERIFIED_ROWS, vectors.rows) if verify else 0
+            tally.verified += checked
+            columns |= self._scores(self.predictor.predict(vectors, calibrate, verify=checked), inputs, columns)
             return pa.table({name: columns[name] for name in layout.scored_columns})
+
+    def _count_nulls(self, candidates: Candidates, tally: Tally) -> None:
+        joins = {
+            name: join for own, join in zip(self.lookups, candidates.joins, strict=True) for name in own.shape.columns
+        }
+        for name in {column.name for column in self.predictor.features.columns}:
+            column = joins[name].rows.take(name, joins[name].row_of) if name in joins else candidates.data[name]
+            tally.nulls[name] += int(np.count_nonzero(to_numpy(column.is_null(nan_is_null=True))))
 
     def _scores(
         self, results: list[np.ndarray], inputs: Mapping[str, pa.Array], copied: Mapping[str, pa.Array]

@@ -1,7 +1,7 @@
 """What happened to the rows on their way through."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,14 +10,16 @@ import numpy as np
 
 from hedgerow.features.columns import Counts
 
-SAMPLE_SCORES = 4000
+SAMPLE_SCORES = 2000
 
 
 @dataclass
 class Tally:
     categories: Counts = field(default_factory=Counts)
     lookups: Counts = field(default_factory=Counts)  # candidates whose key each lookup did and did not have
+    nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
     filtered: int = 0
+    verified: int = 0  # rows that were scored again on `flat`
     true_best: int = 0  # rows in the true top k of the users that a cascade sampled
     true_best_kept: int = 0
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -27,7 +29,9 @@ class Tally:
     def add(self, other: "Tally") -> None:
         self.categories.add(other.categories)
         self.lookups.add(other.lookups)
+        self.nulls.update(other.nulls)
         self.filtered += other.filtered
+        self.verified += other.verified
         self.true_best += other.true_best
         self.true_best_kept += other.true_best_kept
         for stage, seconds in other.seconds.items():

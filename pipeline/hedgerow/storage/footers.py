@@ -1,10 +1,9 @@
 """Learns what is in each input file from its footer."""
 
-import errno
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -12,15 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hedgerow.arrays import is_text
-from hedgerow.errors import DataError, PlatformError, Problems
+from hedgerow.errors import DataError, Problems
 from hedgerow.storage.declared import convert, hive_value
-from hedgerow.storage.listing import InputFile
+from hedgerow.storage.listing import DamagedError, InputFile, reading
+from hedgerow.storage.retrying import with_retries
+from hedgerow.storage.urls import RangeReader, Url
+
+REMOTE_READS_AT_ONCE = 16
 
 Key = int | bytes
-
-
-class DamagedError(DataError):
-    """A file that is not whole Parquet."""
 
 
 class KeyRange(NamedTuple):
@@ -53,43 +52,43 @@ class Footer:
     row_groups: list[RowGroup]  # those with rows
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Names the file in any failure to read it."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        code = getattr(error, "errno", None)
-        if code in (errno.ENOENT, errno.EACCES):
-            raise DataError(f"cannot read the input {path}: {error}") from None
-        if code:
-            raise PlatformError(f"cannot read the input {path}: {error}") from None
-        raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
-
-
-def open_parquet(path: Path, **options: Any) -> pq.ParquetFile:
+def open_parquet(file: InputFile, **options: Any) -> pq.ParquetFile:
+    source = RangeReader(file.path, file.size) if isinstance(file.path, Url) else file.path
     # Spark's INT96 timestamps are microseconds; as nanoseconds, a date such as 9999-12-31 would overflow.
-    return pq.ParquetFile(path, coerce_int96_timestamp_unit="us", **options)
+    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", **options)
 
 
 def read_footers(
     files: Sequence[InputFile], group: str | None, types: Mapping[str, str], skip_damaged: bool, problems: Problems
 ) -> list[Footer]:
-    footers, schemas = [], dict[bytes, pa.Schema]()
-    for file in files:
-        with problems.gather(), suppress(*[DamagedError] * skip_damaged):
-            with reading(file.path), open_parquet(file.path) as parquet:
-                stored, row_groups = parquet.schema_arrow, _row_groups(parquet, None if group in types else group)
-            schema = _as_read(stored, file, types)
-            footers.append(Footer(file, schemas.setdefault(schema.serialize().to_pybytes(), schema), row_groups))
-    return footers
+    schemas: dict[bytes, pa.Schema] = {}
+
+    def read(file: InputFile) -> Footer:
+        with reading(file.path), open_parquet(file) as parquet:
+            stored, row_groups = parquet.schema_arrow, _row_groups(parquet, None if group in types else group)
+        schema = _as_read(stored, file, types)
+        return Footer(file, schemas.setdefault(schema.serialize().to_pybytes(), schema), row_groups)
+
+    def footer_or_fault(file: InputFile) -> Footer | DataError:
+        try:
+            return with_retries(partial(read, file))
+        except DataError as error:
+            return error
+
+    with ThreadPoolExecutor(REMOTE_READS_AT_ONCE) as pool:
+        each = pool.map if any(isinstance(file.path, Url) for file in files) else map
+        results = list(each(footer_or_fault, files))
+    for result in results:
+        if isinstance(result, DataError) and not (skip_damaged and isinstance(result, DamagedError)):
+            problems.add(result)
+    return [result for result in results if isinstance(result, Footer)]
 
 
 def _as_read(stored: pa.Schema, file: InputFile, types: Mapping[str, str]) -> pa.Schema:
     """With the hive keys that the file does not hold itself, and in the declared types."""
     keys = {name: hive_value(value) for name, value in file.hive_keys.items() if name not in stored.names}
+    if not keys and not types:
+        return stored.remove_metadata()
     try:
         kinds = [
             (own.name, convert(own.name, pa.nulls(0, own.type), types).type if own.name in types else own.type)

@@ -1,33 +1,64 @@
 """Finds the files that an input path means."""
 
+import errno
 import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from hedgerow.errors import DataError, Problems
+import pyarrow as pa
+
+from hedgerow.errors import DataError, PlatformError, Problems
+from hedgerow.storage.retrying import with_retries
+from hedgerow.storage.urls import Location, Url
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_GLOB = re.compile(r"[*?\[]")
+
+
+class DamagedError(DataError):
+    """A file that is not whole Parquet."""
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Names the input in any failure to read it."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        if not isinstance(error, OSError) or not error.errno:
+            raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
+        is_lasting = error.errno in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+        kind = DataError if is_lasting else PlatformError
+        raise kind(f"cannot read the input {error.filename or path}: {error.strerror}") from None
 
 
 @dataclass(frozen=True)
 class InputFile:
-    path: Path
+    path: Location
     size: int
-    modified: int
+    version: str  # its time, or its ETag
 
     @classmethod
-    def at(cls, path: Path) -> "InputFile":
+    def at(cls, path: Location) -> "InputFile":
+        if isinstance(path, Url):
+            return cls(path, *path.identity())
         status = path.stat()
-        return cls(path, status.st_size, status.st_mtime_ns)
+        return cls(path, status.st_size, str(status.st_mtime_ns))
 
     @property
     def hive_keys(self) -> dict[str, str | None]:
         """From the `key=value` folders above it."""
-        pairs = [name.split("=", 1) for name in Path(os.path.normpath(self.path)).parent.parts if "=" in name]
+        path = self.path if isinstance(self.path, Url) else Path(os.path.normpath(self.path))
+        pairs = [name.split("=", 1) for name in path.parts[:-1] if "=" in name]
         return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
 
 
@@ -35,29 +66,40 @@ class InputFile:
 class Source:
     """A file or folder, or the matches of a glob pattern under a folder."""
 
-    root: Path
+    root: Location
     pattern: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, path: Path) -> "Source":
-        """A path that exists is taken literally, even with glob characters in it."""
+    def of(cls, path: Location) -> "Source":
+        """A local path that exists is taken literally, even with glob characters in it."""
+        if isinstance(path, Url):
+            fixed = (path.parts[0], *takewhile(lambda name: not _GLOB.search(name), path.parts[1:]))
+            return cls(Url(fixed), path.parts[len(fixed) :])
         for root in (path, *path.parents):
             if os.path.exists(root):  # noqa: PTH110 - unlike Path.exists, this never raises
                 pattern = path.relative_to(root).parts
-                return cls(root, pattern) if re.search(r"[*?\[]", "".join(pattern)) else cls(path)
+                return cls(root, pattern) if _GLOB.search("".join(pattern)) else cls(path)
         return cls(path)
 
     def __str__(self) -> str:
-        return str(self.root.joinpath(*self.pattern))
+        return "/".join([str(self.root), *self.pattern])
 
-    def matches(self) -> list[Path]:
-        if not self.pattern:
-            return [self.root]
-        found = [Path(name) for name in glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True)]  # noqa: PTH207
-        return [self.root / path for path in found if not any(map(self._hides, path.parts))]
+    def takes(self, names: Sequence[str]) -> bool:
+        """Whether it means a file that has these names below its root."""
+        return not any(is_hidden(name) and name not in self.pattern for name in names) and _reaches(self.pattern, names)
 
-    def _hides(self, name: str) -> bool:
-        return is_hidden(name) and name not in self.pattern
+    def files(self) -> list[InputFile]:
+        with reading(self):
+            if isinstance(self.root, Url):
+                found = self.root.files()
+                if logs := [url for url in found if url.parent.name == "_delta_log"]:
+                    raise _delta_error(logs[0].parent.parent)
+                return [
+                    InputFile(url, *own) for url, own in found.items() if self.takes(url.parts[len(self.root.parts) :])
+                ]
+            names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True) if self.pattern else ["."]  # noqa: PTH207
+            matches = [self.root / name for name in names if self.takes(Path(name).parts)]
+            return [InputFile.at(path) for match in matches for path in _files_under(match, frozenset())]
 
 
 def is_hidden(name: str) -> bool:
@@ -65,20 +107,25 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
 
 
+def _reaches(pattern: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a glob matches a path or a folder above it."""
+    if not pattern or not names:
+        return not pattern
+    if pattern[0] == "**":
+        return _reaches(pattern[1:], names) or _reaches(pattern, names[1:])
+    return fnmatchcase(names[0], pattern[0]) and _reaches(pattern[1:], names[1:])
+
+
 def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]:
     """Source by source, in natural order: part-2 before part-10. A file that is reached twice is listed once."""
     files: dict[tuple[object, ...], InputFile] = {}
     for source in sources:
         with problems.gather():
-            try:
-                paths = [path for match in source.matches() for path in _files_under(match, frozenset())]
-                for path in sorted(paths, key=_natural_order):
-                    file = InputFile.at(path)
-                    files.setdefault((path.resolve(), *file.hive_keys.items()), file)
-            except OSError as error:
-                raise DataError(f"cannot read the input {error.filename}: {error.strerror}") from None
-            if not paths:
+            found = sorted(with_retries(source.files), key=_natural_order)
+            if not found:
                 raise DataError(f"the input {source} has no data files")
+            for file in found:
+                files.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
     return list(files.values())
 
 
@@ -87,13 +134,17 @@ def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         if path.exists() and not path.is_file():
             raise DataError(f"the input {path} is not a regular file")
         yield path
-    elif path.resolve() not in ancestors:
+    elif (real := path.resolve()) not in ancestors:
         if (path / "_delta_log").exists():
-            raise DataError(f"the input {path} is a Delta table, whose files include deleted rows; export it first")
+            raise _delta_error(path)
         for entry in path.iterdir():
             if not is_hidden(entry.name):
-                yield from _files_under(entry, ancestors | {path.resolve()})
+                yield from _files_under(entry, ancestors | {real})
 
 
-def _natural_order(path: Path) -> list[list[str | int]]:
-    return [[int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", part))] for part in path.parts]
+def _delta_error(path: Location) -> DataError:
+    return DataError(f"the input {path} is a Delta table, whose files include deleted rows; export it first")
+
+
+def _natural_order(file: InputFile) -> list[list[str | int]]:
+    return [[int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", own))] for own in file.path.parts]

@@ -9,7 +9,7 @@ from hedgerow.storage.footers import Footer, Key, KeyRange, RowGroup
 from hedgerow.storage.listing import InputFile
 
 FEWEST_ROWS, MOST_ROWS = 100_000, 1_000_000
-WANTED_PARTITIONS = 32
+WANTED_PARTITIONS, MOST_ROW_GROUPS = 32, 1000
 
 
 class Piece(NamedTuple):
@@ -59,7 +59,7 @@ def _runs(parts: list[tuple[InputFile, RowGroup]]) -> Iterator[list[tuple[InputF
     for at, (_, part) in enumerate(parts):
         before = parts[at - 1][1].keys
         mid_user = before and part.keys and before.high == part.keys.low
-        if rows >= (2 * target if mid_user else target):
+        if max(rows / target, (at - first) / MOST_ROW_GROUPS) >= (2 if mid_user else 1):
             yield parts[first:at]
             first, rows = at, 0
         rows += part.rows

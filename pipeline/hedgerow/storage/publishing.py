@@ -1,73 +1,123 @@
-"""Stages a result and puts it in place whole. Until that moment, the last result is untouched."""
+"""Stages a result and puts it in place whole. Until that moment, the last result is untouched.
+
+`folders` and `prefixes` have the steps that differ between a file system and object storage.
+"""
 
 import hashlib
-import os
-import shutil
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, Protocol
 
-from hedgerow.errors import PlatformError
-from hedgerow.storage.destination import SUCCESS, check_contents, staging_folder
-from hedgerow.storage.locking import locked
-from hedgerow.storage.swapping import swap
-from hedgerow.storage.writing import Stage, sync, writing
+from hedgerow.errors import ConfigError, HedgerowError, PlatformError, some_of
+from hedgerow.storage.footers import open_parquet
+from hedgerow.storage.listing import InputFile, Source, reading
+from hedgerow.storage.retrying import DiskFullError
+from hedgerow.storage.urls import Location
+from hedgerow.storage.writing import FOOTER_KEY, PART_NAME, SUCCESS, Stage, part_name
 
-SET_ASIDE = "previous"
+ABANDONED_SECONDS = 3 * 24 * 3600  # after which another output's staging is cleared, rather than kept for a rerun
+
+
+class Destination(Protocol):
+    @property
+    def output(self) -> Location: ...
+
+    def check(self) -> None:
+        """Raise `ConfigError` unless the output can safely be written. It changes nothing."""
+
+    def refuse_if_held(self) -> None: ...
+
+    def held(self, run_id: str) -> AbstractContextManager[None]:
+        """Keep other runs off the output, and repair what a killed one left."""
+
+    def current(self) -> list[InputFile]:
+        """The files that readers now see."""
+
+    def folder_for(self, name: str) -> Location:
+        """A staging folder, as an earlier run left it or else empty. Any other of this output's is cleared."""
+
+    def clear(self) -> None: ...
+
+    def commit(self, stage: Stage, names: Mapping[str, str]) -> Location:
+        """Publish these staged files under their new names, and say where they are."""
+
+
+def staging_place(output: Any, chosen: Any = None) -> tuple[Any, str]:
+    """The staging folder, out of sight of readers of the table that the output is part of; and its name there."""
+    table = output
+    while "=" in table.name and table.parent != table:
+        table = table.parent
+    below = "/".join(output.parts[0 if chosen else len(table.parts) - 1 :]).encode(errors="surrogateescape")
+    return (chosen or table.parent) / f".{table.name}.hedgerow", hashlib.sha256(below).hexdigest()[:16]
+
+
+def check_apart(output: Location, sources: Sequence[Source], files: Sequence[InputFile]) -> None:
+    """Refuse an output that holds an input, or whose files an input would take in once they exist."""
+
+    def holds(outer: Location, inner: Location) -> bool:
+        return inner.parts[: len(outer.parts)] == outer.parts
+
+    def overlaps(source: Source) -> bool:
+        root = source.root.resolve()
+        names = [*output.parts[len(root.parts) :], part_name(0, 1, "20000101T000000Z-00000000")]
+        return holds(output, root) or (holds(root, output) and (not source.pattern or source.takes(names)))
+
+    found: Sequence[object] = list(filter(overlaps, sources))
+    found = found or [file.path for file in files if holds(output, file.path.resolve())]
+    if found:
+        raise ConfigError(f"the output {output} overlaps the input {some_of(found)}; choose a separate folder")
+
+
+def is_ours(name: str, size: int) -> bool:
+    return (name == SUCCESS and size == 0) or bool(PART_NAME.fullmatch(name))
+
+
+def refuse_foreign(output: Location, names: Iterable[str]) -> None:
+    if foreign := sorted(names):
+        raise ConfigError(
+            f"the output {output} holds files that hedgerow did not write ({some_of(foreign)}); "
+            "a run replaces the whole folder, so move them or choose another"
+        )
+
+
+def finished_run(destination: Destination) -> dict[str, Any]:
+    """What the footers say of the result that readers see; empty unless all of its files are there."""
+    files = destination.current()
+    parts = {file: match.groups() for file in files if (match := PART_NAME.fullmatch(file.path.name))}
+    if len(set(parts.values())) == 1 and len(files) == len(parts) + 1 == int(next(iter(parts.values()))[0]) + 1:
+        file = next(iter(parts))
+        with (
+            suppress(HedgerowError, KeyError, TypeError, ValueError),
+            reading(file.path),
+            open_parquet(file) as parquet,
+        ):
+            return {**json.loads(parquet.metadata.metadata[FOOTER_KEY]), "folder": file.path.parent}
+    return {}
 
 
 @contextmanager
-def staged(output: Path, run_id: str) -> Iterator[Stage]:
-    """Lock the output and give the run empty folders, which go when it ends."""
-    staging = staging_folder(output)
-    name = hashlib.sha256(bytes(output.relative_to(staging.parent))).hexdigest()[:16]
-    own = staging / name
-    stage = Stage(own / run_id, run_id)
-    with ExitStack() as stack:
-        with writing(staging):
-            stack.enter_context(locked(own.with_suffix(".lock"), run_id, output))
-            _clear(own, output)
-            stack.callback(_clear_if_possible, own, output)
-            own.mkdir(mode=0o700, exist_ok=True)  # the table may be closed to people who can read the folder beside it
-            stage.result.mkdir(parents=True)
-            stage.scratch.mkdir()
-            _copy_access(output, stage.result)
+def staged(destination: Destination, name: str, run_id: str, footer: Mapping[str, object]) -> Iterator[Stage]:
+    """A run that is stopped, or whose platform fails, leaves its stage. The next of that `name` carries on from it."""
+    stage = Stage(destination.folder_for(name), run_id, footer)
+    if "run_id" in stage.names():
+        stage = Stage(stage.folder, stage.read("run_id").decode(), footer)
+    keep = False
+    try:
+        stage.write("run_id", stage.run_id.encode())
         yield stage
+    except (PlatformError, KeyboardInterrupt, SystemExit) as error:
+        keep = not isinstance(error, DiskFullError)
+        raise
+    finally:
+        if not keep:
+            destination.clear()
 
 
-def publish(stage: Stage, output: Path, parts: Collection[str]) -> None:
-    """Replace the output with the staged result, which must be just these files."""
-    with writing(output.parent):
-        if {entry.name for entry in stage.result.iterdir()} != set(parts):
-            raise PlatformError(f"{stage.result} does not hold the files that the workers wrote; do they share a disk?")
-        (stage.result / SUCCESS).touch()
-        sync(stage.result)
-        check_contents(output)  # someone may have saved a file there during the run
-        output.parent.mkdir(parents=True, exist_ok=True)
-        if not output.exists():
-            stage.result.rename(output)
-        elif not swap(stage.result, output):
-            output.rename(stage.folder.parent / SET_ASIDE)
-            stage.result.rename(output)
-        sync(output.parent)
-
-
-def _clear(own: Path, output: Path) -> None:
-    """Remove an output's staging, after putting back a result that a run set aside and failed to replace."""
-    if (own / SET_ASIDE).exists() and not output.exists():
-        output.parent.mkdir(parents=True, exist_ok=True)
-        (own / SET_ASIDE).rename(output)
-    shutil.rmtree(own, ignore_errors=True)
-
-
-def _clear_if_possible(own: Path, output: Path) -> None:
-    with suppress(OSError):  # the next run tries again
-        _clear(own, output)
-
-
-def _copy_access(output: Path, result: Path) -> None:
-    """Whoever could or could not read the last result keeps that right to the next."""
-    if output.exists():
-        with suppress(PermissionError):
-            os.chown(result, -1, output.stat().st_gid)
-        shutil.copystat(output, result)
+def publish(destination: Destination, stage: Stage, parts: Collection[str]) -> Location:
+    """Only the files that tasks reported are published, whatever else an attempt left."""
+    if not stage.names() >= set(parts):
+        raise PlatformError(f"{stage.folder} lacks files that the workers wrote; do they all share it?")
+    return destination.commit(
+        stage, {name: part_name(at, len(parts), stage.run_id) for at, name in enumerate(sorted(parts))}
+    )

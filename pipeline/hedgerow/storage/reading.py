@@ -8,9 +8,10 @@ import pyarrow as pa
 from hedgerow.arrays import from_numpy
 from hedgerow.errors import DataError
 from hedgerow.storage.declared import convert, hive_value
-from hedgerow.storage.footers import open_parquet, reading
-from hedgerow.storage.listing import InputFile
+from hedgerow.storage.footers import open_parquet
+from hedgerow.storage.listing import InputFile, reading
 from hedgerow.storage.partitions import Piece
+from hedgerow.storage.urls import Url
 
 BATCH_VALUES = 4 << 20
 TILE_MULTIPLE, MOST_BATCH_ROWS = 2048, 65536
@@ -40,16 +41,20 @@ def read_batches(
 
 def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection[str]) -> Iterator[pa.RecordBatch]:
     rows = min(MOST_BATCH_ROWS, TILE_MULTIPLE * max(1, BATCH_VALUES // TILE_MULTIPLE // max(1, len(columns))))
-    path = piece.file.path
-    options = {"pre_buffer": False, "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
+    path, is_remote = piece.file.path, isinstance(piece.file.path, Url)
+    # Each request to object storage is slow, so there a row group's columns are fetched together, one group at a time.
+    options = {"pre_buffer": is_remote, "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
+    runs = [[number] for number in piece.row_groups] if is_remote else [piece.row_groups]
     with reading(path):
         _check_unchanged(piece.file)
-        with open_parquet(path) as parquet:
+        with open_parquet(piece.file) as parquet:
             metadata, stored = parquet.metadata, set(parquet.schema_arrow.names)
-        with open_parquet(path, metadata=metadata, read_dictionary=stored & set(categories), **options) as parquet:
+        with open_parquet(
+            piece.file, metadata=metadata, read_dictionary=stored & set(categories), **options
+        ) as parquet:
             unread = sum(metadata.row_group(number).num_rows for number in piece.row_groups)
             wanted = [name for name in columns if name in stored]
-            for batch in parquet.iter_batches(rows, piece.row_groups, wanted, use_threads=False):
+            for batch in (own for run in runs for own in parquet.iter_batches(rows, run, wanted, use_threads=False)):
                 unread -= len(batch)
                 yield batch
         _check_unchanged(piece.file)

@@ -1,9 +1,13 @@
-"""Writes a run's files into staging. A file has its final name only once it is complete."""
+"""Writes a run's files into staging. A file has its name only once it is complete."""
 
+import errno
+import io
+import json
 import os
 import re
+import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,21 +17,31 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hedgerow.errors import PlatformError
+from hedgerow.storage.retrying import DiskFullError
+from hedgerow.storage.urls import Location, RangeReader, Url
 
+SUCCESS, FOOTER_KEY = "_SUCCESS", b"hedgerow"
+RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 # The run's id is in each name, so a reader that lists one result and opens the next fails rather than mixing them.
-PART_NAME = re.compile(r"part-\d{6,}-\d{8}T\d{6}Z-[0-9a-f]{8}\.parquet")
+PART_NAME = re.compile(rf"part-\d{{6,}}-of-(\d{{6,}})-({RUN_ID.pattern})\.parquet")
 
 
 def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
 
 
+def part_name(number: int, count: int, run_id: str) -> str:
+    return f"part-{number:06}-of-{count:06}-{run_id}.parquet"
+
+
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PlatformError(f"cannot write in {path}: {os.strerror(error.errno) if error.errno else error}") from None
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlatformError
+        reason = os.strerror(error.errno) if error.errno and isinstance(path, Path) else error.strerror or error
+        raise kind(f"cannot write in {path}: {reason}") from None
 
 
 def sync(path: Path) -> None:
@@ -41,34 +55,63 @@ def sync(path: Path) -> None:
 
 @dataclass(frozen=True)
 class Stage:
-    """One run's folders."""
+    """One run's folder. What is in it stays good for a later run of just the same job."""
 
-    folder: Path
+    folder: Location
     run_id: str
+    footer: Mapping[str, object]  # goes into each output file
 
-    @property
-    def result(self) -> Path:
-        return self.folder / "result"
+    def names(self) -> set[str]:
+        with writing(self.folder):
+            return {
+                entry.name for entry in (self.folder.files() if isinstance(self.folder, Url) else self.folder.iterdir())
+            }
 
-    @property
-    def scratch(self) -> Path:
-        return self.folder / "scratch"
+    def read(self, name: str) -> bytes:
+        with writing(self.folder):
+            return (self.folder / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.drafting(name) as draft:
+            draft.write_bytes(content)
 
     @contextmanager
-    def drafting(self, path: Path) -> Iterator[Path]:
-        """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
-        draft = self.scratch / f"{uuid.uuid4().hex}.draft"
+    def opened(self, name: str) -> Iterator[pa.NativeFile]:
+        """For reading parts of a file. A local one is mapped into memory."""
+        path = self.folder / name
         with writing(self.folder):
-            yield draft
-            draft.replace(path)
+            if isinstance(path, Url):
+                yield pa.PythonFile(io.BufferedReader(RangeReader(path, path.identity()[0]), 256 << 10), "r")
+            else:
+                with pa.memory_map(str(path)) as file:
+                    yield file
+
+    @contextmanager
+    def drafting(self, name: str) -> Iterator[Path]:
+        """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
+        path = self.folder / name
+        draft = Path(tempfile.gettempdir() if isinstance(path, Url) else path.parent, f".{uuid.uuid4().hex}.draft")
+        with writing(self.folder):
+            try:
+                draft.touch(0o600 if isinstance(path, Url) else 0o666)
+                yield draft
+                if isinstance(path, Url):
+                    path.upload(draft)
+                else:
+                    sync(draft)
+                    draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def write_part(self, number: int, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
-        name = f"part-{number:06}-{self.run_id}.parquet"
+        name = f"{number:012}.part"  # not .parquet, so that no glob over the folders above takes it
         # Floats seldom repeat, so trying a dictionary on them only costs time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-        with self.drafting(self.result / name) as draft:
-            with pq.ParquetWriter(draft, schema, use_dictionary=repeating, write_page_checksum=True) as writer:
-                for table in tables:
-                    writer.write_table(table.cast(schema))
-            sync(draft)
+        with (
+            self.drafting(name) as draft,
+            pq.ParquetWriter(draft, schema, use_dictionary=repeating, write_page_checksum=True) as writer,
+        ):
+            for table in tables:
+                writer.write_table(table.cast(schema))
+            writer.add_key_value_metadata({FOOTER_KEY: json.dumps({"run_id": self.run_id, **self.footer})})
         return name

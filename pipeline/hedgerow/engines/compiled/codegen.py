@@ -20,7 +20,7 @@ def _literal(value: float) -> str:
 
 
 def range_function(name: str, trees: Trees, reached: np.ndarray | None, common: Collection[int]) -> str:
-    """`reached` counts the sample's rows at each child: nodes from the front and, being negative, leaves from the back."""
+    """`reached` counts a sample's rows at each child: nodes from the front, and leaves from the back."""
     kind = "float" if trees.leaves.dtype == np.float32 else "double"
     tables, for_user, for_row = [], [], []
     for node, feature in enumerate(trees.feature.tolist()):

@@ -11,13 +11,17 @@ from typing import TextIO
 from hedgerow.errors import LockedError
 
 
+def describe_holder(run_id: str) -> str:
+    return f"run {run_id}, process {os.getpid()} on {socket.gethostname()}"
+
+
 @contextmanager
 def locked(path: Path, run_id: str, output: Path) -> Iterator[None]:
     """Hold the lock file, or raise `LockedError` at once. The file and its folder, if empty, go afterwards."""
     with _acquire(path, output) as file:
         try:
             file.truncate(0)
-            file.write(f"run {run_id}, process {os.getpid()} on {socket.gethostname()}")
+            file.write(describe_holder(run_id))
             file.flush()
             yield
         finally:

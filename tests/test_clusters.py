@@ -1,0 +1,154 @@
+"""Starting clusters, joining them, and checking their workers."""
+
+import datetime
+import os
+import subprocess
+import sys
+
+import dask
+import psutil
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+import hedgerow
+from hedgerow.engines import cpu
+from hedgerow.storage.writing import Stage
+from tests.support.clusters import Cluster
+from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+
+FRAME = candidates([30] * 40).sample(frac=1, random_state=0)
+
+
+@pytest.fixture(autouse=True)
+def with_input(space, shrink):
+    shrink(partition_rows=100)
+    space.write(FRAME, row_group_size=100)
+
+
+@pytest.fixture(scope="module")
+def running_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def cluster(running_cluster):
+    running_cluster.kill_workers()
+    return running_cluster
+
+
+def test_processes_listen_on_loopback_only_and_end_with_the_run(space):
+    before, listening, started = set(psutil.Process().children(recursive=True)), set(), set()
+
+    def note_sockets(*progress):
+        started.update(set(psutil.Process().children(recursive=True)) - before)
+        for process in psutil.Process(), *started:
+            listening.update(own.laddr.ip for own in process.net_connections() if own.status == "LISTEN")
+
+    hedgerow.Job.load(space.job_file(run={"cluster": "processes", "workers": 2})).run(note_sockets)
+    assert listening == {"127.0.0.1"}
+    workers = [own for own in started if not own.is_running() or "resource_tracker" not in str(own.cmdline())]
+    assert len(workers) == 2
+    assert not any(own.is_running() for own in workers)
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+@pytest.mark.parametrize(
+    ("package", "message"),
+    [("raise ImportError('not here')", "cannot import hedgerow"), ("__version__ = '0.0'", "has hedgerow 0.0")],
+)
+def test_odd_worker_is_named_before_work_starts(package, message, space, cluster):
+    (space.folder / "other").mkdir()
+    (space.folder / "other/hedgerow.py").write_text(package)
+    cluster.add_workers(1, env={"PYTHONPATH": str(space.folder / "other")})
+    (address,) = cluster.client.nthreads()
+    with pytest.raises(hedgerow.PlatformError, match=f"the worker {address} {message}"):
+        hedgerow.Job.load(space.job_file(run={"cluster": cluster.address})).run(lambda *_: pytest.fail("work started"))
+
+
+def test_worker_that_cannot_see_staging_is_named(space, cluster):
+    cluster.add_workers(1)
+    cluster.client.run(lambda: setattr(Stage, "read", lambda self, name: b"another disk"))
+    with pytest.raises(hedgerow.PlatformError, match=r"cannot see the staging folder .*tcp://127\.0\.0\.1"):
+        space.run(run={"cluster": cluster.address})
+
+
+@pytest.mark.skipif(not cpu.AVX2, reason="this CPU has no narrower kind to play")
+def test_each_kind_of_cpu_calibrates_for_itself_and_ranks_alike(space, cluster):
+    space.run(models={"click": "click.txt"})
+    alone = space.result()
+    cluster.add_workers(1)
+    cluster.add_workers(1, env={"NUMBA_CPU_NAME": "generic"})
+    report = space.run(models={"click": "click.txt"}, run={"cluster": cluster.address})
+    assert len({own.cpu for own in report.calibrations}) == 2
+    assert_same_rows(space.result(), alone)
+
+
+def test_scheduler_that_has_gone(space, tmp_path):
+    cluster = Cluster(tmp_path)
+    cluster.close()
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}), pytest.raises(hedgerow.PlatformError) as raised:
+        space.run(run={"cluster": cluster.address})
+    raised.match(f"cannot run on the scheduler at {cluster.address}")
+
+
+def test_tls_from_dask_settings(space, tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day).sign(
+        key, hashes.SHA256()
+    )
+    pem, plain = serialization.Encoding.PEM, (serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (file := tmp_path / "own.pem").write_bytes(key.private_bytes(pem, *plain) + certificate.public_bytes(pem))
+    settings = {f"tls.{role}.cert": str(file) for role in ("scheduler", "worker", "client")}
+    settings = {f"distributed.comm.{name}": value for name, value in {**settings, "tls.ca-file": str(file)}.items()}
+    for name, value in settings.items():
+        monkeypatch.setenv("DASK_" + name.upper().replace(".", "__").replace("-", "_"), value)
+    with dask.config.set(settings):
+        cluster = Cluster(tmp_path, "tls")
+        try:
+            space.run(run={"cluster": cluster.with_workers(1).address})
+        finally:
+            cluster.close()
+    assert cluster.address.startswith("tls://")
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+def test_cache_filled_by_many_at_once_then_damaged_then_unwritable(space, tmp_path):
+    script = (
+        "import sys, hedgerow, numpy; model = hedgerow.load_model(sys.argv[1]);"
+        "print(model.predict(numpy.arange(40.0).reshape(10, 4) % 3, engine='flat').tobytes().hex())"
+    )
+
+    def answers(count, cache):
+        options = {"env": os.environ | {"HEDGEROW_CACHE": str(cache)}, "stdout": subprocess.PIPE}
+        processes = [
+            subprocess.Popen([sys.executable, "-c", script, space.folder / "click.txt"], **options)
+            for _ in range(count)
+        ]
+        return {(process.communicate()[0], process.returncode) for process in processes}
+
+    ((expected, code),) = answers(6, tmp_path / "cache")
+    assert (len(expected), code) == (161, 0)
+    entries = sorted((tmp_path / "cache").glob("*/*"))
+    assert len(entries) > 1
+    for number, entry in enumerate(entries):
+        content = entry.read_bytes()
+        entry.write_bytes(content[: len(content) // 2] + b"\xcc" * (number % 2) * (len(content) // 2))
+    assert answers(1, tmp_path / "cache") == answers(1, space.folder / "click.txt/cache") == {(expected, 0)}
+
+
+def test_memory_does_not_grow_with_a_file(space):
+    script = (
+        "import sys, hedgerow, pyarrow; from hedgerow.graph import exchange; exchange.HELD_BYTES = 1 << 20;"
+        "hedgerow.Job.load(sys.argv[1]).run(); print(pyarrow.default_memory_pool().max_memory())"
+    )
+    peaks = []
+    for rows in 500_000, 3_000_000:
+        space.write(candidates([rows]).astype({"country": "category"}), row_group_size=rows)
+        command = [sys.executable, "-c", script, space.job_file()]
+        peaks.append(int(subprocess.run(command, capture_output=True, check=True).stdout))
+    assert peaks[1] < 1.5 * peaks[0]
