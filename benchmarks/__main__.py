@@ -9,18 +9,24 @@ from pathlib import Path
 
 from hedgerow.engines import cpu
 
-PARTS = ["peers", "method", "whole_job", "ranking", "against_lightgbm", "deep_forest"]
+PARTS = ["peers", "method", "whole_job", "ranking", "scale", "against_lightgbm", "deep_forest"]
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
-parser.add_argument("--workload", type=Path, default=Path("build/workload"), help="where the workload is kept")
-arguments = parser.parse_args()
 
-folder = arguments.workload.absolute()
-if not (folder / "candidates/part-15.parquet").exists():
-    print(f"Writing the workload to {folder}, which takes a few minutes.", flush=True)
-    subprocess.run([sys.executable, "-m", "benchmarks.workload", folder], check=True)
-print(cpu.describe())
-print(", ".join(f"{name} {version(name)}" for name in ("numba", "pyarrow", "dask", "lightgbm")), flush=True)
-for part in arguments.parts or PARTS:
-    importlib.import_module(f"benchmarks.{part}").main(folder)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--workload", type=Path, default=Path("build/workload"), help="where the workload is kept")
+    arguments = parser.parse_args()
+
+    folder = arguments.workload.absolute()
+    if not (folder / "candidates/part-15.parquet").exists():
+        print(f"Writing the workload to {folder}, which takes a few minutes.", flush=True)
+        subprocess.run([sys.executable, "-m", "benchmarks.workload", folder], check=True)
+    print(cpu.describe())
+    print(", ".join(f"{name} {version(name)}" for name in ("numba", "pyarrow", "dask", "lightgbm")), flush=True)
+    for part in arguments.parts or PARTS:
+        importlib.import_module(f"benchmarks.{part}").main(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -33,7 +33,7 @@ def compare(case):
             if name == "trainer":
                 np.testing.assert_array_equal(raw[: len(scores)], scores)
             # Peers may sum in float32, and still count as right.
-            if not any(np.allclose(scores, own[: len(scores)], rtol=1e-4, atol=1e-4) for own in (raw, linked)):
+            if not any(np.abs(scores - own[: len(scores)]).max() <= 1e-5 * np.abs(own).max() for own in (raw, linked)):
                 wrong.append(name)
             if name not in wrong or not case.right_peers_only:
                 timers[name] = measure

@@ -20,8 +20,8 @@ class FirstRows(Exception):
 def start_up(job):
     score = Scoring.rows
 
-    def score_and_stop(*arguments):
-        score(*arguments)
+    def score_and_stop(*arguments, **options):
+        score(*arguments, **options)
         raise FirstRows(time.time() - psutil.Process().create_time())
 
     Scoring.rows = score_and_stop

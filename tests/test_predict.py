@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import hedgerow
-from hedgerow.features import frames
+from hedgerow.features import vectors
 from tests.support.exact import assert_same_bits
 from tests.support.jobs import booster, candidates, trainer_scores
 
@@ -73,7 +73,7 @@ def test_arrays_bind_by_position_and_hold_codes(convert, model):
 
 @pytest.mark.parametrize("threads", [None, 1, 3])
 def test_slices_and_threads_change_nothing(threads, model, monkeypatch):
-    monkeypatch.setattr(frames, "MOST_BATCH_ROWS", 100)
+    monkeypatch.setattr(vectors, "MOST_BATCH_ROWS", 100)
     assert_same_bits(model.predict(FRAME, threads=threads), trainer_scores(FRAME))
 
 

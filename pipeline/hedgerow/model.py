@@ -79,8 +79,10 @@ class Model(Shown):
                 predictor.features.vectors(batch, Counts()), calibrate=len(data) >= CALIBRATE_ROWS
             )[0]
 
-        batches = frames.batches_of(data, threads or CPU_COUNT)
-        if threads == 1 or len(batches) == 1:
+        batches = frames.batches_of(data, predictor.features.batch_rows, threads or CPU_COUNT)
+        if len(batches) == 1:
+            return np.ascontiguousarray(predict_batch(batches[0]))
+        if threads == 1:
             return np.concatenate([predict_batch(batch) for batch in batches])
         with ThreadPoolExecutor(threads or CPU_COUNT) as pool:
             return np.concatenate(list(pool.map(predict_batch, batches)))

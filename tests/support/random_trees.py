@@ -8,7 +8,7 @@ from hedgerow.forests.trees import Tree, join
 FEATURES = 6  # the last two are also split by sets
 
 
-def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0):
+def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0, codes=300):
     """Grown by splitting leaves at random; with `lean` near 1 it is a chain."""
     nodes = leaves - 1
     children = np.zeros((nodes, 2), int)
@@ -29,7 +29,7 @@ def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0):
         leaves=rng.normal(size=(leaves, values_a_leaf)) * 10.0 ** rng.integers(-6, 6),
         output=output,
         sets={
-            node: rng.choice(300 if feature[node] % 2 else 9, rng.integers(9) ** 2) for node in np.flatnonzero(is_set)
+            node: rng.choice(codes if feature[node] % 2 else 9, rng.integers(9) ** 2) for node in np.flatnonzero(is_set)
         },
     )
 
@@ -46,8 +46,10 @@ def random_forest(rng, leaf_counts=(2, 9, 32, 33, 64, 65, 256, 900)):
     cuts = np.concatenate([cuts, np.nextafter(cuts[:20], 9)])  # pairs that are one number in float32
     most_leaves, outputs = rng.choice(leaf_counts), int(rng.choice([1, 1, 3]))
     values_a_leaf, lean = rng.choice([1, outputs]), rng.choice([0, 0.5, 1])
+    codes = rng.choice([np.arange(250, 260), np.arange(700), np.arange(4000)][rng.integers(3)], 3000)
     sizes = [most_leaves, *rng.integers(1, most_leaves + 1, rng.integers(30))]
     trees = [
-        random_tree(rng, size, cuts, values_a_leaf, rng.integers(outputs - values_a_leaf + 1), lean) for size in sizes
+        random_tree(rng, size, cuts, values_a_leaf, rng.integers(outputs - values_a_leaf + 1), lean, codes)
+        for size in sizes
     ]
     return forest_of(trees, rng.choice([np.float32, np.float64]), outputs)

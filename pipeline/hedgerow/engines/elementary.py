@@ -28,8 +28,14 @@ _ROOT = _EXACT.power(2, _EXACT.divide(1, _STEPS))
 _HIGH, _LOW = np.array([_split(_EXACT.power(_ROOT, step)) for step in range(_STEPS)]).T.copy()
 
 
-def exp(x: np.ndarray) -> np.ndarray:
-    result = np.array(x, np.float64, order="C")
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    result = exp(x, sign=-1)
+    result += 1
+    return np.reciprocal(result, out=result)
+
+
+def exp(x: np.ndarray, sign: int = 1) -> np.ndarray:
+    result = np.multiply(x, sign, out=np.empty(np.shape(x)))
     _exp_in_place(result.reshape(-1))
     return result
 

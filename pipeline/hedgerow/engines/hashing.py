@@ -25,23 +25,22 @@ def _hash(data: np.ndarray, offsets: np.ndarray, seed: int, hashes: np.ndarray) 
 
 
 class HashTable:
-    """Finds uint64 keys. It is at most half full, so few searches take a second step."""
+    """Finds uint64 keys. It is at most half full, and far less if small, so few searches take a second step."""
 
     def __init__(self, keys: np.ndarray) -> None:
-        self._keys = np.append(keys, np.uint64(0))
-        self._shift = 64 - max(10, (2 * len(keys)).bit_length())
-        self._slots = np.full(1 << (64 - self._shift), len(keys), np.uint32)
-        self.repeated = _insert(self._keys, self._slots, self._shift)  # a key's position if it came before, or -1
+        bits = max((2 * len(keys)).bit_length(), min(14, (16 * len(keys)).bit_length()), 1)
+        self.arrays = np.append(keys, np.uint64(0)), np.full(1 << bits, len(keys), np.uint32), 64 - bits
+        self.repeated = _insert(*self.arrays)  # a key's position if it came before, or -1
 
     def positions(self, wanted: np.ndarray) -> np.ndarray:
         """Each key's position, or the number of keys if it is unknown."""
         found = np.array(wanted, np.uint64)
-        _replace_with_positions(found, self._keys, self._slots, self._shift)
+        _replace_with_positions(found, *self.arrays)
         return found.view(np.int64)
 
 
 @inline
-def _slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: int) -> np.uint64:
+def slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: int) -> np.uint64:
     """The slot that holds the key, or the empty one where it would go."""
     slot = (key ^ key >> np.uint64(32)) * SPREAD >> np.uint64(shift)
     while (keys[slots[slot]] != key) & (slots[slot] != len(keys) - 1):
@@ -52,7 +51,7 @@ def _slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: int) ->
 @kernel
 def _insert(keys: np.ndarray, slots: np.ndarray, shift: int) -> int:
     for position in range(len(keys) - 1):
-        slot = _slot_of(keys[position], keys, slots, shift)
+        slot = slot_of(keys[position], keys, slots, shift)
         if slots[slot] != len(keys) - 1:
             return position
         slots[slot] = position
@@ -62,4 +61,4 @@ def _insert(keys: np.ndarray, slots: np.ndarray, shift: int) -> int:
 @kernel
 def _replace_with_positions(wanted: np.ndarray, keys: np.ndarray, slots: np.ndarray, shift: int) -> None:
     for row in range(len(wanted)):
-        wanted[row] = slots[_slot_of(wanted[row], keys, slots, shift)]
+        wanted[row] = slots[slot_of(wanted[row], keys, slots, shift)]

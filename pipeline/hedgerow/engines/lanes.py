@@ -157,6 +157,13 @@ def greater(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def equal(_: Any, a: Any, b: Any) -> Any:
+    """For integer lanes."""
+    truths = Lanes(types.boolean, a.count)
+    return truths(a, a), lambda context, builder, signature, args: builder.icmp_unsigned("==", *args)
+
+
+@intrinsic
 def all_same(_: Any, a: Any, b: Any) -> Any:
     """Whether every lane has the same bits in both."""
 

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from hedgerow.engines.elementary import exp, log1p
+from hedgerow.engines.elementary import exp, log1p, sigmoid
 from hedgerow.forests.forest import Finish, Link
 
 
@@ -28,7 +28,7 @@ def _rising(raw: np.ndarray) -> np.ndarray:
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "identity": lambda raw: raw,
-    "sigmoid": lambda raw: 1 / (1 + exp(-raw)),
+    "sigmoid": sigmoid,
     "softmax": _softmax,
     "exp": exp,
     "softplus": lambda raw: log1p(exp(raw)),

@@ -54,7 +54,9 @@ class Scorer:
     def raw_scores(self, features: Vectors) -> list[np.ndarray]:
         """Each forest's `(sums, rows)`."""
         rows = features.rows
-        sums = {model: np.repeat(forest.start[:, None], rows, axis=1) for model, forest in self._forests.items()}
+        sums = {
+            model: np.full((len(forest.start), rows), forest.start[:, None]) for model, forest in self._forests.items()
+        }
         for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
             team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
         return [apply_finish(forest.finish, sums[model]) for model, forest in self._forests.items()]

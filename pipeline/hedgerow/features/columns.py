@@ -59,7 +59,7 @@ class ColumnReader:
 
     def _hashes(self, data: pa.Array, counts: Counts) -> np.ndarray:
         hashes, positions = hash_distinct(data)
-        rows = np.bincount(positions % len(hashes), minlength=len(hashes))
+        rows = np.bincount(positions, minlength=len(hashes))
         missing = np.isnan(hashes)
         if (seen := self._column.seen_hashes) is not None:
             known = np.array([value in seen for value in hashes.tolist()])
@@ -67,7 +67,7 @@ class ColumnReader:
             counts.unseen[self._position] += int(rows[~known & ~missing].sum())
         if rows[missing].any():
             hashes[missing] = hash_text(self._fill().encode())
-        return hashes[positions]
+        return hashes.take(positions, mode="clip")
 
     def _fill(self) -> str:
         fill = self._column.fill

@@ -10,7 +10,7 @@ from hedgerow.errors import DataError
 from hedgerow.features.columns import type_fault
 from hedgerow.forests.forest import Column
 
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 1 << 13, 1 << 18
+FEWEST_BATCH_ROWS = 1 << 13
 
 
 def roughly(name: object) -> str:
@@ -39,9 +39,11 @@ def as_matrix(data: Any, width: int) -> np.ndarray:
     return matrix
 
 
-def batches_of(data: pa.Table | pa.RecordBatch | np.ndarray, threads: int) -> list[pa.RecordBatch | np.ndarray]:
-    """Large, since the Python around each runs with cold caches, but enough to share among the threads."""
-    rows = min(MOST_BATCH_ROWS, FEWEST_BATCH_ROWS * -(-len(data) // threads // FEWEST_BATCH_ROWS) or FEWEST_BATCH_ROWS)
+def batches_of(
+    data: pa.Table | pa.RecordBatch | np.ndarray, most_rows: int, threads: int
+) -> list[pa.RecordBatch | np.ndarray]:
+    """Smaller than `most_rows` only so as to give every thread a share."""
+    rows = min(most_rows, FEWEST_BATCH_ROWS * -(-len(data) // threads // FEWEST_BATCH_ROWS) or FEWEST_BATCH_ROWS)
     if not isinstance(data, pa.Table):
         return [data] if len(data) <= rows else [data[first : first + rows] for first in range(0, len(data), rows)]
     batches = data.to_batches(rows)

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.engines.arrow_buffers import locate_columns
-from hedgerow.engines.hashing import HashTable
+from hedgerow.engines.combinations import CombinationTable
 from hedgerow.engines.vectors import VECTOR, Vectors, entry_for
 from hedgerow.features.columns import ColumnReader, Counts
 from hedgerow.features.frames import matrix_column
-from hedgerow.features.hashes import combined_keys
 from hedgerow.features.lookups import Join
 from hedgerow.forests.forest import Column, Combination, Feature, Forest, Number, Statistic
 
+MOST_BATCH_ROWS = 1 << 18
 _FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8}
 
 
@@ -52,6 +52,11 @@ class Features:
         self.as_stored = tuple((at, column.name) for at, column in names if column == Column(column.name))
         made = set(range(len(features))).difference(at for at, _ in self.as_stored)
         self.converted_columns = {self.columns[column].name for at in made for column in self._features[at].columns}
+
+    @property
+    def batch_rows(self) -> int:
+        """Large, since the Python around a batch runs with cold caches; less so where its columns must be converted."""
+        return MOST_BATCH_ROWS // (8 if self.converted_columns else 1)
 
     def vectors(self, data: pa.RecordBatch | np.ndarray, counts: Counts, joins: Sequence[Join] = ()) -> Vectors:
         """The columns of a matrix are named by their position. Features that are `as_stored` may come from joins."""
@@ -92,9 +97,13 @@ class Features:
         return last
 
     @cached_property
-    def _indexes(self) -> dict[tuple[Combination, tuple[int, ...]], HashTable]:
-        keys = {(own.rule.combination, own.columns) for own in self._features if isinstance(own.rule, Statistic)}
-        return {key: HashTable(key[0].keys) for key in keys}
+    def _combinations(self) -> list[tuple[CombinationTable, tuple[int, ...], list[int]]]:
+        """Each with its columns, and the features that it gives."""
+        statistics: dict[tuple[Combination, tuple[int, ...]], dict[int, np.ndarray]] = {}
+        for at, own in enumerate(self._features):
+            if isinstance(own.rule, Statistic):
+                statistics.setdefault((own.rule.combination, own.columns), {})[at] = own.rule.values
+        return [(CombinationTable(key[0], list(own.values())), key[1], list(own)) for key, own in statistics.items()]
 
     def _make(self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: Counts) -> list[np.ndarray]:
         features, values = [self._features[at] for at in wanted], {}
@@ -102,16 +111,14 @@ class Features:
             column = self.columns[at]
             stored = matrix_column(column, data) if isinstance(data, np.ndarray) else data.column(column.name)
             values[at] = self._readers[at].numbers(stored, counts)
-        positions = {
-            (combination, columns): index.positions(combined_keys(combination, [values[at] for at in columns]))
-            for (combination, columns), index in self._indexes.items()
+        made = {
+            at: _apply(own.rule, values[own.columns[0]])
+            for at, own in zip(wanted, features, strict=True)
+            if isinstance(own.rule, Number)
         }
-        return [
-            own.rule.values.take(positions[own.rule.combination, own.columns])
-            if isinstance(own.rule, Statistic)
-            else _apply(own.rule, values[own.columns[0]])
-            for own in features
-        ]
+        for table, columns, gives in self._combinations:
+            made.update(zip(gives, table.look_up([values[at] for at in columns]), strict=True))
+        return [made[at] for at in wanted]
 
 
 def _apply(rule: Number, values: np.ndarray) -> np.ndarray:

@@ -77,7 +77,11 @@ class FrameRanker:
             return use(scoring.rows(candidates, tally, calibrate), candidates.passed), tally
 
         empty = [pa.nulls(0, kind) for kind in table.schema.types] if not len(table) else None
-        batches = frames.batches_of(table, threads) if empty is None else [pa.record_batch(empty, table.column_names)]
+        batches = (
+            frames.batches_of(table, scoring.predictor.features.batch_rows, threads)
+            if empty is None
+            else [pa.record_batch(empty, table.column_names)]
+        )
         with ThreadPoolExecutor(threads) as pool:
             results = list(pool.map(run, batches) if threads > 1 else map(run, batches))
         if self._checks:

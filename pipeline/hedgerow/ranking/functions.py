@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from hedgerow.engines.elementary import exp, log, log1p
+from hedgerow.engines.elementary import exp, log, log1p, sigmoid
 
 Operation = Callable[..., np.ndarray]
 
@@ -66,7 +66,7 @@ FUNCTIONS: dict[str, tuple[Operation, int | None]] = {
     "min": (lambda *values: reduce(np.minimum, values), None),
     "pow": (_power, 2),
     "round": (np.rint, 1),
-    "sigmoid": (lambda x: 1 / (1 + exp(-x)), 1),
+    "sigmoid": (sigmoid, 1),
     "sqrt": (np.sqrt, 1),
     "where": (_where, 3),
 }

@@ -10,7 +10,8 @@ from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
-from hedgerow.engines.bitslice.run_tests import bin_whole, test_sets, test_thresholds
+from hedgerow.engines.bitslice.run_sets import test_sets
+from hedgerow.engines.bitslice.run_tests import bin_whole, test_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.jit import aligned_zeros, kernel
@@ -26,7 +27,8 @@ class Workspace(NamedTuple):
     row_bytes: np.ndarray
     values: np.ndarray
     kinds: np.ndarray
-    answers: np.ndarray
+    places: np.ndarray  # each kind's place in its page
+    pages: np.ndarray
 
 
 class Bitslice:
@@ -64,7 +66,7 @@ class Bitslice:
         padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
         totals = Vectors.of(padded, rows).table[self._owners]
         _score(self._tests, self._routes, features.table, binned, totals, rows, blocks, self.common_features, space)
-        for own, result in zip(sums, padded, strict=True):
+        for own, result in zip(sums, padded, strict=True) if spare else ():
             own[:] = result[:, :rows]
 
     def _bin_side(self, side: Side, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +89,8 @@ class Bitslice:
                 row_bytes=aligned_zeros(rows, np.uint8),
                 values=aligned_zeros(rows, np.float64),
                 kinds=aligned_zeros(rows, np.uint32),
-                answers=aligned_zeros(rows, np.uint64),
+                places=aligned_zeros(rows, np.uint8),
+                pages=aligned_zeros(rows, np.uint8),
             )
             self._thread.blocks = blocks
         return self._thread.space

@@ -7,13 +7,14 @@ import numpy as np
 
 from hedgerow.engines import binning
 from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, join_steps, make_steps
-from hedgerow.engines.jit import record
+from hedgerow.engines.jit import aligned, record
 from hedgerow.forests.trees import Trees
 
 # One binning of a feature, and the steps that turn the planes of its paths into masks.
 SEARCH = record("feature", "table", "depth", "missing_path", "first_step", "last_step")
 # One feature's sets. Its masks take consecutive slots.
-SET_GROUP = record("feature", "first_member", "last_member", "first_answer", "sets", "first_slot")
+SET_GROUP = record("feature", "first_member", "last_member", "is_dense", "first_answer", "pages", "sets", "first_slot")
+PAGE, MOST_DENSE_CODES = 256, 2046
 
 
 class Tests(NamedTuple):
@@ -23,7 +24,7 @@ class Tests(NamedTuple):
     steps: np.ndarray
     set_groups: np.ndarray
     members: np.ndarray
-    # For each 64 sets of a group, a word for each kind of value: any other, each member, missing. Bit s answers set s.
+    # For each eight sets of a group, whole pages with a byte for each `kind_of` value. Bit s answers set s.
     answers: np.ndarray
 
 
@@ -64,7 +65,7 @@ class _Planner:
         self._steps: list[np.ndarray] = []
         self._set_groups: list[tuple[int, ...]] = []
         self._members = [np.empty(0)]
-        self._answers = [np.empty(0, np.uint64)]
+        self._answers = [np.empty(0, np.uint8)]
         self._step_count = self._member_count = self._answer_count = 0
 
     def _take_slots(self, count: int) -> np.ndarray:
@@ -102,20 +103,25 @@ class _Planner:
     def set_group(self, feature: int, sets: list[np.ndarray], missing_right: np.ndarray) -> np.ndarray:
         """Plan the tests `x in set`, and return their slots."""
         members = np.unique(np.concatenate(sets))
+        is_dense = bool(np.isin(members, np.arange(MOST_DENSE_CODES)).all())
+        members = np.arange(members.max(initial=0) + 1) if is_dense else members
+        pages = -(-(len(members) + 2) // PAGE)
         distinct: dict[tuple[bytes, bool], int] = {}
         which = [
             distinct.setdefault((own.tobytes(), missing), len(distinct))
             for own, missing in zip(sets, missing_right.tolist(), strict=True)
         ]
-        answers = np.zeros((-(-len(distinct) // 64), len(members) + 2), np.uint64)
+        answers = np.zeros((-(-len(distinct) // 8), pages * PAGE), np.uint8)
         for (own, missing), number in distinct.items():
-            bit = np.uint64(1 << number % 64)
-            answers[number // 64, 1 + np.searchsorted(members, np.frombuffer(own))] |= bit
-            answers[number // 64, -1] |= bit * missing
+            bit = np.uint8(1 << number % 8)
+            answers[number // 8, 1 + np.searchsorted(members, np.frombuffer(own))] |= bit
+            answers[number // 8, len(members) + 1] |= bit * missing
 
         slots = self._take_slots(-(-len(distinct) // 8) * 8)  # a transpose fills eight
         first_member, self._member_count = self._member_count, self._member_count + len(members)
-        self._set_groups.append((feature, first_member, self._member_count, self._answer_count, len(slots), slots[0]))
+        self._set_groups.append(
+            (feature, first_member, self._member_count, is_dense, self._answer_count, pages, len(slots), slots[0])
+        )
         self._answer_count += answers.size
         self._members.append(members)
         self._answers.append(answers.ravel())
@@ -128,5 +134,5 @@ class _Planner:
             join_steps(self._steps),
             np.array(self._set_groups, SET_GROUP),
             np.concatenate(self._members),
-            np.concatenate(self._answers),
+            aligned(np.concatenate(self._answers)),
         )

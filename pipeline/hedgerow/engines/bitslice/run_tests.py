@@ -1,4 +1,4 @@
-"""The first stage of a tile: from feature values to one row mask for each distinct test."""
+"""The first stage of a tile: from feature values to one row mask for each distinct threshold."""
 
 from typing import Any
 
@@ -9,7 +9,6 @@ from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
 from hedgerow.engines.jit import inline, kernel, stage
 from hedgerow.engines.lanes import all_same, bits_of, fill, load, pointer, store, where
-from hedgerow.engines.sets import kind_of
 from hedgerow.engines.vectors import value_at
 
 
@@ -34,7 +33,7 @@ def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any) -> None:
 
 
 @inline
-def _values(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -> Any:
+def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -> Any:
     """A pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
     if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0 and not (vector.validity or vector.index):
         return pointer(vector.address + first * vector.stride, dtype)
@@ -47,11 +46,11 @@ def _values(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -
 def _bin(tests: Tests, search: Any, vector: Any, first: int, rows: int, common: bool, ahead: int, space: Any) -> None:
     count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
     if vector.itemsize == 4:
-        narrow = _values(vector, first, rows, space.values, np.float32)
+        narrow = consecutive(vector, first, rows, space.values, np.float32)
         in_runs = common and has_runs(narrow, count)
         find_paths(LANES32, narrow, count, tests.cuts32, search, in_runs, ahead, space.row_bytes)
     else:
-        wide = _values(vector, first, rows, space.values, np.float64)
+        wide = consecutive(vector, first, rows, space.values, np.float64)
         in_runs = common and has_runs(wide, count)
         find_paths(LANES64, wide, count, tests.cuts64, search, in_runs, ahead, space.row_bytes)
 
@@ -92,22 +91,3 @@ def test_thresholds(
             _bin(tests, search, vector, first, rows, common, following.address + first * following.stride, space)
         bytes_to_planes(space.row_bytes, space.masks, words, PLANES)
         run_steps(space.masks, words, tests.steps, search.first_step, search.last_step)
-
-
-@inline
-def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
-    """One lookup a row answers 64 sets, and each byte of the answers becomes eight masks."""
-    kinds, answers, row_bytes = space.kinds, space.answers, space.row_bytes
-    for group in tests.set_groups:
-        vector, kind_count = vectors[group.feature], group.last_member - group.first_member + 2
-        for row in range(rows):
-            kinds[row] = kind_of(value_at(vector, first + row), tests.members, group.first_member, group.last_member)
-        for done in range(0, group.sets, 8):
-            if done % 64 == 0:
-                table = tests.answers[group.first_answer + done // 64 * kind_count :]
-                for row in range(rows):
-                    answers[row] = table[kinds[row]]
-            shift = np.uint64(done % 64)
-            for row in range(rows):
-                row_bytes[row] = answers[row] >> shift
-            bytes_to_planes(row_bytes, space.masks, words, group.first_slot + done)

@@ -1,0 +1,104 @@
+"""Many rows on small workers, many tiny files, and the plan for very many partitions."""
+
+import os
+import pickle
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import lightgbm
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from distributed import Client
+
+import hedgerow
+from benchmarks.measure import print_header, print_row
+from benchmarks.whole_job import write_job
+from hedgerow.graph.cluster import task_graph
+from hedgerow.graph.remote import LOOPBACK
+from hedgerow.storage.footers import Footer, KeyRange, RowGroup
+from hedgerow.storage.listing import InputFile
+from hedgerow.storage.partitions import cut
+
+ROWS, FILES, CANDIDATES = 100_000_000, 100, 1000
+NAMES = ["a", "b", "c", "d"]
+
+
+def rows_for(items):
+    """The features follow from the item, so every layout has the same rows."""
+    mixed = items.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    features = {
+        name: (mixed >> np.uint64(52 - 12 * at) & np.uint64(4095)).astype(np.float32) for at, name in enumerate(NAMES)
+    }
+    return pa.table({"user_id": items // CANDIDATES, "item_id": items, **features})
+
+
+def write_inputs(folder):
+    if (folder / "narrow.txt").exists():
+        return
+    rng, size = np.random.default_rng(0), ROWS // FILES
+    layouts = {
+        "grouped": (np.arange(size) + part * size for part in range(FILES)),
+        "shuffled": (rng.permutation(size) * FILES + part for part in range(FILES)),
+        "tiny": (np.arange(100) + part * 100 for part in range(10_000)),
+    }
+    for name, parts in layouts.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number, items in enumerate(parts):
+            pq.write_table(rows_for(items), folder / name / f"part-{number}.parquet", use_dictionary=NAMES)
+    rows = rows_for(np.arange(100_000)).select(NAMES).to_pandas()
+    labels = np.sin(rows.a / 300) * rows.b + rows.c * (rows.d > 2000) + rng.normal(0, 500, len(rows))
+    lightgbm.train({"num_leaves": 32, "verbose": -1}, lightgbm.Dataset(rows, labels), 256).save_model(
+        folder / "narrow.txt"
+    )
+
+
+def peak_megabytes():
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+
+
+def time_jobs(folder, scratch):
+    print_header(
+        "256 x 32 on 4 features, top 50, two workers of 1 GB", "Rows", "Seconds", "Worker seconds", "Peak MB a worker"
+    )
+    results = {}
+    for name, label in ("grouped", "Grouped"), ("shuffled", "Shuffled"), ("tiny", "10,000 files"):
+        with Client(n_workers=2, threads_per_worker=1, memory_limit="1GB", **LOOPBACK) as client:
+            processes = client.run(os.getpid)
+            report = hedgerow.Job.load(write_job(scratch, folder / name, folder / "narrow.txt")).run()
+            assert client.run(os.getpid) == processes, "a worker was restarted"
+            peak = max(client.run(peak_megabytes).values())
+        results[name] = pq.read_table(report.output).sort_by([("user_id", "ascending"), ("rank", "ascending")])
+        print_row(
+            label, f"{report.rows_in:,}", f"{report.seconds:.1f}", f"{sum(report.stage_seconds.values()):.1f}", peak
+        )
+    assert results["grouped"].equals(results["shuffled"])
+    assert results["tiny"].equals(results["grouped"][: len(results["tiny"])])
+
+
+def time_planning(count=100_000):
+    """From footers already read: the 10,000 files above give the cost of reading them."""
+    footers = [
+        Footer(
+            InputFile(Path(f"candidates/part-{at}.parquet"), 0, ""),
+            None,
+            [RowGroup(0, 10**6, KeyRange(at * 1000, at * 1000 + 999))],
+        )
+        for at in range(count)
+    ]
+    started = time.perf_counter()
+    graph, _ = task_graph(len, None, cut(footers), "scoring")
+    seconds = time.perf_counter() - started
+    print_header("Planning", "Seconds", "Tasks", "Graph MB, without the models")
+    print_row(f"{count:,} partitions", f"{seconds:.1f}", f"{len(graph):,}", len(pickle.dumps(graph)) / 1e6)
+
+
+def main(folder):
+    write_inputs(folder / "scale")
+    with TemporaryDirectory(dir=folder) as scratch:
+        time_jobs(folder / "scale", Path(scratch))
+        started = time.perf_counter()
+        hedgerow.Job.load(write_job(Path(scratch), folder / "scale/tiny", folder / "scale/narrow.txt")).check()
+    print(f"\nListing and checking the 10,000 files takes {time.perf_counter() - started:.1f} s of that.")
+    time_planning()

@@ -1,0 +1,62 @@
+"""The first stage of a tile for category sets: a value's *kind* picks a byte, whose bits answer eight sets."""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engines import permutes
+from hedgerow.engines.bitslice.lower_tests import PAGE, Tests
+from hedgerow.engines.bitslice.masks import bytes_to_planes
+from hedgerow.engines.bitslice.run_tests import consecutive
+from hedgerow.engines.jit import inline, stage
+from hedgerow.engines.lanes import equal, fill, load, store, where
+from hedgerow.engines.lookup import REGISTER_BYTES, lookup
+from hedgerow.engines.sets import kind_of
+
+MOST_PERMUTED_PAGES = 8 if permutes.has_permute(PAGE, 8) else 0  # beyond these, a load for each row is quicker
+
+
+@stage
+def _find_kinds(values: Any, rows: int, members: np.ndarray, group: Any, space: Any) -> None:
+    kinds, places, pages = space.kinds, space.places, space.pages
+    first, last, count = group.first_member, group.last_member, group.last_member - group.first_member
+    if group.is_dense:  # the members are 0, 1, 2..., so there is nothing to search
+        for row in range(rows):
+            x = values[row]
+            code = np.int32(x if (x >= 0) & (x < count) else -1)
+            kinds[row] = code + 1 if code == x else 0 if x == x else count + 1
+    else:
+        for row in range(rows):
+            kinds[row] = kind_of(values[row], members, first, last)
+    for row in range(rows):
+        places[row], pages[row] = kinds[row] % PAGE, kinds[row] // PAGE
+
+
+@stage
+def _answer(answers: np.ndarray, at: int, pages: int, rows: int, space: Any) -> None:
+    row_bytes = space.row_bytes
+    if pages > MOST_PERMUTED_PAGES:
+        table = answers[at:]
+        for row, kind in enumerate(space.kinds[:rows]):
+            row_bytes[row] = table[kind]
+        return
+    for page in range(pages):
+        for first in range(0, rows, REGISTER_BYTES):
+            found = lookup(answers, at + page * PAGE, PAGE, load(space.places, first, REGISTER_BYTES))
+            if page:
+                is_here = equal(load(space.pages, first, REGISTER_BYTES), fill(found, page))
+                found = where(is_here, found, load(row_bytes, first, REGISTER_BYTES))
+            store(row_bytes, first, found)
+
+
+@inline
+def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
+    for group in tests.set_groups:
+        vector = vectors[group.feature]
+        if vector.itemsize == 4:
+            _find_kinds(consecutive(vector, first, rows, space.values, np.float32), rows, tests.members, group, space)
+        else:
+            _find_kinds(consecutive(vector, first, rows, space.values, np.float64), rows, tests.members, group, space)
+        for eight in range(group.sets // 8):
+            _answer(tests.answers, group.first_answer + eight * group.pages * PAGE, group.pages, rows, space)
+            bytes_to_planes(space.row_bytes, space.masks, words, group.first_slot + 8 * eight)
