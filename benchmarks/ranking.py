@@ -15,8 +15,8 @@ from benchmarks import workload
 from benchmarks.measure import print_header, print_row, race, save_chart, verdict
 from benchmarks.whole_job import write_job
 
-CASCADES = [(trees, keep) for trees in (32, 64, 96, 128) for keep in (32, 64, 96, 128, 192)]
-HEADLINE = 64, 96
+CASCADES = [(trees, keep) for trees in (32, 64, 112) for keep in (32, 56, 96, 160)]
+HEADLINE = 112, 56
 
 
 def run(scratch, source, model, **keys):

@@ -62,7 +62,7 @@ def measure(folder, scratch):
     print_row("CPU time, against pyarrow's read alone", both, *verdict(cpu["job"] / cpu["read"], at_most=2))
 
     runs = {workers: [] for workers in (1, 2)}
-    for workers in [2, 1] * 3:
+    for workers in [2, 1] * 2 + [2]:
         runs[workers].append(job(large, workers))
     one, two = (min(run["wall"] for run in runs[workers]) for workers in (1, 2))
     print_row(

@@ -83,7 +83,16 @@ def test_report_and_footers_say_what_ran(space):
     expected = {"status": "published", "rows_in": 200, "rows_filtered": 20, "users": 9, "models": {"click": digest}}
     assert {key: report[key] for key in expected} == expected
     assert report["calibrations"][0]["blocks"].keys() == {"tile_rows", "range_trees"}
-    assert report["stage_seconds"].keys() == {"read", "join", "filter", "score", "rank", "exchange", "write"}
+    assert report["stage_seconds"].keys() == {
+        "read",
+        "join",
+        "filter",
+        "calibrate",
+        "score",
+        "rank",
+        "exchange",
+        "write",
+    }
     assert report["rows_verified"] > 0
     footers = [json.loads(pq.read_metadata(path).metadata[b"hedgerow"]) for path in space.output.glob("*.parquet")]
     assert {(own["run_id"], own["models"]["click"]) for own in footers} == {(report["run_id"], digest)}

@@ -122,7 +122,7 @@ def test_tables_escape_their_text_and_a_report_plots(space):
         assert "<img" not in shown._repr_html_()
     scores, times = report.plot().axes
     assert sum(bar.get_height() for bar in scores.patches) == pytest.approx(60)
-    assert [label.get_text() for label in times.get_yticklabels()] == ["write", "rank", "score", "read"]
+    assert [label.get_text() for label in times.get_yticklabels()] == ["write", "rank", "score", "calibrate", "read"]
 
 
 def test_example_notebook_runs(tmp_path):

@@ -75,9 +75,10 @@ class Model(Shown):
             return predictor.members[0].result(np.empty((len(start), 0), start.dtype))
 
         def predict_batch(batch: pa.RecordBatch | np.ndarray) -> np.ndarray:
-            return predictor.predict(
-                predictor.features.vectors(batch, Counts()), calibrate=len(data) >= CALIBRATE_ROWS
-            )[0]
+            vectors = predictor.features.vectors(batch, Counts())
+            if len(data) >= CALIBRATE_ROWS:
+                predictor.calibrate(vectors)
+            return predictor.predict(vectors)[0]
 
         batches = frames.batches_of(data, predictor.features.batch_rows, threads or CPU_COUNT)
         if len(batches) == 1:

@@ -18,6 +18,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 
 @cache
@@ -59,7 +60,7 @@ class KernelCache(caching.NullCache):
         self._name = function.__module__, function.__qualname__
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs of numba's start-up, which takes a third of a second
         stored = recall((self._name, str(signature), context.codegen().magic_tuple()))
         return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
 

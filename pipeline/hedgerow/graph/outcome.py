@@ -41,7 +41,7 @@ class Outcome:
 
         def plain(value: object) -> object:
             return (
-                value.tolist()
+                value.tobytes().hex()
                 if isinstance(value, np.ndarray)
                 else list(value)
                 if isinstance(value, set)
@@ -62,7 +62,7 @@ class Outcome:
             tally = own["tally"]
             tally |= {name: Counts(*map(counter, tally[name].values())) for name in ("categories", "lookups")}
             tally |= {"nulls": Counter(tally["nulls"]), "seconds": defaultdict(float, tally["seconds"])}
-            own["tally"] = Tally(**tally | {"sample": np.reshape(tally["sample"], (-1, 2))})
+            own["tally"] = Tally(**tally | {"sample": np.frombuffer(bytes.fromhex(tally["sample"])).reshape(-1, 2)})
             own["spills"] = [Spill(*spill) for spill in own["spills"]]
             own["calibrations"] = {
                 Calibration(tuple(a), b, Blocks(*c), *rest) for a, b, c, *rest in own["calibrations"]

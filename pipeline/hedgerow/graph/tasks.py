@@ -87,6 +87,7 @@ def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.T
                 yield scoring.rows(scoring.select(batch, tally), tally, calibrate=True, verify=not tally.verified)
             except DataError as error:
                 raise DataError(f"scoring {piece.file.path}: {error}") from None
+            del batch  # or two would be held while the next is read
     outcome.calibrations.update(scoring.predictor.calibrations)
 
 

@@ -11,7 +11,7 @@ from hedgerow.graph.outcome import Outcome
 from hedgerow.job.preflight import Plan
 from hedgerow.storage.urls import Location
 
-STAGES = "read", "join", "filter", "score", "rank", "exchange", "write"
+STAGES = "read", "join", "filter", "calibrate", "score", "rank", "exchange", "write"
 
 
 @dataclass(frozen=True, repr=False)

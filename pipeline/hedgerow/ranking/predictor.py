@@ -58,19 +58,25 @@ class Predictor:
     def calibrations(self) -> list[Calibration]:
         return [own for scorer in list(self._scorers.values()) for own in scorer.calibrations]
 
-    def predict(self, vectors: Vectors, calibrate: bool, early: bool = False, verify: int = 0) -> list[np.ndarray]:
-        """Each model's result from `features.vectors`; if `early`, from just its first rounds.
-
-        `verify` rows, from anywhere in the batch, are scored again on `flat`.
-        """
+    def _scorer(self, early: bool) -> Scorer:
         with self._preparing:
             if early not in self._scorers:
                 names = [member.name + " (early)" * early for member in self.members]
                 forests = self.features.forests[len(names) :] if early else self.features.forests[: len(names)]
                 self._scorers[early] = Scorer(dict(zip(names, forests, strict=True)), self._choice)
-        scorer = self._scorers[early]
-        if calibrate:
-            scorer.calibrate(vectors)
+            return self._scorers[early]
+
+    def calibrate(self, vectors: Vectors) -> None:
+        """Settle the engines and block sizes on these rows, unless that is done."""
+        for early in [False, True] if self._early else [False]:
+            self._scorer(early).calibrate(vectors)
+
+    def predict(self, vectors: Vectors, early: bool = False, verify: int = 0) -> list[np.ndarray]:
+        """Each model's result from `features.vectors`; if `early`, from just its first rounds.
+
+        `verify` rows, from anywhere in the batch, are scored again on `flat`.
+        """
+        scorer = self._scorer(early)
         members, raw_scores = self.members, scorer.raw_scores(vectors)
         first = random.randint(0, max(0, vectors.rows - verify)) if verify else 0
         if verify and (name := scorer.disagreement(vectors, raw_scores, first, first + verify)):

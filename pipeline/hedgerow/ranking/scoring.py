@@ -18,7 +18,7 @@ from hedgerow.ranking.layout import EARLY, RANK, SCORE, Layout
 from hedgerow.ranking.predictor import Predictor
 from hedgerow.ranking.tally import Tally
 
-VERIFIED_ROWS = 64
+VERIFIED_ROWS = 16
 
 
 class Candidates(NamedTuple):
@@ -89,10 +89,13 @@ class Scoring:
             columns |= {name: in_common_type(name, data[name], self.types[name]) for name in layout.keep}
             inputs = {name: data[name] for name in self._score_columns}
             vectors = self.predictor.features.vectors(data, tally.categories, candidates.joins)
+            if calibrate:
+                with tally.timing("calibrate"):
+                    self.predictor.calibrate(vectors)
             if self.counts_nulls:
                 self._count_nulls(candidates, tally)
             if layout.cascade:
-                early = self._scores(self.predictor.predict(vectors, calibrate, early=True), inputs, columns)[SCORE]
+                early = self._scores(self.predictor.predict(vectors, early=True), inputs, columns)[SCORE]
                 chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
                 vectors, columns[EARLY] = vectors.take(chosen), early
                 columns, inputs = (
@@ -100,7 +103,7 @@ class Scoring:
                 )
             checked = min(VERIFIED_ROWS, vectors.rows) if verify else 0
             tally.verified += checked
-            columns |= self._scores(self.predictor.predict(vectors, calibrate, verify=checked), inputs, columns)
+            columns |= self._scores(self.predictor.predict(vectors, verify=checked), inputs, columns)
             return pa.table({name: columns[name] for name in layout.scored_columns})
 
     def _count_nulls(self, candidates: Candidates, tally: Tally) -> None:

@@ -63,7 +63,7 @@ def check_apart(output: Location, sources: Sequence[Source], files: Sequence[Inp
         names = [*output.parts[len(root.parts) :], part_name(0, 1, "20000101T000000Z-00000000")]
         return holds(output, root) or (holds(root, output) and (not source.pattern or source.takes(names)))
 
-    found: Sequence[object] = list(filter(overlaps, sources))
+    found: Sequence[object] = [source for source in sources if overlaps(source)]
     found = found or [file.path for file in files if holds(output, file.path.resolve())]
     if found:
         raise ConfigError(f"the output {output} overlaps the input {some_of(found)}; choose a separate folder")

@@ -13,8 +13,8 @@ from hedgerow.storage.listing import InputFile, reading
 from hedgerow.storage.partitions import Piece
 from hedgerow.storage.urls import Url
 
-BATCH_VALUES = 4 << 20
-TILE_MULTIPLE, MOST_BATCH_ROWS = 2048, 65536
+BATCH_VALUES = 32 << 20
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
 BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 
 
@@ -37,29 +37,49 @@ def read_batches(
         except DataError as error:
             raise DataError(f"{piece.file.path}: {error}") from None
         yield batch
+        del batch  # or two would be held while the next is read
 
 
 def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection[str]) -> Iterator[pa.RecordBatch]:
-    rows = min(MOST_BATCH_ROWS, TILE_MULTIPLE * max(1, BATCH_VALUES // TILE_MULTIPLE // max(1, len(columns))))
-    path, is_remote = piece.file.path, isinstance(piece.file.path, Url)
-    # Each request to object storage is slow, so there a row group's columns are fetched together, one group at a time.
-    options = {"pre_buffer": is_remote, "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
-    runs = [[number] for number in piece.row_groups] if is_remote else [piece.row_groups]
+    path = piece.file.path
+    # Each request to object storage is slow, so there a row group's columns are fetched together.
+    options = {"pre_buffer": isinstance(path, Url), "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
     with reading(path):
         _check_unchanged(piece.file)
         with open_parquet(piece.file) as parquet:
             metadata, stored = parquet.metadata, set(parquet.schema_arrow.names)
+        wanted = [name for name in columns if name in stored]
+        most_rows = min(MOST_BATCH_ROWS, max(FEWEST_BATCH_ROWS, BATCH_VALUES // max(1, len(wanted))))
         with open_parquet(
             piece.file, metadata=metadata, read_dictionary=stored & set(categories), **options
         ) as parquet:
-            unread = sum(metadata.row_group(number).num_rows for number in piece.row_groups)
-            wanted = [name for name in columns if name in stored]
-            for batch in (own for run in runs for own in parquet.iter_batches(rows, run, wanted, use_threads=False)):
-                unread -= len(batch)
-                yield batch
+            for run, unread in _runs(
+                {number: metadata.row_group(number).num_rows for number in piece.row_groups}, most_rows
+            ):
+                # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
+                if unread <= most_rows:
+                    batches = iter(parquet.read_row_groups(run, wanted, use_threads=False).to_batches())
+                else:
+                    batches = parquet.iter_batches(max(1, most_rows // 4), run, wanted, use_threads=False)
+                for batch in batches:
+                    unread -= len(batch)
+                    yield batch
+                    del batch
+                if unread:
+                    raise DataError(f"the input {path} is damaged: it does not hold the rows that its footer counts")
         _check_unchanged(piece.file)
-    if unread:
-        raise DataError(f"the input {path} is damaged: it does not hold the rows that its footer counts")
+
+
+def _runs(rows: Mapping[int, int], most_rows: int) -> Iterator[tuple[list[int], int]]:
+    """Row groups that are read together, and their number of rows."""
+    run, total = list[int](), 0
+    for number, count in rows.items():
+        if run and total + count > most_rows:
+            yield run, total
+            run, total = [], 0
+        run.append(number)
+        total += count
+    yield run, total
 
 
 def _check_unchanged(file: InputFile) -> None:

@@ -9,11 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import fsspec
-
 
 @cache
 def _filesystem(protocol: str) -> Any:
+    import fsspec  # not at the top: a local job should not pay for it
+
     return fsspec.filesystem(protocol, use_listings_cache=False)
 
 
@@ -31,7 +31,7 @@ class Url:
         if "@" in bucket or (":" in bucket and "@" in rest) or ("?" in rest and "=" in rest.partition("?")[2]):
             raise ValueError("a URL may not hold credentials or a query; use the environment or fsspec's configuration")
         try:
-            fsspec.get_filesystem_class(protocol)
+            _filesystem(protocol)
         except (ImportError, ValueError):
             raise ValueError(f"fsspec has no package installed for {protocol[:20]}://; S3 needs s3fs") from None
         return cls((f"{protocol}://{bucket}", *filter(None, names)))

@@ -8,8 +8,10 @@ from hedgerow.engines.binning import LANES32, LANES64, find_paths, has_runs
 from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
 from hedgerow.engines.jit import inline, kernel, stage
-from hedgerow.engines.lanes import all_same, bits_of, fill, load, pointer, store, where
+from hedgerow.engines.lanes import all_same, bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.engines.vectors import value_at
+
+GATHER_AHEAD = 64  # rows
 
 
 @stage
@@ -19,6 +21,7 @@ def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any) -> None:
     if not vector.validity and vector.index:
         index = pointer(vector.index + 4 * first, np.uint32)
         for row in range(rows):
+            prefetch(vector.address + index[min(row + GATHER_AHEAD, rows - 1)] * vector.stride)
             spare[row] = values[index[row] * step]
     elif not vector.validity:
         for row in range(rows):
