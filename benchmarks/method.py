@@ -84,8 +84,8 @@ def one_pass(folder):
     apart = [Scorer({"a": forest}, EngineChoice("bitslice")) for forest in forests]
     for scorer in together, *apart:
         scorer.calibrate(vectors)
-    np.testing.assert_array_equal(together.raw_scores(vectors), [own.raw_scores(vectors)[0] for own in apart])
-    calls = {"one": lambda: together.raw_scores(vectors), "three": lambda: [own.raw_scores(vectors) for own in apart]}
+    np.testing.assert_array_equal(together.sums(vectors), [own.sums(vectors)[0] for own in apart])
+    calls = {"one": lambda: together.sums(vectors), "three": lambda: [own.sums(vectors) for own in apart]}
     times = race({name: timer(call, vectors.rows) for name, call in calls.items()}, rounds=15)
     print_header("", "One pass, ns a row", "Three passes", "Times as fast", "Target")
     print_row("The three LightGBM models", *times.values(), *verdict(times["three"] / times["one"], at_least=1.15))

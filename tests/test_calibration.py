@@ -101,8 +101,8 @@ def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
     auto = Scorer(forests, EngineChoice())
     auto.calibrate(Vectors.of(features, 50))
     assert [(own.models, own.engine) for own in auto.calibrations] == [(("a",), "walk"), (("b",), "bitslice")]
-    expected = Scorer(forests, EngineChoice("flat")).raw_scores(Vectors.of(features, 50))
-    assert_same_bits(np.array(auto.raw_scores(Vectors.of(features, 50))), np.array(expected))
+    expected = Scorer(forests, EngineChoice("flat")).sums(Vectors.of(features, 50))
+    assert_same_bits(np.array(auto.sums(Vectors.of(features, 50))), np.array(expected))
 
 
 def test_small_predict_call_never_calibrates(space, monkeypatch):

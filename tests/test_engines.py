@@ -29,8 +29,8 @@ def scorer_of(forests, choice):
 
 def assert_equals_flat(forests, features, choice):
     rows = len(features[0])
-    expected = scorer_of(forests, FLAT).raw_scores(Vectors.of(features, rows))
-    for ours, theirs in zip(scorer_of(forests, choice).raw_scores(Vectors.of(features, rows)), expected, strict=True):
+    expected = scorer_of(forests, FLAT).sums(Vectors.of(features, rows))
+    for ours, theirs in zip(scorer_of(forests, choice).sums(Vectors.of(features, rows)), expected, strict=True):
         assert_same_bits(ours, theirs)
 
 
@@ -39,7 +39,7 @@ def test_flat_on_a_tree_small_enough_to_check_by_eye():
     arrays = [0, 1], [1.0, 0], [True, False], [1, ~0], [~2, ~1], [10, 20, 30]
     tree = Tree(*map(np.array, arrays), sets={1: np.array([5, 2])})
     features = np.array([[1, 1.5, np.nan, 0, 0, 0, 0], [0, 2, 2, 2, 5, 2.5, np.nan]])
-    (scores,) = scorer_of([forest_of([tree, tree])], FLAT).raw_scores(Vectors.of(list(features), 7))
+    (scores,) = scorer_of([forest_of([tree, tree])], FLAT).sums(Vectors.of(list(features), 7))
     assert scores.tolist() == [[20, 60, 60, 40, 40, 20, 20]]
 
 
@@ -119,9 +119,9 @@ def test_eight_threads_share_one_engine(fast):
     batches = [list(rows_on_splits(forest, 20_000, seed).T) for seed in range(16)]
     scorer = scorer_of([forest], EngineChoice(fast))
     with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda batch: scorer.raw_scores(Vectors.of(batch, 20_000))[0], batches))
+        together = list(pool.map(lambda batch: scorer.sums(Vectors.of(batch, 20_000))[0], batches))
     for batch, scores in zip(batches, together, strict=True):
-        assert_same_bits(scores, scorer.raw_scores(Vectors.of(batch, 20_000))[0])
+        assert_same_bits(scores, scorer.sums(Vectors.of(batch, 20_000))[0])
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -133,7 +133,7 @@ def test_ranges_of_trees_add_up_to_the_whole(seed, engine):
     for first, last in pairwise(np.unique([0, *rng.integers(len(trees), size=3), len(trees)]).tolist()):
         part = make_engine(engine, [trees.between(first, last)])
         part.add(Vectors.of(features, 100), [sums], part.candidates()[0])
-    assert_same_bits(sums, scorer_of([forest], FLAT).raw_scores(Vectors.of(features, 100))[0])
+    assert_same_bits(sums, scorer_of([forest], FLAT).sums(Vectors.of(features, 100))[0])
 
 
 def test_nodes_on_a_cycle_never_reach_a_kernel():

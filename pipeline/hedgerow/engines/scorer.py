@@ -1,4 +1,4 @@
-"""Several forests, each on the engine that suits it: feature vectors in, raw scores out."""
+"""Several forests, each on the engine that suits it: feature vectors in, sums of leaves out."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +11,6 @@ import numpy as np
 from hedgerow.engines import cpu
 from hedgerow.engines.calibration import Calibration, fastest, shape_of
 from hedgerow.engines.engine import Blocks, Engine
-from hedgerow.engines.links import apply_finish
 from hedgerow.engines.registry import Costs, make_engine
 from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.forest import Forest
@@ -19,6 +18,7 @@ from hedgerow.forests.forest import Forest
 ENGINE_SECONDS, BLOCK_SECONDS = 0.2, 0.5
 TRIAL_NANOSECONDS, TRIAL_LEAVES = 5e6, 100_000
 FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS = 2048, 16384
+NOTHING_YET: Mapping[str, np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -51,22 +51,29 @@ class Scorer:
         self._lock = threading.RLock()
         self.calibrations: list[Calibration] = []
 
-    def raw_scores(self, features: Vectors) -> list[np.ndarray]:
-        """Each forest's `(sums, rows)`."""
+    def sums(self, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
+        """Each forest's `(sums, rows)`, from its own start or else from the sums of earlier trees."""
         rows = features.rows
         sums = {
-            model: np.full((len(forest.start), rows), forest.start[:, None]) for model, forest in self._forests.items()
+            model: so_far[model].copy()
+            if model in so_far
+            else np.full((len(forest.start), rows), forest.start[:, None])
+            for model, forest in self._forests.items()
         }
         for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
             team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
-        return [apply_finish(forest.finish, sums[model]) for model, forest in self._forests.items()]
+        return list(sums.values())
 
-    def disagreement(self, features: Vectors, raw_scores: Sequence[np.ndarray], first: int, last: int) -> str | None:
-        """The first model whose raw scores for these rows differ from those of `flat`."""
+    def disagreement(
+        self, features: Vectors, so_far: Mapping[str, np.ndarray], sums: Sequence[np.ndarray], rows: slice
+    ) -> str | None:
+        """The first model whose sums for these rows differ from those of `flat`."""
         self._flat = self._flat or Scorer(self._forests, EngineChoice("flat"))
-        expected = self._flat.raw_scores(features.between(first, last))
-        results = zip(self._forests, raw_scores, expected, strict=True)
-        return next((name for name, ours, own in results if not np.array_equal(ours[:, first:last], own, True)), None)
+        earlier = {model: own[:, rows] for model, own in so_far.items()}
+        results = zip(
+            self._forests, sums, self._flat.sums(features.between(rows.start, rows.stop), earlier), strict=True
+        )
+        return next((model for model, ours, flat in results if not np.array_equal(ours[:, rows], flat, True)), None)
 
     def calibrate(self, features: Vectors) -> None:
         """Settle the engines and block sizes on these rows, unless that is done."""

@@ -48,16 +48,22 @@ def _mark(
     least: np.ndarray,
     kept: np.ndarray,
 ) -> None:
-    for group in groups:
-        ends[group] += 1
+    # Both passes go by runs of one group, so that on grouped input no row waits for the count that the last one stored.
+    start = 0
+    for row in range(1, len(groups) + 1):
+        if row == len(groups) or groups[row] != groups[start]:
+            ends[groups[start]], start = ends[groups[start]] + row - start, row
     total = 0
     for group in range(len(ends)):
         total, ends[group] = total + ends[group], total
+    current, at = 0, 0
     for row, group in enumerate(groups):  # gathers each group's scores, and moves its start on to its end
-        spare[ends[group]] = scores[row]
-        ends[group] += 1
+        if group != current:
+            ends[current], current, at = at, group, ends[group]
+        spare[np.uint64(at)], at = scores[row], at + 1
+    ends[current] = at
     for group in range(len(ends)):
         first = ends[group - 1] if group else 0
         least[group] = _kth_best(spare, first, ends[group], k) if ends[group] - first > k else -np.inf
     for row, group in enumerate(groups):
-        kept[row] = scores[row] >= least[group]
+        kept[row] = scores[row] >= least[np.uint64(group)]

@@ -23,9 +23,6 @@ class CategoryCoder:
 
     def codes(self, column: pa.Array) -> np.ndarray:
         """Each row's position in the list, or `UNSEEN` or `MISSING`."""
-        if pa.types.is_dictionary(column.type) and len(column.dictionary) <= len(column):
-            by_entry = np.append(self.codes(column.dictionary), np.int32(MISSING))
-            return by_entry[filled(column.indices.cast(pa.int64()), -1)]
         column = _comparable(plain(column))
         if column.type not in self._tables:
             self._tables[column.type] = self._table(column.type)

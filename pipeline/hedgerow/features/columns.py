@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import from_texts, is_text
+from hedgerow.arrays import filled, from_texts, is_text
 from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
 from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
@@ -48,14 +48,22 @@ class ColumnReader:
         return values
 
     def _codes(self, coder: CategoryCoder, data: pa.Array, counts: Counts) -> np.ndarray:
-        codes, column = coder.codes(data), self._column
-        counts.matched[self._position] += int(np.count_nonzero(codes >= 0))
-        counts.unseen[self._position] += int(np.count_nonzero(codes == UNSEEN))
-        if (column.needs_value or column.fill is not None) and (missing := codes == MISSING).any():
+        """A dictionary's entries are coded, and then just picked for each row."""
+        column, entries, rows = self._column, None, np.ones(len(data), np.int8)
+        if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
+            codes = np.append(coder.codes(data.dictionary), MISSING)
+            entries = filled(data.indices.cast(pa.int64()), len(codes) - 1)
+            rows = np.bincount(entries, minlength=len(codes))
+        else:
+            codes = coder.codes(data)
+        counts.matched[self._position] += int(rows.sum(where=codes >= 0))
+        counts.unseen[self._position] += int(rows.sum(where=codes == UNSEEN))
+        if (column.needs_value or column.fill is not None) and rows[missing := codes == MISSING].any():
             codes[missing] = coder.codes(from_texts([self._fill()]))
-        return np.where(
+        values = np.where(
             codes >= 0, codes.astype(np.float32), np.nan if column.other_code is None else column.other_code
         )
+        return values if entries is None else values.take(entries, mode="clip")
 
     def _hashes(self, data: pa.Array, counts: Counts) -> np.ndarray:
         hashes, positions = hash_distinct(data)

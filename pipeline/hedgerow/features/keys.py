@@ -19,9 +19,10 @@ def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
 def as_key(name: str, column: pa.Array, kind: pa.DataType, may_be_null: bool = False) -> pa.Array:
     """In one type, so that equal keys have equal bytes."""
     column = in_common_type(name, column, kind)
-    if not may_be_null and to_numpy(column.is_null(nan_is_null=True)).any():
+    is_float = pa.types.is_floating(column.type)
+    if not may_be_null and (column.null_count or (is_float and np.isnan(to_numpy(column)).any())):
         raise DataError(f"the key column '{name}' holds a null; every row needs its keys")
-    if pa.types.is_floating(column.type):  # -0.0 and 0.0 are one key
+    if is_float:  # -0.0 and 0.0 are one key
         return pc.add(column, from_numpy(np.zeros(len(column), np.float32)).cast(column.type))
     return column
 

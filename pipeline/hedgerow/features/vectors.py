@@ -56,7 +56,7 @@ class Features:
     @property
     def batch_rows(self) -> int:
         """Large, since the Python around a batch runs with cold caches; less so where its columns must be converted."""
-        return MOST_BATCH_ROWS // (8 if self.converted_columns else 1)
+        return MOST_BATCH_ROWS // (8 if self._combinations else 2 if self.converted_columns else 1)
 
     def vectors(self, data: pa.RecordBatch | np.ndarray, counts: Counts, joins: Sequence[Join] = ()) -> Vectors:
         """The columns of a matrix are named by their position. Features that are `as_stored` may come from joins."""

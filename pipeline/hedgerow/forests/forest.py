@@ -152,6 +152,13 @@ class Forest:
     def used_columns(self) -> list[int]:
         return sorted({column for feature in self.features for column in feature.columns})
 
+    def later_rounds(self, count: int) -> "Forest":
+        """The trees that follow so many rounds, to be added to the sums of `first_rounds`."""
+        first = int(self.round_ends[count - 1])
+        return replace(
+            self, trees=self.trees.between(first, len(self.trees)), round_ends=self.round_ends[count:] - first
+        )
+
     def first_rounds(self, count: int) -> "Forest":
         """The model as it stood after so many rounds. An average is then over just those."""
         trees = self.trees.between(0, int(self.round_ends[count - 1]))

@@ -22,5 +22,5 @@ def is_sampled(users: pa.Array, cascade: Cascade) -> np.ndarray:
 def rows_to_finish(users: pa.Array, early: np.ndarray, cascade: Cascade) -> np.ndarray:
     """A row that is not among its user's best `keep` in this batch cannot be so in the whole input."""
     numbers, distinct = group_numbers(users)
-    finish = is_sampled(distinct, cascade)[numbers] | contenders(numbers, early, cascade.keep)
+    finish = is_sampled(distinct, cascade).take(numbers, mode="clip") | contenders(numbers, early, cascade.keep)
     return np.flatnonzero(finish)

@@ -94,16 +94,15 @@ class Scoring:
                     self.predictor.calibrate(vectors)
             if self.counts_nulls:
                 self._count_nulls(candidates, tally)
+            checked, so_far = VERIFIED_ROWS * verify, dict[str, np.ndarray]()
             if layout.cascade:
-                early = self._scores(self.predictor.predict(vectors, early=True), inputs, columns)[SCORE]
+                results, so_far = self.predictor.predict_early(vectors, checked)
+                columns[EARLY] = early = self._scores(results, inputs, columns)[SCORE]
                 chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
-                vectors, columns[EARLY] = vectors.take(chosen), early
-                columns, inputs = (
-                    {name: own.take(from_numpy(chosen)) for name, own in d.items()} for d in (columns, inputs)
-                )
-            checked = min(VERIFIED_ROWS, vectors.rows) if verify else 0
-            tally.verified += checked
-            columns |= self._scores(self.predictor.predict(vectors, verify=checked), inputs, columns)
+                vectors, so_far = vectors.take(chosen), {name: sums[:, chosen] for name, sums in so_far.items()}
+                columns, inputs = _take(columns, chosen), _take(inputs, chosen)
+            tally.verified += min(checked, vectors.rows)
+            columns |= self._scores(self.predictor.predict(vectors, checked, so_far), inputs, columns)
             return pa.table({name: columns[name] for name in layout.scored_columns})
 
     def _count_nulls(self, candidates: Candidates, tally: Tally) -> None:
@@ -125,3 +124,7 @@ class Scoring:
             facts = [f"{name} is {own[row] if own[row].is_valid else 'null'}" for name, own in shown.items()]
             raise DataError(f"the score is NaN where {', '.join(facts)}; use coalesce(), or filter such rows out")
         return models | {SCORE: from_numpy(score.astype(np.float64, copy=False))}
+
+
+def _take(columns: Mapping[str, pa.Array], rows: np.ndarray) -> dict[str, pa.Array]:
+    return {name: column.take(from_numpy(rows)) for name, column in columns.items()}

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hedgerow.arrays import from_numpy
 from hedgerow.errors import DataError
@@ -15,6 +16,7 @@ from hedgerow.storage.urls import Url
 
 BATCH_VALUES = 32 << 20
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
+COLUMNS_A_CALL = 10
 BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 
 
@@ -58,7 +60,7 @@ def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection
             ):
                 # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
                 if unread <= most_rows:
-                    batches = iter(parquet.read_row_groups(run, wanted, use_threads=False).to_batches())
+                    batches = iter(_read_whole(parquet, run, wanted).to_batches())
                 else:
                     batches = parquet.iter_batches(max(1, most_rows // 4), run, wanted, use_threads=False)
                 for batch in batches:
@@ -68,6 +70,15 @@ def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection
                 if unread:
                     raise DataError(f"the input {path} is damaged: it does not hold the rows that its footer counts")
         _check_unchanged(piece.file)
+
+
+def _read_whole(parquet: pq.ParquetFile, run: list[int], columns: Sequence[str]) -> pa.Table:
+    """A few columns at a time, since Arrow keeps every column's decoding buffers until the call ends."""
+    groups = [columns[first : first + COLUMNS_A_CALL] for first in range(0, len(columns), COLUMNS_A_CALL)]
+    first, *others = (parquet.read_row_groups(run, own, use_threads=False) for own in groups or [[]])
+    fields = [field for part in (first, *others) for field in part.schema]
+    arrays = [column for part in (first, *others) for column in part.columns]
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields)) if others else first
 
 
 def _runs(rows: Mapping[int, int], most_rows: int) -> Iterator[tuple[list[int], int]]:

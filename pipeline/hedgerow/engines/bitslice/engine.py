@@ -46,7 +46,7 @@ class Bitslice:
         table_bytes = int((self._routes.chains["width"] * self._routes.chains["itemsize"]).max())
         candidates = (
             Blocks(rows, min(self._longest_chain, max(1, int(share * nearest) // (rows + table_bytes))))
-            for share in (1, 0.5, 2, 4)
+            for share in (2, 1, 0.5, 4)
             for rows in tiles
         )
         return list(dict.fromkeys(candidates))
