@@ -6,6 +6,7 @@ import pytest
 from hedgerow.graph import exchange
 from hedgerow.ranking import top_k
 from hedgerow.storage import partitions, reading
+from tests.support.clusters import Cluster
 from tests.support.jobs import Workspace
 
 
@@ -24,6 +25,13 @@ def engine(request):
 @pytest.fixture
 def space(tmp_path):
     return Workspace(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def running_cluster(tmp_path_factory):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield cluster
+    cluster.close()
 
 
 @pytest.fixture

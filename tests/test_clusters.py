@@ -27,13 +27,6 @@ def with_input(space, shrink):
     space.write(FRAME, row_group_size=100)
 
 
-@pytest.fixture(scope="module")
-def running_cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
-    yield cluster
-    cluster.close()
-
-
 @pytest.fixture
 def cluster(running_cluster):
     running_cluster.kill_workers()

@@ -13,7 +13,7 @@ import pytest
 
 import hedgerow
 from hedgerow.storage import partitions
-from tests.support.clusters import Cluster, wait_until
+from tests.support.clusters import wait_until
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k
 
 FRAME = candidates([30] * 40)
@@ -36,13 +36,6 @@ def then_die(function):
 {sabotage}
 app(["run", sys.argv[1]])
 """
-
-
-@pytest.fixture(scope="module")
-def running_cluster(tmp_path_factory):
-    cluster = Cluster(tmp_path_factory.mktemp("cluster"))
-    yield cluster
-    cluster.close()
 
 
 @pytest.fixture

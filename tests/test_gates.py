@@ -104,8 +104,15 @@ def test_report_and_footers_say_what_ran(space):
     assert json.loads(file.read_text()).items() >= {("status", "failed"), ("exit_code", 3)}
 
 
-@pytest.mark.parametrize("name", ["recs/report.json", "in/report.json", "click.txt"])
+@pytest.mark.parametrize("name", ["recs/report.json", "in/report.json", "click.txt", "job.yaml"])
 def test_report_may_not_land_on_the_data(name, space):
     before = {path: path.stat().st_mtime_ns for path in space.folder.rglob("*.*")}
     assert command("run", space.job_file(lookups=LOOKUP), "--report", space.folder / name).exit_code == 2
     assert {path: path.stat().st_mtime_ns for path in space.folder.rglob("*.*") if path.name != "job.yaml"} == before
+
+
+def test_report_of_a_bad_job_file_stays_out_of_the_last_result(space):
+    space.run(lookups=LOOKUP)
+    before = space.snapshot()
+    assert command("run", space.job_file(top_k="x"), "--report", space.output / "report.json").exit_code == 2
+    assert space.snapshot() == before

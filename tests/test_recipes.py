@@ -70,7 +70,7 @@ def test_everything_together_on_random_layouts(seed, space, shrink, monkeypatch)
 
     both = [{"path": space.folder / "users", "key": "user"}, {"table": tables.items, "key": "item"}]
     ranker = hedgerow.Ranker({"click": {"path": space.folder / "click.txt", "raw": True}}, lookups=both, **options)
-    for own in tables.own, dd.from_pandas(tables.own.reset_index(drop=True), npartitions=int(rng.integers(1, 6))):
+    for own in tables.own, dd.from_pandas(tables.own.reset_index(drop=True), npartitions=int(rng.integers(1, 12))):
         best = ranker.top_k(own, k, "user", "item", cascade=early, keep=["price"])
         best = best.compute() if hasattr(best, "compute") else best
         assert_same_rows(best.sort_values(["user", "rank"], ignore_index=True).astype(expected.dtypes), expected)

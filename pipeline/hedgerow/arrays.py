@@ -54,7 +54,8 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 def plain(array: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
-    return array.cast(plain_type(array.type))
+    kind = plain_type(array.type)
+    return array if kind == array.type else array.cast(kind)
 
 
 def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table | pa.RecordBatch:

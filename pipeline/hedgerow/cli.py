@@ -55,8 +55,7 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Run afresh, even if the output is up to date.")] = False,
 ) -> None:
     """Run a job."""
-    report_file = ReportFile(report)
-    with _exit_codes(), report_file.noting_failure():
+    with _exit_codes(), (report_file := ReportFile(report)).noting_failure():
         loaded = _load(job, params, overrides)
         report_file.check(loaded.spec)
         report_file.write(run_visibly(partial(loaded.run, force=force)).as_json())

@@ -49,13 +49,13 @@ class ColumnReader:
 
     def _codes(self, coder: CategoryCoder, data: pa.Array, counts: Counts) -> np.ndarray:
         """A dictionary's entries are coded, and then just picked for each row."""
-        column, entries, rows = self._column, None, np.ones(len(data), np.int8)
+        column, entries = self._column, None
         if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
             codes = np.append(coder.codes(data.dictionary), MISSING)
             entries = filled(data.indices.cast(pa.int64()), len(codes) - 1)
             rows = np.bincount(entries, minlength=len(codes))
         else:
-            codes = coder.codes(data)
+            codes, rows = coder.codes(data), np.broadcast_to(1, len(data))
         counts.matched[self._position] += int(rows.sum(where=codes >= 0))
         counts.unseen[self._position] += int(rows.sum(where=codes == UNSEEN))
         if (column.needs_value or column.fill is not None) and rows[missing := codes == MISSING].any():

@@ -10,6 +10,8 @@ from hedgerow.errors import DataError
 
 
 def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    if column.type == plain_type(kind):
+        return column
     try:
         return plain(column).cast(plain_type(kind))
     except pa.ArrowInvalid as error:
@@ -44,11 +46,17 @@ def short_hashes(keys: pa.Array) -> np.ndarray:
 
 def group_numbers(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Each row's position among the distinct keys, and those keys. None is null."""
-    if pa.types.is_integer(keys.type) and len(keys):  # grouped input needs only each run's key hashed
+    heads, lengths = runs_of(keys)
+    encoded = pc.dictionary_encode(heads)
+    numbers = to_numpy(encoded.indices)
+    return numbers if lengths is None else np.repeat(numbers, lengths), encoded.dictionary
+
+
+def runs_of(keys: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
+    """On grouped input, each run's key and its length, so that it is hashed once. Otherwise all the keys, and None."""
+    if pa.types.is_integer(keys.type) and not keys.null_count:
         values = to_numpy(keys)
         starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
         if len(starts) < len(keys) // 4:
-            encoded = pc.dictionary_encode(keys.take(from_numpy(starts)))
-            return np.repeat(to_numpy(encoded.indices), np.diff(starts, append=len(keys))), encoded.dictionary
-    encoded = pc.dictionary_encode(keys)
-    return to_numpy(encoded.indices), encoded.dictionary
+            return keys.take(from_numpy(starts)), np.diff(starts, append=len(keys))
+    return keys, None

@@ -12,7 +12,7 @@ from hedgerow.arrays import filled, from_numpy, is_text, to_numpy, whole
 from hedgerow.engines.hashing import HashTable
 from hedgerow.engines.vectors import Side, Vectors
 from hedgerow.errors import DataError
-from hedgerow.features.keys import as_key, hash_keys, in_common_type
+from hedgerow.features.keys import as_key, hash_keys, in_common_type, runs_of
 from hedgerow.features.numbers import as_floats
 
 
@@ -67,10 +67,11 @@ class LookupRows:
         return to_numpy(keys).astype(np.uint64) if pa.types.is_integer(keys.type) else hash_keys(keys, self._seed)
 
     def find(self, keys: pa.Array) -> np.ndarray:
-        found = self._index.positions(self._numbers(keys))
+        keys, lengths = runs_of(keys)
+        found = self._index.positions(self._numbers(keys)).astype(np.int32)
         if keys.null_count or not pa.types.is_integer(keys.type):
             found[~filled(pc.equal(self._keys.take(from_numpy(found)), keys), False)] = self.absent
-        return found
+        return found if lengths is None else np.repeat(found, lengths)
 
     def take(self, name: str, rows: np.ndarray) -> pa.Array:
         return self._columns[name].take(from_numpy(rows))

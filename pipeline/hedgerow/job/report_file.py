@@ -9,26 +9,35 @@ from pathlib import Path
 
 from hedgerow.errors import ConfigError, HedgerowError
 from hedgerow.job.schema import JobSpec
-from hedgerow.storage.writing import writing
+from hedgerow.storage.writing import SUCCESS, writing
+
+START = b'{\n  "status":'
 
 
 class ReportFile:
+    """It replaces only an earlier report, and never lands among data, where it would break readers and the next run."""
+
     def __init__(self, path: Path | None) -> None:
         self._path = path and path.resolve()
+        if not self._path:
+            return
+        try:
+            if self._path.exists() and not (self._path.is_file() and _is_report(self._path)):
+                raise ConfigError(f"--report: {path} is not an earlier report, so it is left as it is")
+            above = next(folder for folder in self._path.parents if folder.exists())
+            if not above.is_dir() or not os.access(above, os.W_OK):
+                raise ConfigError(f"--report: cannot write in {above}")
+            if (above / SUCCESS).exists():
+                raise ConfigError(f"--report: {above} holds a finished table; choose another place")
+        except OSError as error:
+            raise ConfigError(f"--report: cannot use {path}: {error.strerror}") from None
 
     def check(self, spec: JobSpec) -> None:
-        """Before the run. A file in the output or the input would break their readers, and the next run."""
-        path, self._path = self._path, None
-        if path is None:
-            return
         lookups = [own for lookup in spec.lookups for own in lookup.path]
-        for own in spec.output.path, *spec.input.path, *lookups, *(model.path for model in spec.models.values()):
-            if isinstance(own, Path) and path.is_relative_to(own.resolve()):
+        for own in spec.output.path, *spec.input.path, *lookups:
+            if self._path and isinstance(own, Path) and self._path.is_relative_to(own.resolve()):
+                path, self._path = self._path, None
                 raise ConfigError(f"--report: {path} would be written into {own}; choose another place")
-        above = next(folder for folder in path.parents if folder.exists())
-        if path.is_dir() or not above.is_dir() or not os.access(above, os.W_OK):
-            raise ConfigError(f"--report: cannot write {path}")
-        self._path = path
 
     def write(self, content: dict[str, object]) -> None:
         if self._path:
@@ -48,3 +57,8 @@ class ReportFile:
             with suppress(HedgerowError):
                 self.write({"status": "failed", "exit_code": code, "error": str(error) or type(error).__name__})
             raise
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(START)) in (START, b"")

@@ -13,6 +13,8 @@ from hedgerow.notebook.ranking import FrameRanker, best_of, finished
 from hedgerow.notebook.returning import like, to_pandas
 from hedgerow.ranking.layout import SCORE, Layout
 
+GATHERED = 4  # partitions into one, since the rows that are left are narrow, and mostly few
+
 
 def lazy_score(recipe: Recipe, frame: Any, layout: Layout) -> Any:
     # The scores are worked out apart and then assigned, so that Dask reads only the columns that are used later.
@@ -23,7 +25,12 @@ def lazy_score(recipe: Recipe, frame: Any, layout: Layout) -> Any:
 
 def lazy_top_k(recipe: Recipe, frame: Any, layout: Layout) -> Any:
     best = _map_needed(_best_of_partition, recipe, frame, layout).clear_divisions()
-    gathered = best.shuffle(layout.group, ignore_index=True) if best.npartitions > 1 else best
+    count = -(-best.npartitions // GATHERED)
+    gathered = (
+        best.shuffle(layout.group, ignore_index=True, npartitions=count)
+        if count > 1
+        else best.repartition(npartitions=1)
+    )
     return gathered.map_partitions(_finish_partition, layout, meta=_finish_partition(best._meta, layout))
 
 
