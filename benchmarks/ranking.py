@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -15,8 +16,8 @@ from benchmarks import workload
 from benchmarks.measure import print_header, print_row, race, save_chart, verdict
 from benchmarks.whole_job import write_job
 
-CASCADES = [(trees, keep) for trees in (32, 64, 112) for keep in (32, 56, 96, 160)]
-HEADLINE = 112, 56
+CASCADES = [(trees, keep) for trees in (32, 64, 112) for keep in (32, 56, 100, 160)]
+HEADLINE = 64, 100
 
 
 def run(scratch, source, model, **keys):
@@ -51,8 +52,10 @@ def lookups_and_notebook(folder, scratch):
         results["notebook"] = best.compute()
         return time.perf_counter() - started
 
-    timers = {"job": lambda: job("job", folder / "candidates"), "notebook": notebook}
-    times = race(timers | {"lookup": lambda: job("lookup", split / "candidates", lookups=lookups)}, rounds=5)
+    # A job that follows the notebook must fault its memory in afresh, so an uncounted one takes that turn.
+    plain = partial(job, "job", folder / "candidates")
+    timers = {"notebook": notebook, "uncounted": plain, "job": plain}
+    times = race(timers | {"lookup": lambda: job("lookup", split / "candidates", lookups=lookups)}, rounds=9)
     for other in results["lookup"], results["notebook"].sort_values(["user_id", "rank"], ignore_index=True):
         pd.testing.assert_frame_equal(other, results["job"], check_exact=True)
     print_header("256 x 32, top 50, two threads", "Seconds", "The plain job", "Times as long", "Target")
@@ -77,7 +80,7 @@ def cascades(folder, scratch):
         setting: len(found[setting].merge(found[None], on=["item_id", "score"])) / len(found[None])
         for setting in CASCADES
     }
-    pair = race({setting: lambda own=setting: scoring_seconds(own) for setting in (None, HEADLINE)}, rounds=5)
+    pair = race({setting: lambda own=setting: scoring_seconds(own) for setting in (None, HEADLINE)}, rounds=9)
     print_header(f"512 x 64, top 10, `trees: {HEADLINE[0]}, keep: {HEADLINE[1]}`", "Measured", "Target")
     print_row("The scoring stage, times as fast", *verdict(pair[None] / pair[HEADLINE], at_least=1.75))
     print_row("Recall over all users", f"{recall[HEADLINE]:.4f}", verdict(recall[HEADLINE], at_least=0.99)[1])

@@ -14,6 +14,7 @@ import pytest
 from distributed import Client
 
 import hedgerow
+from hedgerow.graph.remote import LOOPBACK
 from hedgerow.notebook.ranking import FrameRanker
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, trainer_scores
 
@@ -74,17 +75,43 @@ def test_dask_stays_lazy_has_the_right_meta_and_reads_only_what_is_needed(space)
     assert_same_rows(by_user(lazy[0].compute()), expected_top_k(FRAME))
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"filters": [("c", ">", 0)]}, {"dtype_backend": "pyarrow"}, {"index": "price"}]
+)
+def test_frame_straight_from_parquet_is_read_without_copies_and_as_it_was_listed(options, space, monkeypatch):
+    space.write_split(FRAME, [200, 400])
+    frame = dd.read_parquet(space.folder / "in", **options)
+    in_one_block, best = [], FrameRanker.best
+
+    def note_copies(self, rows, *rest, **keys):
+        in_one_block.extend(
+            [np.shares_memory(rows.user.values.base, rows.item.values)] if len(rows) and not options else []
+        )
+        return best(self, rows, *rest, **keys)
+
+    monkeypatch.setattr(FrameRanker, "best", note_copies)
+    lazy = ranker().top_k(frame, 3, "user", "item")
+    ours = by_user(lazy.compute()).astype({"user": int, "item": int})
+    assert_same_rows(ours, expected_top_k(FRAME[FRAME.c > 0] if "filters" in options else FRAME))
+    assert options or in_one_block == [False] * 3
+    assert lazy["rank"].sum().compute() == ours["rank"].sum()  # a second time, under a new plan
+    space.write(FRAME.assign(user=-99), "part-9.parquet")
+    assert len(ranker().top_k(frame, 3, "user", "item").compute()) == len(ours)
+
+
 def test_cluster_gets_each_model_once_and_never_a_stale_one(space):
     def count_arrivals():
         arrive, FrameRanker.arrivals = FrameRanker.__init__, []
         FrameRanker.__init__ = lambda self, *rest: (FrameRanker.arrivals.append(1), arrive(self, *rest))[1]
 
+    space.write_split(FRAME, [200, 400])
     frame = dd.from_pandas(FRAME, npartitions=12)
-    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=2, threads_per_worker=1, **loopback) as client:
+    with Client(n_workers=2, threads_per_worker=1, **LOOPBACK) as client:
         client.run(count_arrivals)
         assert_same_rows(by_user(ranker().top_k(frame, 3, "user", "item").compute()), expected_top_k(FRAME))
         assert max(client.run(lambda: len(FrameRanker.arrivals)).values()) == 1
+        stored = ranker().top_k(dd.read_parquet(space.folder / "in"), 3, "user", "item")
+        assert_same_rows(by_user(stored.compute()), expected_top_k(FRAME))
         held = []
         for objective in "binary", "regression":
             booster(objective).save_model(space.folder / "same.txt")

@@ -13,6 +13,7 @@ from distributed import Client
 
 import hedgerow
 from hedgerow.graph import exchange
+from hedgerow.graph.remote import LOOPBACK
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, plain_top_k, trainer_scores
 
 
@@ -119,8 +120,7 @@ def test_current_client_is_used(space, shrink, caplog):
     shrink()
     frame = candidates([30] * 40).sample(frac=1, random_state=0)
     space.write_split(frame, [300, 700])
-    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=2, threads_per_worker=1, **loopback), caplog.at_level("INFO", "hedgerow"):
+    with Client(n_workers=2, threads_per_worker=1, **LOOPBACK), caplog.at_level("INFO", "hedgerow"):
         space.run()
         assert "the current Dask client" in caplog.text
         with pytest.raises(hedgerow.DataError, match="NaN"):

@@ -5,12 +5,17 @@ import numpy as np
 from hedgerow.engines.jit import inline, kernel
 
 
-def contenders(groups: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
-    """Which rows score at least their group's k-th best. Groups are numbered from 0, and no score is NaN."""
+def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> np.ndarray:
+    """Which rows score at least their group's k-th best. Groups are numbered from 0, and no score is NaN.
+
+    `k` may differ for each group.
+    """
     # Read-only views, so that Arrow's and NumPy's arrays need one compiled kernel between them.
     groups, scores = np.broadcast_to(groups, groups.shape), np.broadcast_to(scores, scores.shape)
-    ends, kept = np.zeros(groups.max(initial=0) + 1, np.int64), np.empty(len(groups), bool)
-    _mark(groups, scores, k, ends, np.empty(len(groups)), np.empty(len(ends)), kept)
+    if not len(groups):
+        return np.zeros(0, bool)
+    ends, kept = np.zeros(groups.max() + 1, np.int64), np.empty(len(groups), bool)
+    _mark(groups, scores, np.full(len(ends), k), ends, np.empty(len(groups)), np.empty(len(ends)), kept)
     return kept
 
 
@@ -42,7 +47,7 @@ def _kth_best(values: np.ndarray, first: int, last: int, k: int) -> float:
 def _mark(
     groups: np.ndarray,
     scores: np.ndarray,
-    k: int,
+    limits: np.ndarray,
     ends: np.ndarray,
     spare: np.ndarray,
     least: np.ndarray,
@@ -62,7 +67,7 @@ def _mark(
             ends[current], current, at = at, group, ends[group]
         spare[np.uint64(at)], at = scores[row], at + 1
     ends[current] = at
-    for group in range(len(ends)):
+    for group, k in enumerate(limits):
         first = ends[group - 1] if group else 0
         least[group] = _kth_best(spare, first, ends[group], k) if ends[group] - first > k else -np.inf
     for row, group in enumerate(groups):

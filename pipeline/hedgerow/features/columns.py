@@ -10,7 +10,7 @@ from hedgerow.arrays import filled, from_texts, is_text
 from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
 from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
-from hedgerow.features.numbers import as_floats, is_number
+from hedgerow.features.numbers import as_floats, is_number, without_band
 from hedgerow.forests.forest import Column
 
 
@@ -36,10 +36,7 @@ class ColumnReader:
         if column.hashed:
             return self._hashes(data, counts)
         values = self._codes(self._coder, data, counts) if self._coder else self._floats(data)
-        if column.marker:
-            low, high = np.array(column.marker)
-            values = np.where((values >= low) & (values <= high), np.nan, values)
-        return values
+        return without_band(values, column.marker) if column.marker else values
 
     def _floats(self, data: pa.Array | np.ndarray) -> np.ndarray:
         values, column = as_floats(data), self._column

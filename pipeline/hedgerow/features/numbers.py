@@ -13,6 +13,12 @@ def is_number(kind: pa.DataType) -> bool:
     return any(check(plain_type(kind)) for check in checks)
 
 
+def without_band(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+    """Values within the bounds become NaN."""
+    low, high = np.array(bounds)  # NumPy would round Python floats to a float32 column's precision
+    return np.where((values >= low) & (values <= high), np.nan, values)
+
+
 def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
     """float32 where that holds every value of the type, and otherwise float64."""
     if isinstance(column, np.ndarray):

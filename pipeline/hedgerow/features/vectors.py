@@ -14,6 +14,7 @@ from hedgerow.engines.vectors import VECTOR, Vectors, entry_for
 from hedgerow.features.columns import ColumnReader, Counts
 from hedgerow.features.frames import matrix_column
 from hedgerow.features.lookups import Join
+from hedgerow.features.numbers import without_band
 from hedgerow.forests.forest import Column, Combination, Feature, Forest, Number, Statistic
 
 MOST_BATCH_ROWS = 1 << 18
@@ -123,8 +124,7 @@ class Features:
 
 def _apply(rule: Number, values: np.ndarray) -> np.ndarray:
     if rule.missing:
-        low, high = np.array(rule.missing)  # NumPy would round Python floats to a float32 column's precision
-        values = np.where((values >= low) & (values <= high), np.nan, values)
+        values = without_band(values, rule.missing)
     if rule.zero:
         values = np.where(np.abs(values) <= np.float64(rule.zero), 0, values)
     if rule.whole == "down from float32":

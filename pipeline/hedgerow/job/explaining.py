@@ -51,7 +51,7 @@ def explain(plan: Plan, types: Mapping[str, str], user: str) -> pa.Table:
         raise DataError(f"no candidate has the {group} {user}")
 
     rows = pa.concat_tables(scored).sort_by(layout.order())
-    survived = survivors(rows, layout) if layout.cascade else np.ones(len(rows), bool)
+    survived = survivors(rows, layout)
     ranks = np.cumsum(survived)
     fates = np.select([~survived, ranks > (layout.k or ALL)], ["cut by the cascade", "below the top k"], "kept")
     rank = pc.if_else(from_numpy(survived), from_numpy(ranks), pa.nulls(len(rows), pa.int64()))

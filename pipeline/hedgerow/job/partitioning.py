@@ -16,7 +16,6 @@ from hedgerow.storage.partitions import cut
 from hedgerow.storage.publishing import publish, staged
 from hedgerow.storage.urls import Location
 from hedgerow.storage.writing import new_run_id
-from hedgerow.version import VERSION
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,8 +48,7 @@ def partition(
     problems.raise_any()
 
     destination, run_id, partitions = destination_of(target), new_run_id(), cut(table.footers)
-    footer = {"format": 1, "version": VERSION, "grouped_by": group}
-    with destination.held(run_id), staged(destination, run_id, run_id, footer) as stage:
+    with destination.held(run_id), staged(destination, run_id, run_id, {"grouped_by": group}) as stage:
         with running(Run(workers=workers), stage, partitions, progress) as steps:
             regroup(Regrouping(group, pa.schema(types), stage), partitions, steps)
         publish(destination, stage, steps.total.parts)

@@ -41,7 +41,7 @@ class Plan(Shown):
 
     @property
     def footer(self) -> dict[str, object]:
-        return {"format": 1, "version": VERSION, "fingerprint": self.fingerprint, "models": self.model_hashes}
+        return {"fingerprint": self.fingerprint, "models": self.model_hashes}
 
     def facts(self) -> Facts:
         scoring, layout = self.scoring, self.scoring.layout

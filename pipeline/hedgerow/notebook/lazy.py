@@ -10,6 +10,7 @@ import pyarrow as pa
 from hedgerow.arrays import plain, to_numpy, whole
 from hedgerow.job.recipe import Recipe
 from hedgerow.notebook.ranking import FrameRanker, best_of, finished
+from hedgerow.notebook.rereading import without_copies
 from hedgerow.notebook.returning import like, to_pandas
 from hedgerow.ranking.layout import SCORE, Layout
 
@@ -24,7 +25,7 @@ def lazy_score(recipe: Recipe, frame: Any, layout: Layout) -> Any:
 
 
 def lazy_top_k(recipe: Recipe, frame: Any, layout: Layout) -> Any:
-    best = _map_needed(_best_of_partition, recipe, frame, layout).clear_divisions()
+    best = _map_needed(_best_of_partition, recipe, without_copies(frame), layout).clear_divisions()
     count = -(-best.npartitions // GATHERED)
     gathered = (
         best.shuffle(layout.group, ignore_index=True, npartitions=count)

@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from hedgerow.engines.selection import contenders
 from hedgerow.features.keys import group_numbers, short_hashes
-from hedgerow.ranking.layout import Cascade
+from hedgerow.ranking.layout import ALL, Cascade
 
 SAMPLED_ROWS, LEAST_SAMPLED_SHARE = 100_000, 0.001
 
@@ -22,5 +22,4 @@ def is_sampled(users: pa.Array, cascade: Cascade) -> np.ndarray:
 def rows_to_finish(users: pa.Array, early: np.ndarray, cascade: Cascade) -> np.ndarray:
     """A row that is not among its user's best `keep` in this batch cannot be so in the whole input."""
     numbers, distinct = group_numbers(users)
-    finish = is_sampled(distinct, cascade).take(numbers, mode="clip") | contenders(numbers, early, cascade.keep)
-    return np.flatnonzero(finish)
+    return np.flatnonzero(contenders(numbers, early, np.where(is_sampled(distinct, cascade), ALL, cascade.keep)))

@@ -99,7 +99,7 @@ class Scoring:
                 results, so_far = self.predictor.predict_early(vectors, checked)
                 columns[EARLY] = early = self._scores(results, inputs, columns)[SCORE]
                 chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
-                vectors, so_far = vectors.take(chosen), {name: sums[:, chosen] for name, sums in so_far.items()}
+                vectors, so_far = vectors.take(chosen), {name: sums.take(chosen, 1) for name, sums in so_far.items()}
                 columns, inputs = _take(columns, chosen), _take(inputs, chosen)
             tally.verified += min(checked, vectors.rows)
             columns |= self._scores(self.predictor.predict(vectors, checked, so_far), inputs, columns)

@@ -56,9 +56,14 @@ class TopK:
 
 
 def survivors(rows: pa.Table, layout: Layout) -> np.ndarray:
-    """Which rows are among their user's best `keep` by the early score."""
-    order, kept = to_numpy(pc.sort_indices(rows, layout.order(EARLY))), np.empty(len(rows), bool)
-    kept[order] = _ranks(_groups(rows, layout)[order]) <= (layout.cascade.keep if layout.cascade else ALL)
+    """Which rows are among their user's best `keep` by the early score. Only users with a tie at the cut are sorted."""
+    if not layout.cascade:
+        return np.ones(len(rows), bool)
+    groups, keep = _groups(rows, layout), layout.cascade.keep
+    kept = contenders(groups, to_numpy(whole(rows[EARLY])), keep)
+    crowded = np.flatnonzero(kept & (np.bincount(groups[kept]) > keep)[groups])
+    order = crowded[to_numpy(pc.sort_indices(rows.take(from_numpy(crowded)), layout.order(EARLY)))]
+    kept[order] = _ranks(groups[order]) <= keep
     return kept
 
 

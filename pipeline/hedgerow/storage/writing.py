@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from hedgerow.errors import PlatformError
 from hedgerow.storage.retrying import DiskFullError
 from hedgerow.storage.urls import Location, RangeReader, Url
+from hedgerow.version import VERSION
 
 SUCCESS, FOOTER_KEY = "_SUCCESS", b"hedgerow"
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
@@ -113,5 +114,6 @@ class Stage:
         ):
             for table in tables:
                 writer.write_table(table.cast(schema))
-            writer.add_key_value_metadata({FOOTER_KEY: json.dumps({"run_id": self.run_id, **self.footer})})
+            footer = {"format": 1, "version": VERSION, "run_id": self.run_id, **self.footer}
+            writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
         return name

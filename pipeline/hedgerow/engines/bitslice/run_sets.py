@@ -54,9 +54,13 @@ def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: i
     for group in tests.set_groups:
         vector = vectors[group.feature]
         if vector.itemsize == 4:
-            _find_kinds(consecutive(vector, first, rows, space.values, np.float32), rows, tests.members, group, space)
+            _find_kinds(
+                consecutive(vector, first, rows, space.values, np.float32, vector), rows, tests.members, group, space
+            )
         else:
-            _find_kinds(consecutive(vector, first, rows, space.values, np.float64), rows, tests.members, group, space)
+            _find_kinds(
+                consecutive(vector, first, rows, space.values, np.float64, vector), rows, tests.members, group, space
+            )
         for eight in range(group.sets // 8):
             _answer(tests.answers, group.first_answer + eight * group.pages * PAGE, group.pages, rows, space)
             bytes_to_planes(space.row_bytes, space.masks, words, group.first_slot + 8 * eight)

@@ -11,17 +11,15 @@ from hedgerow.engines.jit import inline, kernel, stage
 from hedgerow.engines.lanes import all_same, bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.engines.vectors import value_at
 
-GATHER_AHEAD = 64  # rows
-
 
 @stage
-def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any) -> None:
-    """Make the values consecutive, with NaN for each null."""
+def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following: Any) -> None:
+    """Make the values consecutive, with NaN for each null. Scattered rows are also fetched from the next vector."""
     step, bit, done = vector.stride // vector.itemsize, vector.first_bit + first, rows
     if not vector.validity and vector.index:
-        index = pointer(vector.index + 4 * first, np.uint32)
+        index, ahead, stride = pointer(vector.index + 4 * first, np.uint32), following.address, following.stride
         for row in range(rows):
-            prefetch(vector.address + index[min(row + GATHER_AHEAD, rows - 1)] * vector.stride)
+            prefetch(ahead + index[row] * stride)
             spare[row] = values[index[row] * step]
     elif not vector.validity:
         for row in range(rows):
@@ -36,24 +34,27 @@ def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any) -> None:
 
 
 @inline
-def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any) -> Any:
+def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any, following: Any) -> Any:
     """A pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
     if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0 and not (vector.validity or vector.index):
         return pointer(vector.address + first * vector.stride, dtype)
     copy = pointer(spare.ctypes.data, dtype)
-    _copy(vector, first, rows, pointer(vector.address, dtype), copy)
+    _copy(vector, first, rows, pointer(vector.address, dtype), copy, following)
     return copy
 
 
 @inline
-def _bin(tests: Tests, search: Any, vector: Any, first: int, rows: int, common: bool, ahead: int, space: Any) -> None:
+def _bin(
+    tests: Tests, search: Any, vector: Any, following: Any, first: int, rows: int, common: bool, space: Any
+) -> None:
     count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
+    ahead = space.values.ctypes.data if following.index else following.address + first * following.stride
     if vector.itemsize == 4:
-        narrow = consecutive(vector, first, rows, space.values, np.float32)
+        narrow = consecutive(vector, first, rows, space.values, np.float32, following)
         in_runs = common and has_runs(narrow, count)
         find_paths(LANES32, narrow, count, tests.cuts32, search, in_runs, ahead, space.row_bytes)
     else:
-        wide = consecutive(vector, first, rows, space.values, np.float64)
+        wide = consecutive(vector, first, rows, space.values, np.float64, following)
         in_runs = common and has_runs(wide, count)
         find_paths(LANES64, wide, count, tests.cuts64, search, in_runs, ahead, space.row_bytes)
 
@@ -64,7 +65,7 @@ def bin_whole(tests: Tests, searches: np.ndarray, vectors: np.ndarray, paths: np
     for at, search in enumerate(searches):
         for first in range(0, paths.shape[1], BLOCK_ROWS):
             rows = min(BLOCK_ROWS, paths.shape[1] - first)
-            _bin(tests, search, vectors[at], first, rows, False, vectors[at].address, space)
+            _bin(tests, search, vectors[at], vectors[at], first, rows, False, space)
             for row in range(rows):
                 paths[at, first + row] = space.row_bytes[row]
 
@@ -91,6 +92,6 @@ def test_thresholds(
                 pointer(binned[number], np.uint8), pointer(vector.index + 4 * first, np.uint32), rows, space.row_bytes
             )
         else:
-            _bin(tests, search, vector, first, rows, common, following.address + first * following.stride, space)
+            _bin(tests, search, vector, following, first, rows, common, space)
         bytes_to_planes(space.row_bytes, space.masks, words, PLANES)
         run_steps(space.masks, words, tests.steps, search.first_step, search.last_step)
