@@ -52,14 +52,18 @@ def lookups_and_notebook(folder, scratch):
         results["notebook"] = best.compute()
         return time.perf_counter() - started
 
-    # A job that follows the notebook must fault its memory in afresh, so an uncounted one takes that turn.
     plain = partial(job, "job", folder / "candidates")
-    timers = {"notebook": notebook, "uncounted": plain, "job": plain}
-    times = race(timers | {"lookup": lambda: job("lookup", split / "candidates", lookups=lookups)}, rounds=9)
+    joined = partial(job, "lookup", split / "candidates", lookups=lookups)
+    races = {
+        # A job that follows the notebook must fault its memory in afresh, so an uncounted one takes that turn.
+        "notebook": race({"notebook": notebook, "uncounted": plain, "job": plain}, rounds=9),
+        "lookup": race({"job": plain, "lookup": joined}, rounds=25),  # the gap is small beside a shared machine's noise
+    }
     for other in results["lookup"], results["notebook"].sort_values(["user_id", "rank"], ignore_index=True):
         pd.testing.assert_frame_equal(other, results["job"], check_exact=True)
     print_header("256 x 32, top 50, two threads", "Seconds", "The plain job", "Times as long", "Target")
     for label, name, most in ("User features in a lookup", "lookup", 1), ("`Ranker.top_k` on Dask", "notebook", 2):
+        times = races[name]
         print_row(
             label, f"{times[name]:.2f}", f"{times['job']:.2f}", *verdict(times[name] / times["job"], at_most=most)
         )

@@ -16,7 +16,7 @@ from hedgerow.storage.urls import Url
 
 BATCH_VALUES = 32 << 20
 FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
-COLUMNS_A_CALL = 10
+COLUMNS_A_CALL, VALUES_A_CALL = 10, 1 << 20
 BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 
 
@@ -60,7 +60,7 @@ def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection
             ):
                 # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
                 if unread <= most_rows:
-                    batches = iter(_read_whole(parquet, run, wanted).to_batches())
+                    batches = iter(_read_whole(parquet, run, unread, wanted).to_batches())
                 else:
                     batches = parquet.iter_batches(max(1, most_rows // 4), run, wanted, use_threads=False)
                 for batch in batches:
@@ -72,9 +72,10 @@ def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection
         _check_unchanged(piece.file)
 
 
-def _read_whole(parquet: pq.ParquetFile, run: list[int], columns: Sequence[str]) -> pa.Table:
+def _read_whole(parquet: pq.ParquetFile, run: list[int], rows: int, columns: Sequence[str]) -> pa.Table:
     """A few columns at a time, since Arrow keeps every column's decoding buffers until the call ends."""
-    groups = [columns[first : first + COLUMNS_A_CALL] for first in range(0, len(columns), COLUMNS_A_CALL)]
+    step = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, rows))
+    groups = [columns[first : first + step] for first in range(0, len(columns), step)]
     first, *others = (parquet.read_row_groups(run, own, use_threads=False) for own in groups or [[]])
     fields = [field for part in (first, *others) for field in part.schema]
     arrays = [column for part in (first, *others) for column in part.columns]
