@@ -43,6 +43,7 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 $(VENV)/installed-dev: $(VENV)/installed
 	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --no-deps hls4ml  # just for its HLS headers
 	mkdir -p $(VENV)/openmp
 	find "$(abspath $(VENV))" -path '*/scikit_learn.libs/libgomp*' -exec ln -sf {} $(VENV)/openmp/libgomp.so.1 \;
 	touch $@

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hedgerow.engines import cpu
 
-PARTS = ["peers", "method", "whole_job", "ranking", "scale", "against_lightgbm", "deep_forest"]
+PARTS = ["peers", "method", "whole_job", "ranking", "scale", "against_lightgbm", "deep_forest", "alveo_host"]
 
 
 def main():

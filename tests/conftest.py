@@ -1,11 +1,14 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
 from hedgerow.graph import exchange
 from hedgerow.ranking import top_k
 from hedgerow.storage import partitions, reading
+from tests.support.cards import Bench, compile_kernel
 from tests.support.clusters import Cluster
 from tests.support.jobs import Workspace
 
@@ -32,6 +35,24 @@ def running_cluster(tmp_path_factory):
     cluster = Cluster(tmp_path_factory.mktemp("cluster"))
     yield cluster
     cluster.close()
+
+
+@pytest.fixture(scope="session")
+def xclbin_for(tmp_path_factory):
+    return cache(lambda build: compile_kernel(tmp_path_factory.mktemp("kernel"), build))
+
+
+def _card_with(build):
+    @pytest.fixture
+    def fixture(xclbin_for, monkeypatch):
+        bench = Bench(xclbin_for(build), monkeypatch)
+        yield bench
+        bench.close()
+
+    return fixture
+
+
+card, narrow_card = _card_with(DEFAULT_BUILD), _card_with(Build(lanes=3, depth=20, columns=64))
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_each_kind_of_cpu_calibrates_for_itself_and_ranks_alike(space, cluster):
     cluster.add_workers(1)
     cluster.add_workers(1, env={"NUMBA_CPU_NAME": "generic"})
     report = space.run(models={"click": "click.txt"}, run={"cluster": cluster.address})
-    assert len({own.cpu for own in report.calibrations}) == 2
+    assert len({own.hardware for own in report.calibrations}) == 2
     assert_same_rows(space.result(), alone)
 
 

@@ -62,11 +62,11 @@ def fit(spark, stages, labels):
     return Pipeline(stages=stages).fit(spark.createDataFrame(FRAME.assign(label=labels.astype(float))))
 
 
-def assert_scores_as_spark(model, data, scored):
+def assert_scores_as_spark(model, data, scored, card=None):
     """`scored` is Spark's own output for the same rows."""
     scored = scored.toPandas()
-    for engine in "bitslice", "walk", "flat":
-        raw, linked = (model.predict(data, raw, engine=engine) for raw in (True, False))
+    for engine in ["bitslice", "walk", "flat"] + ["alveo"] * bool(card):
+        raw, linked = (model.predict(data, raw, engine=engine, alveo=card and card.keys()) for raw in (True, False))
         if "probability" in scored:
             their_raw, their_linked = (
                 np.array(list(map(list, scored[name]))) for name in ("rawPrediction", "probability")
@@ -93,7 +93,7 @@ def assert_scores_as_spark(model, data, scored):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_model_in_a_pipeline_and_alone(name, options, labels, spark, tmp_path):
+def test_model_in_a_pipeline_and_alone(name, options, labels, spark, tmp_path, card):
     from pyspark.ml.linalg import Vectors
 
     fitted = fit(spark, [*preparation(), estimator(name, **options)], labels)
@@ -103,13 +103,13 @@ def test_model_in_a_pipeline_and_alone(name, options, labels, spark, tmp_path):
     rows = spark.createDataFrame(
         frame.astype(object).where(frame.notna(), None).to_numpy().tolist(), list(frame.columns)
     )
-    assert_scores_as_spark(hedgerow.load_model(tmp_path / "pipeline"), frame, fitted.transform(rows))
+    assert_scores_as_spark(hedgerow.load_model(tmp_path / "pipeline"), frame, fitted.transform(rows), card)
 
     alone = fitted.stages[-1]
     alone.save(str(tmp_path / "alone"))
     matrix = rows_on_splits(read_forest(tmp_path / "alone"), 500)
     vectors = spark.createDataFrame([(Vectors.dense(row),) for row in matrix], ["features"])
-    assert_scores_as_spark(hedgerow.load_model(tmp_path / "alone"), matrix, alone.transform(vectors))
+    assert_scores_as_spark(hedgerow.load_model(tmp_path / "alone"), matrix, alone.transform(vectors), card)
 
 
 def test_tuned_pipeline_that_refuses_nulls(spark, tmp_path):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,16 +14,24 @@ import hedgerow
 from hedgerow.console import print_table, run_visibly
 from hedgerow.demo import write_demo
 from hedgerow.display import as_text
+from hedgerow.engines.alveo.building import build_xclbin
+from hedgerow.engines.alveo.opening import CardChoice
+from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, LARGEST_BUILD, Build
+from hedgerow.engines.alveo.selftest import selftest
 from hedgerow.errors import ConfigError, HedgerowError
 from hedgerow.job import partitioning
 from hedgerow.job.describing import describe_model
 from hedgerow.job.drafting import draft_job
 from hedgerow.job.job import Job
-from hedgerow.job.loading import location_of
+from hedgerow.job.loading import location_of, validated
 from hedgerow.job.members import fetch_forest
 from hedgerow.job.report_file import ReportFile
+from hedgerow.job.schema import Card
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+alveo = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build and test the kernel for an Alveo card.")
+app.add_typer(alveo, name="alveo")
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job's YAML file.")]
 Params = Annotated[list[str] | None, typer.Option("--param", "-p", metavar="NAME=VALUE", help="Give a parameter.")]
@@ -119,6 +127,42 @@ def partition(
         run_visibly(
             partial(partitioning.partition, location_of(source, "IN"), location_of(output, "OUT"), group, workers)
         )
+
+
+@alveo.command("build")
+def build_kernel(
+    xclbin: Annotated[Path, typer.Argument(metavar="XCLBIN", help="The file to write.")],
+    platform: Annotated[str, typer.Option(metavar="NAME", help="The card's Vitis platform: a name or an .xpfm file.")],
+    lanes: Annotated[
+        int, typer.Option(min=1, max=LARGEST_BUILD.lanes, help="Trees side by side.")
+    ] = DEFAULT_BUILD.lanes,
+    depth: Annotated[
+        int, typer.Option(min=1, max=LARGEST_BUILD.depth, help="Of the deepest tree.")
+    ] = DEFAULT_BUILD.depth,
+    columns: Annotated[
+        int, typer.Option(min=64, max=LARGEST_BUILD.columns, help="Bytes a row.")
+    ] = DEFAULT_BUILD.columns,
+    target: Annotated[Literal["hw", "hw_emu"], typer.Option(help="The card, or Vitis's emulator.")] = "hw",
+    config: Annotated[Path | None, typer.Option(metavar="FILE", exists=True, help="More options for v++.")] = None,
+) -> None:
+    """Build the kernel with Vitis. It takes hours."""
+    with _exit_codes():
+        reports = build_xclbin(xclbin, platform, build := Build(lanes, depth, columns), target, config)
+        print(f"Wrote {xclbin} ({build}). The reports, with the interval and clock achieved, are in {reports}.")
+
+
+@alveo.command("selftest")
+def test_card(
+    xclbin: Annotated[Path, typer.Argument(metavar="XCLBIN")],
+    device: Annotated[str, typer.Option(metavar="CARD", help="Its number or PCI address.")] = "0",
+    rows: Annotated[int, typer.Option(min=1, max=1 << 20, help="Rows in each trial.")] = 1 << 18,
+) -> None:
+    """Compare a card's scores with the CPU's, and print the speed of both."""
+    with _exit_codes():
+        for label, text in selftest(
+            CardChoice(xclbin, validated(Card, "alveo", {"xclbin": xclbin, "device": device}).device), rows
+        ):
+            print(f"{label}: {text}", flush=True)
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:

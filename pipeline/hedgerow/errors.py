@@ -30,7 +30,7 @@ class LockedError(HedgerowError):
 
 
 class PlatformError(HedgerowError):
-    """A cluster or storage failure, worth retrying."""
+    """A cluster, storage or card failure, worth retrying."""
 
     exit_code = 5
 

@@ -1,7 +1,9 @@
 """`load_model` and `Model.predict`: one model on data in memory."""
 
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -10,16 +12,16 @@ import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from hedgerow.display import Facts, Shown
-from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
 from hedgerow.features import frames
 from hedgerow.features.columns import Counts, type_fault
 from hedgerow.features.names import bind, by_position
 from hedgerow.forests.forest import Forest
+from hedgerow.job.choosing import engine_choice
 from hedgerow.job.describing import describe_model
 from hedgerow.job.loading import location_of, validated
 from hedgerow.job.members import about_model, load_member
-from hedgerow.job.schema import EngineName, ModelOptions
+from hedgerow.job.schema import EngineName, ModelOptions, Run
 from hedgerow.ranking.predictor import Member, Predictor
 
 CALIBRATE_ROWS = 2_000_000  # below this, calibrating costs more than it can save
@@ -55,7 +57,12 @@ class Model(Shown):
         return [column.name for column in self.member.forest.columns]
 
     def predict(
-        self, X: Any, raw: bool | None = None, threads: int | None = None, engine: EngineName = "auto"
+        self,
+        X: Any,
+        raw: bool | None = None,
+        threads: int | None = None,
+        engine: EngineName = "auto",
+        alveo: Mapping[str, Any] | None = None,
     ) -> np.ndarray:
         """Predictions for the rows of `X`: `(rows,)` for one output, and otherwise `(rows, outputs)`.
 
@@ -69,7 +76,7 @@ class Model(Shown):
         raw = self.member.raw if raw is None else raw
         data = frames.as_table(X, self._rough_names)
         data = frames.as_matrix(X, len(self.member.forest.columns)) if data is None else data
-        predictor = self._predictor(None if isinstance(data, np.ndarray) else data.schema, raw, engine)
+        predictor = self._predictor(None if isinstance(data, np.ndarray) else data.schema, raw, engine, alveo)
         if not len(data):
             start = self.member.forest.start
             return predictor.members[0].result(np.empty((len(start), 0), start.dtype))
@@ -88,8 +95,10 @@ class Model(Shown):
         with ThreadPoolExecutor(threads or CPU_COUNT) as pool:
             return np.concatenate(list(pool.map(predict_batch, batches)))
 
-    def _predictor(self, schema: pa.Schema | None, raw: bool, engine: str) -> Predictor:
-        key = schema, raw, engine
+    def _predictor(
+        self, schema: pa.Schema | None, raw: bool, engine: str, alveo: Mapping[str, Any] | None
+    ) -> Predictor:
+        key = schema, raw, engine, copy(alveo)
         for known, predictor in self._recent:  # schemas are quick to compare, but slow to hash
             if known == key:
                 return predictor
@@ -99,7 +108,8 @@ class Model(Shown):
             with about_model(self.member.name):
                 forest = bind(self.member.forest, dict(zip(schema.names, schema.types, strict=True)))
                 _check_columns(forest, schema)
-        predictor = Predictor([replace(self.member, forest=forest, raw=raw)], EngineChoice(engine))
+        choice = engine_choice(validated(Run, "run", {"engine": engine, "alveo": alveo}))
+        predictor = Predictor([replace(self.member, forest=forest, raw=raw)], choice)
         self._recent = [(key, predictor), *self._recent[: RECENT_PREDICTORS - 1]]
         return predictor
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from hedgerow.display import Facts, Shown
-from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.features import frames
+from hedgerow.job.choosing import engine_choice
 from hedgerow.job.columns import LookupTable, TableColumns
 from hedgerow.job.describing import describe_member
 from hedgerow.job.loading import validated
@@ -42,6 +42,7 @@ class Ranker(Shown):
         lookups: Sequence[Mapping[str, Any]] = (),
         engine: EngineName = "auto",
         checks: Mapping[str, Any] | None = None,
+        alveo: Mapping[str, Any] | None = None,
     ) -> None:
         if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) for name in models):
             raise ConfigError('give the models by name, such as {"click": "click.txt"}')
@@ -55,7 +56,7 @@ class Ranker(Shown):
         limits = validated(Checks, "checks", checks or {})
         if limits.model_fields_set - {"max_unseen_share", "max_absent_share"}:
             problems.add(ConfigError("of a job's checks, a Ranker takes only max_unseen_share and max_absent_share"))
-        choice = EngineChoice(validated(Run, "run", {"engine": engine}).engine)
+        choice = engine_choice(validated(Run, "run", {"engine": engine, "alveo": alveo}))
         self._recipe, self._names = Recipe(members, score, filter, tables, choice), tuple(models)
         self._recipe.check(self._names, problems)
         problems.raise_any()

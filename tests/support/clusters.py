@@ -31,8 +31,8 @@ class Cluster:
         command = [sys.executable, "-m", "dask", *arguments, *loopback]
         return subprocess.Popen(command, cwd=self.folder, env=os.environ | (env or {}), stderr=subprocess.DEVNULL)
 
-    def add_workers(self, count, env=None):
-        options = "--nthreads=1", "--no-nanny", "--no-dashboard", f"--local-directory={self.folder}"
+    def add_workers(self, count, env=None, options=()):
+        options = "--nthreads=1", "--no-nanny", "--no-dashboard", f"--local-directory={self.folder}", *options
         self.workers += [self._start("worker", self.address, *options, env=env) for _ in range(count)]
         wait_until(lambda: len(self.client.nthreads()) == len(self.workers))
 

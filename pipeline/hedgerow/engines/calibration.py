@@ -25,11 +25,13 @@ class Calibration(NamedTuple):
     engine: str
     blocks: Blocks
     how: str
-    cpu: str
+    hardware: str
+    card: str = ""  # why a card that the job names is not the one scoring
 
     def __str__(self) -> str:
-        sizes = f"{self.blocks.tile_rows} rows a tile, {self.blocks.range_trees} trees a range"
-        return f"{self.engine} for {', '.join(self.models)}: {sizes} ({self.how}) on {self.cpu}"
+        rows = f"{self.blocks.tile_rows} rows a {'batch' if self.engine == 'alveo' else 'tile'}"
+        sizes, card = f"{rows}, {self.blocks.range_trees} trees a range", self.card and f"; {self.card}"
+        return f"{self.engine} for {', '.join(self.models)}: {sizes} ({self.how}) on {self.hardware}{card}"
 
 
 def shape_of(trees: Trees) -> list[float]:
@@ -39,29 +41,36 @@ def shape_of(trees: Trees) -> list[float]:
 
 
 def fastest(
-    shape: object, options: Sequence[Option], prepare: Callable[[Option], Callable[[], object]], seconds: float
+    shape: object,
+    options: Sequence[Option],
+    prepare: Callable[[Option], Callable[[], object]],
+    seconds: float,
+    clock: Callable[[], float] | None = None,
 ) -> tuple[Option, str]:
-    """The option whose prepared call is fastest, and how that is known. Work of one `shape` shares the answer."""
+    """The option whose prepared call is fastest, and how that is known. Work of one `shape` shares the answer.
+
+    The clock is this thread's CPU time, unless another is given.
+    """
     key, by_text = repr((cpu.describe(), shape)), {str(option): option for option in options}
     with _one_at_a_time:
         if (known := _chosen.get(key) or (recall(key) or b"").decode()) in by_text:
             return by_text[known], "remembered"
         calls = {text: prepare(option) for text, option in by_text.items()}
         started = time.perf_counter()
-        _chosen[key] = _race(calls, started + seconds)
+        _chosen[key] = _race(calls, started + seconds, clock or time.thread_time)
         remember(key, _chosen[key].encode())
         return by_text[_chosen[key]], f"measured in {time.perf_counter() - started:.2f} s"
 
 
-def _race(calls: dict[str, Callable[[], object]], deadline: float) -> str:
+def _race(calls: dict[str, Callable[[], object]], deadline: float, clock: Callable[[], float]) -> str:
     """Takes the calls in turn, so that a passing disturbance does not fall on one alone."""
     times: dict[str, float] = {}
     longest = 0.0
     for text in list(calls) * REPEATS:
         if len(times) > 1 and time.perf_counter() + longest > deadline:
             break
-        started = time.thread_time()
+        started = clock()
         calls[text]()
-        taken = time.thread_time() - started
+        taken = clock() - started
         times[text], longest = min(taken, times.get(text, taken)), max(taken, longest)
     return min(times, key=times.__getitem__)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines import cpu
+from hedgerow.engines.alveo.lowering import why_not_on_card
+from hedgerow.engines.alveo.protocol import LARGEST_BUILD
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS
 from hedgerow.engines.compiled.engine import Compiled, why_not_compiled
@@ -25,6 +27,8 @@ ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {
 
 def refusal(name: str, trees: Trees) -> str | None:
     """Why the engine cannot take these trees, if it cannot."""
+    if name == "alveo":
+        return why_not_on_card(trees, LARGEST_BUILD)
     return why_not_compiled(trees) if name == "compiled" else None
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines import cpu
+from hedgerow.engines.alveo.opening import CardChoice
 from hedgerow.engines.calibration import Calibration, fastest, shape_of
 from hedgerow.engines.engine import Blocks, Engine
 from hedgerow.engines.registry import Costs, make_engine
@@ -28,6 +29,7 @@ class EngineChoice:
     engine: str = "auto"
     tile_rows: int | None = None
     range_trees: int | None = None
+    card: CardChoice | None = None
 
 
 class _Team(NamedTuple):
@@ -53,16 +55,18 @@ class Scorer:
 
     def sums(self, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
         """Each forest's `(sums, rows)`, from its own start or else from the sums of earlier trees."""
-        rows = features.rows
-        sums = {
+        rows, sums = features.rows, self._starts(features.rows, so_far)
+        for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
+            team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
+        return list(sums.values())
+
+    def _starts(self, rows: int, so_far: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {
             model: so_far[model].copy()
             if model in so_far
             else np.full((len(forest.start), rows), forest.start[:, None])
             for model, forest in self._forests.items()
         }
-        for team in self._calibrated or self._teams([costs.likely_engine(rows) for costs in self._costs.values()]):
-            team.engine.add(features, [sums[model] for model in team.models], team.candidates[0])
-        return list(sums.values())
 
     def disagreement(
         self, features: Vectors, so_far: Mapping[str, np.ndarray], sums: Sequence[np.ndarray], rows: slice

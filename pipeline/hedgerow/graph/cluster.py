@@ -13,16 +13,27 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from hedgerow.storage.writing import Stage
 
+CARD_RESOURCE = "alveo"
+
 
 class Cluster(Protocol):
     def run(
-        self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None], name: str
+        self,
+        function: Callable[..., Any],
+        shared: Any,
+        items: Sequence[Any],
+        done: Callable[[Any], None],
+        name: str,
+        on_card: bool,
     ) -> None:
         """Call `function(shared, item)` for every item, and `done` here with each result as it comes."""
 
+    def on_each_card(self, function: Callable[[Any], Any], argument: Any) -> dict[str, Any]:
+        """Call it once in each process that is meant to have a card. The results are by that process's name."""
+
 
 @contextmanager
-def open_cluster(name: str | None, workers: int | None, stage: Stage) -> Iterator[Cluster]:
+def open_cluster(name: str | None, workers: int | None, stage: Stage, needs_card: bool) -> Iterator[Cluster]:
     """`name` is `threads`, `processes` or a scheduler's address; or None, for the current Client or else threads."""
     current = None
     # There can be no Client unless someone has imported distributed, and importing it takes a third of a second.
@@ -34,7 +45,7 @@ def open_cluster(name: str | None, workers: int | None, stage: Stage) -> Iterato
     else:
         from hedgerow.graph.remote import connected
 
-        with connected(current or name, workers or CPU_COUNT, stage) as cluster:
+        with connected(current or name, workers or CPU_COUNT, stage, needs_card) as cluster:
             yield cluster
 
 
@@ -57,8 +68,17 @@ class Threads:
     def __str__(self) -> str:
         return f"{self._count} local thread{'s' * (self._count != 1)}"
 
+    def on_each_card(self, function: Callable[[Any], Any], argument: Any) -> dict[str, Any]:
+        return {"this process": function(argument)}
+
     def run(
-        self, function: Callable[..., Any], shared: Any, items: Sequence[Any], done: Callable[[Any], None], name: str
+        self,
+        function: Callable[..., Any],
+        shared: Any,
+        items: Sequence[Any],
+        done: Callable[[Any], None],
+        name: str,
+        on_card: bool,
     ) -> None:
         def after_task(key: Any, result: Any, graph: Any, state: Any, worker: Any) -> None:
             if isinstance(key, tuple):

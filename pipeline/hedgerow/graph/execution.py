@@ -10,11 +10,12 @@ from hedgerow.graph.tasks import Work, rank_bucket, rank_partition, score_partit
 from hedgerow.storage.partitions import Partition
 
 
-def execute(work: Work, partitions: Sequence[Partition], steps: Steps) -> None:
+def execute(work: Work, partitions: Sequence[Partition], steps: Steps, on_card: bool) -> None:
     lookups = [
         stage_lookup(own, number, work.stage, steps) if isinstance(own, Scanned) else own
         for number, own in enumerate(work.scoring.lookups)
     ]
     work = replace(work, scoring=replace(work.scoring, lookups=lookups))
-    spills = steps.spills("scoring", rank_partition if work.scoring.layout.k else score_partition, work, partitions)
+    task = rank_partition if work.scoring.layout.k else score_partition
+    spills = steps.spills("scoring", task, work, partitions, on_card)
     steps.results("merging", rank_bucket, replace(work, spills=spills), plan_buckets(spills, len(partitions)))

@@ -42,12 +42,14 @@ class Steps:
     """After each task, `watch` gets the step's name, its tasks done and in all, and `total`."""
 
     def __init__(self, cluster: Cluster, stage: Stage, watch: Watch) -> None:
-        self._cluster, self._watch, self.stage = cluster, watch, stage
+        self.cluster, self._watch, self.stage = cluster, watch, stage
         self._staged, self._count = stage.names(), 0
         self.total = Outcome()
         self.reused = 0
 
-    def results(self, name: str, function: Callable[..., Any], shared: Any, items: Sequence[Any]) -> list[Any]:
+    def results(
+        self, name: str, function: Callable[..., Any], shared: Any, items: Sequence[Any], on_card: bool = False
+    ) -> list[Any]:
         """Of `function(shared, item)`, in any order. An `Outcome` is added to the total instead."""
         results, finished = [], 0
 
@@ -72,13 +74,15 @@ class Steps:
             else:
                 left.append((marker, item))
         if left:
-            self._cluster.run(_task, _Step(function, shared, self.stage, VERSION), left, done, name)
+            self.cluster.run(_task, _Step(function, shared, self.stage, VERSION), left, done, name, on_card)
         return results
 
-    def spills(self, name: str, function: Callable[..., Outcome], shared: Any, items: Sequence[Any]) -> list[Spill]:
+    def spills(
+        self, name: str, function: Callable[..., Outcome], shared: Any, items: Sequence[Any], on_card: bool = False
+    ) -> list[Spill]:
         """Run a step, and give what its tasks spilled, in the order of the files' names."""
         before = len(self.total.spills)
-        self.results(name, function, shared, items)
+        self.results(name, function, shared, items, on_card)
         return sorted(self.total.spills[before:])
 
     def _finished_earlier(self, marker: str) -> Outcome | None:

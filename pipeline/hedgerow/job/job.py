@@ -8,16 +8,18 @@ from pathlib import Path
 import pyarrow as pa
 
 from hedgerow.errors import Problems
+from hedgerow.graph.cards import check_cards
 from hedgerow.graph.execution import execute
 from hedgerow.graph.pairs import count_repeated_pairs
 from hedgerow.graph.tasks import Work
+from hedgerow.job.choosing import engine_choice
 from hedgerow.job.explaining import explain
 from hedgerow.job.gates import check_gates
 from hedgerow.job.loading import load_spec
 from hedgerow.job.preflight import Plan, destination_of, preflight
 from hedgerow.job.progress import Progress, log, running
 from hedgerow.job.report import Report
-from hedgerow.job.schema import JobSpec
+from hedgerow.job.schema import JobSpec, Run
 from hedgerow.storage.publishing import finished_run, publish, staged
 from hedgerow.storage.writing import new_run_id
 
@@ -48,7 +50,8 @@ class Job:
 
     def explain(self, group: object) -> pa.Table:
         """One user's candidates, with each model's score and where each was cut. It writes nothing."""
-        return explain(self.check(), self.spec.input.types, str(group))
+        on_cpu = Job(self.spec.model_copy(update={"run": Run()}))
+        return explain(on_cpu.check(), self.spec.input.types, str(group))
 
     def run(self, progress: Progress | None = None, force: bool = False) -> Report:
         """Score, rank and publish, unless the output already is this job's result and the run is not forced.
@@ -69,9 +72,13 @@ class Job:
                     log.warning("skipping the damaged file %s", path)
                 work = Work(plan.scoring, spec.input.types, stage)
                 with running(spec.run, stage, plan.partitions, progress) as steps:
+                    if card := spec.run.engine == "alveo" and engine_choice(spec.run).card:
+                        check_cards(
+                            steps.cluster, card, {own.name: own.forest for own in plan.scoring.predictor.members}
+                        )
                     if spec.checks.max_repeated_pairs is not None:
                         count_repeated_pairs(work, plan.partitions, steps)
-                    execute(work, plan.partitions, steps)
+                    execute(work, plan.partitions, steps, on_card=bool(card))
                 check_gates(spec.checks, steps.total, plan.scoring)
                 parts = steps.total.parts = steps.total.parts or [stage.write_part(0, plan.scoring.schema, [])]
                 folder = publish(destination, stage, parts)

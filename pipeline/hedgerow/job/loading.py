@@ -85,7 +85,8 @@ def _describe(fault: Any) -> str:
 def _where_it_belongs(location: Keys) -> str:
     key = str(location[-1])
     top = ["params", *JobSpec.model_fields]
-    known = list(SECTIONS[str(location[0])].model_fields) if len(location) > 1 else top
+    section = "alveo" if location[:-1] == ("run", "alveo") else str(location[0])
+    known = list(SECTIONS[section].model_fields) if len(location) > 1 else top
     homes = [f"under `{name}`" for name, section in SECTIONS.items() if key in section.model_fields]
     homes += ["at the top level"] if key in top else []
     if homes:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hedgerow.display import Facts, Shown
-from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, Problems, suggestion
+from hedgerow.job.choosing import engine_choice
 from hedgerow.job.describing import describe_member
 from hedgerow.job.gates import check_names
 from hedgerow.job.members import load_member
@@ -116,8 +116,7 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
     cascade = Cascade(spec.cascade.trees, spec.cascade.keep, sampled_share(candidates.rows)) if spec.cascade else None
     k = ALL if spec.top_k == "all" else spec.top_k
     layout = Layout(source.group, source.item, tuple(spec.models), tuple(spec.output.keep), k, cascade)
-    choice = EngineChoice(spec.run.engine, spec.run.tile_rows, spec.run.range_trees)
-    recipe = Recipe(members, spec.score, spec.filter, [lookup for lookup, _ in lookups], choice)
+    recipe = Recipe(members, spec.score, spec.filter, [lookup for lookup, _ in lookups], engine_choice(spec.run))
     scoring = replace(
         recipe.bind(layout, candidates.columns, problems), counts_nulls=spec.checks.max_null_share is not None
     )

@@ -28,7 +28,7 @@ def running(settings: Run, stage: Stage, partitions: Sequence[Partition], progre
         if progress:
             progress(step, done, total)
 
-    with open_cluster(settings.cluster, settings.workers, stage) as cluster:
+    with open_cluster(settings.cluster, settings.workers, stage, settings.engine == "alveo") as cluster:
         rows = sum(partition.rows for partition in partitions)
         log.info("run %s: %s rows in %d partitions, on %s", stage.run_id, f"{rows:,}", len(partitions), cluster)
         yield Steps(cluster, stage, watch)

@@ -15,6 +15,7 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     WrapValidator,
+    model_validator,
 )
 
 from hedgerow.engines.bitslice.masks import TILE_ROWS
@@ -50,6 +51,20 @@ def _cluster(name: str) -> str:
     return name
 
 
+def _local(path: Location) -> Location:
+    if isinstance(path, Url):
+        raise ValueError("must be a file, not a URL")
+    return path
+
+
+def _device(name: object) -> int | str:
+    if re.fullmatch(r"[0-9]{1,3}", text := str(name)):
+        return int(text)
+    if not re.fullmatch(r"([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", text := text.lower()):
+        raise ValueError("must be a card's number, from 0, or its PCI address, such as 0000:3b:00.1")
+    return text if text.count(":") == 2 else f"0000:{text}"
+
+
 def _or_just_path(value: Any) -> Any:
     return value if isinstance(value, dict) else {"path": value}
 
@@ -82,7 +97,7 @@ OneOrMore = Annotated[
 CountOrAll = Annotated[Count | Literal["all"], _or_else("must be a whole number from 1, or all")]
 Share = Annotated[float, Field(ge=0, le=1)]
 Limits = Annotated[Share | dict[Name, Share], _or_else("must be a share from 0 to 1, or map columns to such shares")]
-EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat"]
+EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat", "alveo"]
 
 
 class Section(BaseModel):
@@ -140,12 +155,26 @@ class Checks(Section):
     max_repeated_pairs: Annotated[int, Field(ge=0)] | None = None
 
 
+class Card(Section):
+    xclbin: Annotated[JobPath, AfterValidator(_local)]
+    device: Annotated[int | str, PlainValidator(_device)] = 0
+    batch_rows: Annotated[int, Field(ge=1, le=1 << 18)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=86400)] = 30
+
+
 class Run(Section):
     cluster: Annotated[str, AfterValidator(_cluster)] | None = None
     workers: Annotated[int, Field(ge=1, le=4096)] | None = None
     engine: EngineName = "auto"
     tile_rows: Annotated[int, AfterValidator(_tile_rows)] | None = None
     range_trees: Count | None = None
+    alveo: Card | None = None
+
+    @model_validator(mode="after")
+    def _names_its_xclbin(self) -> "Run":
+        if self.engine == "alveo" and not self.alveo:
+            raise ValueError("the engine 'alveo' needs the kernel's file, as `alveo: {xclbin: FILE}`")
+        return self
 
 
 class JobSpec(Section):
@@ -179,4 +208,5 @@ SECTIONS: dict[str, type[Section]] = {
     "models": ModelFile,
     "output": Output,
     "run": Run,
+    "alveo": Card,
 }

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.engines.alveo.scorer import CardScorer
 from hedgerow.engines.calibration import Calibration
 from hedgerow.engines.links import apply_finish, apply_link
 from hedgerow.engines.registry import refusal
@@ -101,5 +102,6 @@ class Predictor:
             if early not in self._scorers:
                 names = [member.name for member in (self._early if early else self.members)]
                 forests = self.features.forests[len(names) :] if early else self.features.forests[: len(names)]
-                self._scorers[early] = Scorer(dict(zip(names, forests, strict=True)), self._choice)
+                named, choice = dict(zip(names, forests, strict=True)), self._choice
+                self._scorers[early] = CardScorer(named, choice, choice.card) if choice.card else Scorer(named, choice)
             return self._scorers[early]

@@ -30,6 +30,19 @@ class Workspace(NamedTuple):
     places: np.ndarray  # each kind's place in its page
     pages: np.ndarray
 
+    @classmethod
+    def of(cls, slots: int, blocks: Blocks) -> "Workspace":
+        rows = blocks.tile_rows
+        return cls(
+            masks=aligned_zeros(slots * rows // 64, np.uint64),
+            reached=aligned_zeros(blocks.range_trees * rows, np.uint8),
+            row_bytes=aligned_zeros(rows, np.uint8),
+            values=aligned_zeros(rows, np.float64),
+            kinds=aligned_zeros(rows, np.uint32),
+            places=aligned_zeros(rows, np.uint8),
+            pages=aligned_zeros(rows, np.uint8),
+        )
+
 
 class Bitslice:
     def __init__(self, models: Sequence[Trees], common_features: bool = True) -> None:
@@ -79,20 +92,10 @@ class Bitslice:
         return numbers, paths
 
     def _workspace(self, blocks: Blocks) -> Workspace:
-        rows = blocks.tile_rows
-        if rows not in TILE_ROWS:
+        if blocks.tile_rows not in TILE_ROWS:
             raise ValueError(f"a tile has one of {TILE_ROWS} rows")
         if getattr(self._thread, "blocks", None) != blocks:
-            self._thread.space = Workspace(
-                masks=aligned_zeros(self._slots * rows // 64, np.uint64),
-                reached=aligned_zeros(blocks.range_trees * rows, np.uint8),
-                row_bytes=aligned_zeros(rows, np.uint8),
-                values=aligned_zeros(rows, np.float64),
-                kinds=aligned_zeros(rows, np.uint32),
-                places=aligned_zeros(rows, np.uint8),
-                pages=aligned_zeros(rows, np.uint8),
-            )
-            self._thread.blocks = blocks
+            self._thread.space, self._thread.blocks = Workspace.of(self._slots, blocks), blocks
         return self._thread.space
 
 

@@ -15,6 +15,7 @@ SEARCH = record("feature", "table", "depth", "missing_path", "first_step", "last
 # One feature's sets. Its masks take consecutive slots.
 SET_GROUP = record("feature", "first_member", "last_member", "is_dense", "first_answer", "pages", "sets", "first_slot")
 PAGE, MOST_DENSE_CODES = 256, 2046
+NO_STEPS = make_steps([], [], [], [])
 
 
 class Tests(NamedTuple):
@@ -34,30 +35,30 @@ def lower_tests(models: Sequence[Trees]) -> tuple[Tests, list[np.ndarray], int]:
     threshold = np.concatenate([trees.threshold for trees in models])
     missing_right = np.concatenate([trees.missing_right for trees in models])
     is_set = np.isnan(threshold)
-    planner, slots = _Planner(), np.empty(len(feature), np.int64)
+    planner, slots = Planner(), np.empty(len(feature), np.int64)
 
-    for number, nodes in _grouped(np.flatnonzero(~is_set), feature[~is_set]):
+    for number, nodes in grouped(np.flatnonzero(~is_set), feature[~is_set]):
         cuts, ranks = np.unique(threshold[nodes], return_inverse=True)
-        for page, own in _grouped(np.arange(len(nodes)), ranks // binning.MOST_CUTS):
+        for page, own in grouped(np.arange(len(nodes)), ranks // binning.MOST_CUTS):
             first = page * binning.MOST_CUTS
             own_cuts = cuts[first : first + binning.MOST_CUTS]
             slots[nodes[own]] = planner.search(number, own_cuts, ranks[own] - first, missing_right[nodes[own]])
 
     sets = [trees.set_of(node) for trees in models for node in np.flatnonzero(np.isnan(trees.threshold)).tolist()]
     set_nodes = np.flatnonzero(is_set)
-    for number, own in _grouped(np.arange(len(sets)), feature[is_set]):
+    for number, own in grouped(np.arange(len(sets)), feature[is_set]):
         slots[set_nodes[own]] = planner.set_group(number, [sets[i] for i in own], missing_right[set_nodes[own]])
 
     return planner.tables(), np.split(slots, np.cumsum([len(trees.feature) for trees in models])[:-1]), planner.slots
 
 
-def _grouped(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def grouped(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(items[order], starts)[1:], strict=True)
 
 
-class _Planner:
+class Planner:
     def __init__(self) -> None:
         self.slots = FIRST_FREE_SLOT
         self._searches: list[tuple[int, ...]] = []
@@ -93,12 +94,17 @@ class _Planner:
             steps = np.concatenate([steps, make_steps(without, fence[top_bin], NO_ROWS, with_missing)])
             slots[~missing_right] = without[which]
 
+        self.add_search(feature, cuts, depth, binning.path_to(missing_bin, depth), steps)
+        return slots
+
+    def add_search(
+        self, feature: int, cuts: np.ndarray, depth: int, missing_path: int, steps: np.ndarray = NO_STEPS
+    ) -> None:
         first_step, self._step_count = self._step_count, self._step_count + len(steps)
-        table, missing_path = len(self._cuts) * binning.TABLE_SIZE, binning.path_to(missing_bin, depth)
+        table = len(self._cuts) * binning.TABLE_SIZE
         self._searches.append((feature, table, depth, missing_path, first_step, self._step_count))
         self._cuts.append(binning.search_table(cuts, depth))
         self._steps.append(steps)
-        return slots
 
     def set_group(self, feature: int, sets: list[np.ndarray], missing_right: np.ndarray) -> np.ndarray:
         """Plan the tests `x in set`, and return their slots."""

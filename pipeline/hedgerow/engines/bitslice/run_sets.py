@@ -17,7 +17,7 @@ MOST_PERMUTED_PAGES = 8 if permutes.has_permute(PAGE, 8) else 0  # beyond these,
 
 
 @stage
-def _find_kinds(values: Any, rows: int, members: np.ndarray, group: Any, space: Any) -> None:
+def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, space: Any) -> None:
     kinds, places, pages = space.kinds, space.places, space.pages
     first, last, count = group.first_member, group.last_member, group.last_member - group.first_member
     if group.is_dense:  # the members are 0, 1, 2..., so there is nothing to search
@@ -33,7 +33,7 @@ def _find_kinds(values: Any, rows: int, members: np.ndarray, group: Any, space: 
 
 
 @stage
-def _answer(answers: np.ndarray, at: int, pages: int, rows: int, space: Any) -> None:
+def answer_eight(answers: np.ndarray, at: int, pages: int, rows: int, space: Any) -> None:
     row_bytes = space.row_bytes
     if pages > MOST_PERMUTED_PAGES:
         table = answers[at:]
@@ -50,17 +50,17 @@ def _answer(answers: np.ndarray, at: int, pages: int, rows: int, space: Any) -> 
 
 
 @inline
+def find_kinds(tests: Tests, group: Any, vector: Any, first: int, rows: int, space: Any) -> None:
+    if vector.itemsize == 4:
+        _kinds_of(consecutive(vector, first, rows, space.values, np.float32, vector), rows, tests.members, group, space)
+    else:
+        _kinds_of(consecutive(vector, first, rows, space.values, np.float64, vector), rows, tests.members, group, space)
+
+
+@inline
 def test_sets(tests: Tests, vectors: np.ndarray, first: int, rows: int, words: int, space: Any) -> None:
     for group in tests.set_groups:
-        vector = vectors[group.feature]
-        if vector.itemsize == 4:
-            _find_kinds(
-                consecutive(vector, first, rows, space.values, np.float32, vector), rows, tests.members, group, space
-            )
-        else:
-            _find_kinds(
-                consecutive(vector, first, rows, space.values, np.float64, vector), rows, tests.members, group, space
-            )
+        find_kinds(tests, group, vectors[group.feature], first, rows, space)
         for eight in range(group.sets // 8):
-            _answer(tests.answers, group.first_answer + eight * group.pages * PAGE, group.pages, rows, space)
+            answer_eight(tests.answers, group.first_answer + eight * group.pages * PAGE, group.pages, rows, space)
             bytes_to_planes(space.row_bytes, space.masks, words, group.first_slot + 8 * eight)

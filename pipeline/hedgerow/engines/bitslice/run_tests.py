@@ -44,7 +44,7 @@ def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: An
 
 
 @inline
-def _bin(
+def bin_tile(
     tests: Tests, search: Any, vector: Any, following: Any, first: int, rows: int, common: bool, space: Any
 ) -> None:
     count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
@@ -65,7 +65,7 @@ def bin_whole(tests: Tests, searches: np.ndarray, vectors: np.ndarray, paths: np
     for at, search in enumerate(searches):
         for first in range(0, paths.shape[1], BLOCK_ROWS):
             rows = min(BLOCK_ROWS, paths.shape[1] - first)
-            _bin(tests, search, vectors[at], vectors[at], first, rows, False, space)
+            bin_tile(tests, search, vectors[at], vectors[at], first, rows, False, space)
             for row in range(rows):
                 paths[at, first + row] = space.row_bytes[row]
 
@@ -92,6 +92,6 @@ def test_thresholds(
                 pointer(binned[number], np.uint8), pointer(vector.index + 4 * first, np.uint32), rows, space.row_bytes
             )
         else:
-            _bin(tests, search, vector, following, first, rows, common, space)
+            bin_tile(tests, search, vector, following, first, rows, common, space)
         bytes_to_planes(space.row_bytes, space.masks, words, PLANES)
         run_steps(space.masks, words, tests.steps, search.first_step, search.last_step)

@@ -1,0 +1,31 @@
+"""What kernel.cpp expects of its host."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+KERNEL_NAME, MAGIC, PROTOCOL = "hedgerow_trees", b"hedgerow", 1
+ROWS, ENTRIES, SUMS_IN, SUMS_OUT = range(4)  # the arguments that are buffers
+MISSING = 255  # as a bin
+
+# A node and its place. `value` is a leaf's float64, or else the bytes of a SPLIT.
+ENTRY = np.dtype(
+    [("value", "<f8"), ("is_leaf", "u1"), ("lane", "u1"), ("level", "u1"), ("unused", "u1"), ("address", "<u4")]
+)
+SPLIT = np.dtype([("left", "<u2"), ("column", "<u2"), ("operand", "u1"), ("is_set", "u1"), ("missing_right", "<u2")])
+
+
+class Build(NamedTuple):
+    """A kernel's build parameters."""
+
+    lanes: int
+    depth: int
+    columns: int  # bytes a row
+    bank_words: int = 4096
+
+    def __str__(self) -> str:
+        return f"{self.lanes} lanes, depth {self.depth}, {self.columns} columns"
+
+
+DEFAULT_BUILD, LARGEST_BUILD = Build(12, 16, 128), Build(48, 20, 512)
+DESCRIPTION_BYTES = 8 * (2 + len(Build._fields))  # the magic, then the protocol and the build as float64

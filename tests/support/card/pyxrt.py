@@ -1,0 +1,255 @@
+"""Stands in for pyxrt: the real module's calls, with their traps, over the kernel as g++ compiled it.
+
+An "xclbin" is the program that tests/support/card/v++ links. Each buffer has its host and its card memory apart, and
+both start out poisoned. The environment sets:
+
+    STAND_IN_API      old (XRT 2.13) or new (2.23)
+    STAND_IN_ADDRESS  the one card's PCI address; without it there is no card
+    STAND_IN_FAULT    KIND:N, for a fault from the Nth chance on: hang, error, wrong, idle, allocation, sync or banks
+"""
+
+import ctypes
+import enum
+import hashlib
+import os
+import struct
+import subprocess
+import threading
+import time
+import warnings
+import weakref
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+_NEW_API = os.environ.get("STAND_IN_API", "new") == "new"
+_POISON, _RUNNING = 0xA5, 3  # the real module has no name for that state
+_chances, _kernels, _under_way = Counter(), weakref.WeakSet(), set()
+_log = []  # for tests to read: what happened, and anything that the host should never do
+
+
+def _fault(kind):
+    wanted, _, first = os.environ.get("STAND_IN_FAULT", "").partition(":")
+    _chances[kind] += wanted == kind
+    return wanted == kind and _chances[kind] >= int(first or 1)
+
+
+def _deprecated(call):
+    if _NEW_API:
+        _log.append(f"misuse: {call}")
+        warnings.warn(f"{call} is deprecated", DeprecationWarning, stacklevel=3)
+
+
+def _is_int(value):
+    return isinstance(value, int) and -(2**31) <= value < 2**31
+
+
+xclBOSyncDirection = enum.Enum("xclBOSyncDirection", "XCL_BO_SYNC_BO_TO_DEVICE XCL_BO_SYNC_BO_FROM_DEVICE", start=0)
+xrt_info_device = enum.Enum("xrt_info_device", "bdf name")
+
+
+class ert_cmd_state:
+    def __init__(self, value):
+        self.value = value
+
+    def __int__(self):
+        return self.value
+
+    def __eq__(self, other):
+        return isinstance(other, ert_cmd_state) and other.value == self.value
+
+    def __repr__(self):
+        return f"ert_cmd_state.ERT_CMD_STATE_{_STATES.get(self.value, '???')}"
+
+
+_STATES = {1: "NEW", 2: "QUEUED", 4: "COMPLETED", 5: "ERROR", 6: "ABORT", 7: "SUBMITTED", 8: "TIMEOUT"}
+for _value, _name in _STATES.items():
+    setattr(ert_cmd_state, f"ERT_CMD_STATE_{_name}", ert_cmd_state(_value))
+
+
+class uuid:
+    """Two of them never compare equal."""
+
+    def __init__(self, text):
+        self._text = text
+
+    def to_string(self):
+        return self._text
+
+
+class xclbin:
+    _programs = {}  # noqa: RUF012
+
+    def __init__(self, path):
+        if not isinstance(path, str):
+            raise TypeError("incompatible constructor arguments")
+        content = Path(path).read_bytes() if Path(path).is_file() else b""
+        if not content.startswith(b"\x7fELF"):
+            raise RuntimeError(f"Invalid xclbin or no such file: {path}")
+        self._uuid = hashlib.md5(content).hexdigest()
+        self._programs[self._uuid] = path
+
+    def get_uuid(self):
+        return uuid(self._uuid)
+
+
+class device:
+    def __init__(self, name):
+        self._address = os.environ.get("STAND_IN_ADDRESS")
+        if not self._address or name not in (0, self._address):
+            raise RuntimeError(f"Could not open device with index '{name}'")
+
+    def __reduce__(self):
+        raise TypeError("cannot pickle 'pyxrt.device' object")
+
+    def get_info(self, key):
+        return {xrt_info_device.bdf: self._address, xrt_info_device.name: "stand-in"}[key]
+
+    def load_xclbin(self, image):
+        _deprecated("load_xclbin")
+        return _load(image.get_uuid())
+
+    if _NEW_API:
+
+        def register_xclbin(self, image):
+            return image.get_uuid()
+
+
+def _load(image):
+    if any(own._uuid != image.to_string() for own in _kernels):
+        raise RuntimeError("failed to load xclbin: Device or resource busy")
+    _log.append("load")
+    return image
+
+
+if _NEW_API:
+
+    class hw_context:
+        def __init__(self, card, image):
+            self._uuid = _load(image)
+
+
+class kernel:
+    def __init__(self, *arguments):
+        if isinstance(arguments[0], device):
+            _, image, name = arguments
+            _deprecated("kernel(device, uuid, name)")
+        else:
+            image, name = arguments[0]._uuid, arguments[1]
+        if name != "hedgerow_trees":
+            raise RuntimeError(f"No such kernel '{name}'")
+        self._uuid, self._banks = image.to_string(), [0, 1, 2, 3 if _fault("banks") else 2]
+        _kernels.add(self)
+
+    def group_id(self, argument):
+        return self._banks[argument]  # IndexError for a scalar
+
+    def __call__(self, *arguments):
+        started = run(self)
+        for at, argument in enumerate(arguments):
+            if isinstance(argument, bo) or _is_int(argument):  # anything else is dropped without a word
+                started.set_arg(at, argument)
+        started.start()
+        return started
+
+
+class bo:
+    normal = object()
+
+    def __init__(self, card, size, flags, bank):
+        if not isinstance(card, device) or flags is not bo.normal or size < 1:
+            raise RuntimeError("failed to allocate userptr bo: Invalid argument")
+        if _fault("allocation"):
+            raise MemoryError("std::bad_alloc")
+        self._host, self._card, self._bank = np.full(size, _POISON, np.uint8), np.full(size, _POISON, np.uint8), bank
+        weakref.finalize(self, self._host.fill, _POISON)  # a view from `map` does not keep the buffer alive
+
+    def _span(self, size, offset):
+        if size + offset > len(self._host):
+            raise RuntimeError("attempting to go past the buffer's size: Invalid argument")
+        return slice(offset, offset + size)
+
+    def write(self, values, offset):
+        values = np.asarray(memoryview(values))
+        if not values.flags.c_contiguous:  # strides are ignored, so the real one copies the wrong bytes
+            values = np.full(values.nbytes, _POISON, np.uint8)
+        self._host[self._span(values.nbytes, offset)] = np.frombuffer(values.tobytes(), np.uint8)
+
+    def read(self, size, offset):
+        return self._host[self._span(size, offset)].astype(np.int8)
+
+    def map(self):
+        return memoryview(self._host)
+
+    def size(self):
+        return len(self._host)
+
+    def sync(self, direction, size, offset):
+        if _fault("sync"):
+            raise RuntimeError("unable to sync BO: Input/output error")
+        busy, span = list(_under_way), self._span(size, offset)
+        if any(argument is self for own in busy for argument in own._arguments):
+            _log.append("misuse: sync of a buffer that a run is using")
+        if direction is xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE:
+            _log.append("send during a run" if busy else "send")
+            self._card[span] = self._host[span]
+        else:
+            self._host[span] = self._card[span]
+
+
+class run:
+    def __init__(self, own_kernel):
+        self._program, self._banks = xclbin._programs[own_kernel._uuid], own_kernel._banks
+        self._arguments, self._state = [0] * 8, 1
+
+    def set_arg(self, at, argument):
+        if not (isinstance(argument, bo) or _is_int(argument)):
+            raise TypeError("set_arg(): incompatible function arguments")
+        self._arguments[at] = argument
+
+    def start(self):
+        if self._state in (2, _RUNNING, 7):
+            raise RuntimeError("bad command state, can't launch")
+        if _under_way:
+            _log.append("misuse: a run started before the last had ended")
+        _under_way.add(self)
+        self._state = 7
+        _log.append("run")
+        threading.Thread(target=self._execute, daemon=True).start()
+
+    def state(self):
+        return ert_cmd_state(self._state)
+
+    def wait(self, milliseconds=0):
+        _log.append("misuse: wait holds the GIL")
+        deadline = time.monotonic() + (milliseconds / 1000 or np.inf)
+        while self._state in (_RUNNING, 7) and time.monotonic() < deadline:
+            ctypes.PyDLL(None).usleep(100_000)
+        return ert_cmd_state(8 if self._state in (_RUNNING, 7) else self._state)
+
+    def _execute(self):
+        time.sleep(0.001)
+        self._state = _RUNNING
+        if _fault("hang"):
+            return
+        failed = _fault("error") or not (_fault("idle") or self._run_kernel())
+        _under_way.remove(self)
+        self._state = 5 if failed else 4
+
+    def _run_kernel(self):
+        buffers, numbers = self._arguments[:4], self._arguments[4:]
+        # For a buffer in the wrong bank XRT substitutes a copy, whose results never come back.
+        memory = [
+            own._card if own._bank == bank else own._card.copy() for own, bank in zip(buffers, self._banks, strict=True)
+        ]
+        request = struct.pack("8q", *map(len, memory), *numbers) + b"".join(own.tobytes() for own in memory)
+        suppressions = {"UBSAN_OPTIONS": f"suppressions={Path(__file__).with_name('vendor.supp')}"}
+        ended = subprocess.run([self._program], input=request, capture_output=True, env=suppressions)
+        if ended.returncode or ended.stderr:
+            _log.append(f"misuse: the kernel said {ended.stderr.decode()}")
+            return False
+        memory[3][:] = np.frombuffer(ended.stdout, np.uint8)
+        if numbers[2] and _fault("wrong"):
+            memory[3][6::8] ^= 1
+        return True

@@ -1,0 +1,69 @@
+"""A card to test on: the stand-in or, where HEDGEROW_XCLBIN is set, the real one."""
+
+import importlib
+import os
+import shutil
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from hedgerow.engines.alveo import opening
+from hedgerow.engines.alveo.building import build_xclbin
+
+STAND_IN = Path(__file__).with_name("card")
+REAL_XCLBIN = os.environ.get("HEDGEROW_XCLBIN")
+only_stand_in = pytest.mark.skipif(bool(REAL_XCLBIN), reason="it needs the stand-in's faults, log or second build")
+
+
+def use_stand_in_compiler(monkeypatch):
+    headers = [own.locate_file("hls4ml/templates/vivado/ap_types") for own in metadata.distributions(name="hls4ml")]
+    if not (shutil.which("g++") and headers):
+        assert not os.environ.get("CI"), "CI must install g++ and hls4ml"
+        pytest.skip("it needs g++, and the HLS headers of hls4ml")
+    monkeypatch.setenv("STAND_IN_HEADERS", str(headers[0]))
+    monkeypatch.setenv("PATH", str(STAND_IN), prepend=os.pathsep)
+
+
+def compile_kernel(folder, build):
+    if REAL_XCLBIN:
+        return Path(REAL_XCLBIN).absolute()
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        use_stand_in_compiler(monkeypatch)
+        build_xclbin(folder / "trees.xclbin", "stand_in", build, "hw", None)
+    return folder / "trees.xclbin"
+
+
+class Bench:
+    """A card that no process owns yet. The stand-in's environment passes to any process that a test starts."""
+
+    def __init__(self, xclbin, monkeypatch):
+        self.xclbin, self._monkeypatch = xclbin, monkeypatch
+        if not REAL_XCLBIN:
+            monkeypatch.syspath_prepend(STAND_IN)
+            monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
+            self.address = f"{os.getpid() >> 8:04x}:{os.getpid() & 255:02x}:00.1"  # apart from other test processes'
+            self.set(address=self.address)
+
+    def set(self, **settings):
+        for name, value in settings.items():
+            self._monkeypatch.setenv(f"STAND_IN_{name.upper()}", value)
+
+    @property
+    def log(self):
+        return importlib.import_module("pyxrt")._log
+
+    def keys(self, **more):
+        return {"xclbin": str(self.xclbin), "timeout": 120, **more}
+
+    def run(self, engine="alveo", cluster="threads", **more):
+        return {"engine": engine, "cluster": cluster, "workers": 2, "alveo": self.keys(**more)}
+
+    def close(self):
+        while opening._cards:
+            opening._cards.popitem()[1].unload()
+        while opening._claims:
+            opening._claims.popitem()[1].close()
+        if not REAL_XCLBIN and (stand_in := sys.modules.pop("pyxrt", None)):
+            assert not [line for line in stand_in._log if line.startswith("misuse")]
