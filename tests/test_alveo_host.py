@@ -249,6 +249,9 @@ def test_mixed_cluster(space, card, running_cluster):
         cluster.add_workers(1, options=["--resources=alveo=1"])
         space.write(FRAME, row_group_size=50)
         assert_right(space, space.run(run=run), "alveo")
+        ranker = hedgerow.Ranker({"click": hedgerow.load_model(booster(), raw=True)}, engine="alveo", alveo=card.keys())
+        scored = ranker.score(dd.from_pandas(FRAME, 6)).compute(scheduler=cluster.client, resources={"alveo": 1})
+        assert scored.click.tolist() == trainer_scores(FRAME).tolist()
         space.run(run=run | {"engine": "auto"})
         assert_same_rows(space.result(), expected_top_k(FRAME))
         has_card = cluster.client.run(

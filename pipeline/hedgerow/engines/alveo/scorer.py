@@ -40,6 +40,8 @@ class CardScorer(Scorer):
         self._settled = False
 
     def sums(self, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
+        if not features.rows:  # a Dask client scores no rows to learn the result's types, and may have no card
+            return list(self._starts(0, so_far).values())
         if in_use := self._opened() if self._demanded else self._in_use:
             try:
                 return self._sums_on(*in_use, features, so_far)
