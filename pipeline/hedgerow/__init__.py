@@ -5,6 +5,7 @@ from hedgerow.job.job import Job
 from hedgerow.job.report import Report
 from hedgerow.model import Model, load_model
 from hedgerow.ranker import Ranker
+from hedgerow.training.train import Trained, train
 from hedgerow.version import VERSION
 
 __version__ = VERSION
@@ -18,5 +19,7 @@ __all__ = [
     "PlatformError",
     "Ranker",
     "Report",
+    "Trained",
     "load_model",
+    "train",
 ]

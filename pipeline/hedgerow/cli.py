@@ -129,6 +129,17 @@ def partition(
         )
 
 
+@app.command()
+def train(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The training's YAML file.")],
+    params: Params = None,
+    overrides: Overrides = None,
+) -> None:
+    """Train a model from Parquet, and save it in LightGBM's format."""
+    with _exit_codes():
+        run_visibly(partial(hedgerow.train, config, _pairs("-p", params), _pairs("--set", overrides)))
+
+
 @alveo.command("build")
 def build_kernel(
     xclbin: Annotated[Path, typer.Argument(metavar="XCLBIN", help="The file to write.")],

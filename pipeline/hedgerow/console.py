@@ -70,4 +70,4 @@ def _log_lines() -> Iterator[None]:
 def _log_progress(step: str, done: int, total: int) -> None:
     """At most ten lines a step."""
     if done and 10 * done // total > 10 * (done - 1) // total:
-        log.info("%s: %d of %d tasks done", step, done, total)
+        log.info("%s: %d of %d done", step, done, total)

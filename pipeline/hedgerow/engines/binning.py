@@ -31,6 +31,7 @@ from hedgerow.engines.lookup import lookup
 from hedgerow.forests.building import float32_floor
 
 MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
+MISSING = 255  # that bin, in rows of bytes
 TABLE_SIZE = 256
 # Enough registers at a time to hide each level's latency.
 LANES32, LANES64 = (constant(128), constant(64)) if cpu.AVX512 else (constant(32), constant(16))

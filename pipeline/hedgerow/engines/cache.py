@@ -22,9 +22,14 @@ from numba.core.runtime import rtsys
 
 
 @cache
+def _digest(package: Path) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
+
+
+@cache
 def cache_folder() -> Path:
     """Named after everything that compiled code depends on but the CPU, so that no entry is ever stale."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    sources = _digest(Path(__file__).parent).encode()
     tools = repr((sys.version_info[:2], numba.__version__, llvmlite.__version__)).encode()
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hedgerow"  # noqa: PTH111
     return Path(os.environ.get("HEDGEROW_CACHE") or home) / hashlib.sha256(sources + tools).hexdigest()[:16]
@@ -57,7 +62,13 @@ class KernelCache(caching.NullCache):
     """What a numba dispatcher asks for a function's compiled code."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = function.__module__, function.__qualname__
+        self._function = function
+
+    @property
+    def _name(self) -> tuple[str, ...]:
+        """With its own package's source, which for the trainer's kernels is not in the folder's name."""
+        own = self._function
+        return own.__module__, own.__qualname__, _digest(Path(own.__code__.co_filename).parent)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)  # all that loading needs of numba's start-up, which takes a third of a second

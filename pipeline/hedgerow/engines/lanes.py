@@ -137,6 +137,17 @@ def fill(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
+def pair(_: Any, a: Any, b: Any) -> Any:
+    lanes = Lanes(a, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(context.get_value_type(lanes)(None), args[0], I32(0))
+        return builder.insert_element(first, args[1], I32(1))
+
+    return lanes(a, a), emit
+
+
+@intrinsic
 def integer_zeros(_: Any, like: Any) -> Any:
     """Integer lanes as many and as wide as those of `like`."""
     lanes = Lanes(types.Integer.from_bitwidth(like.dtype.bitwidth, signed=False), like.count)
@@ -204,4 +215,4 @@ def _lane_by_lane(instruction: str) -> Any:
 
 
 both, either, differ = map(_lane_by_lane, ["and_", "or_", "xor"])
-shift_up, shift_down, add_floats = map(_lane_by_lane, ["shl", "lshr", "fadd"])
+shift_up, shift_down, add_floats, add_integers = map(_lane_by_lane, ["shl", "lshr", "fadd", "add"])

@@ -33,7 +33,9 @@ class Cluster(Protocol):
 
 
 @contextmanager
-def open_cluster(name: str | None, workers: int | None, stage: Stage, needs_card: bool) -> Iterator[Cluster]:
+def open_cluster(
+    name: str | None, workers: int | None, stage: Stage | None = None, needs_card: bool = False
+) -> Iterator[Cluster]:
     """`name` is `threads`, `processes` or a scheduler's address; or None, for the current Client or else threads."""
     current = None
     # There can be no Client unless someone has imported distributed, and importing it takes a third of a second.

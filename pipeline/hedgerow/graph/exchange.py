@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.arrays import from_numpy, to_numpy, whole
-from hedgerow.storage.writing import Stage
+from hedgerow.storage.writing import Stage, drafting
 
 BUCKET_BYTES, HELD_BYTES, CHUNK_BYTES = 32 << 20, 64 << 20, 128 << 10
 _FIRST_SLOTS = b"first slots"
@@ -35,7 +35,7 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks:
     chunk_rows = max(1, CHUNK_BYTES * len(rows) // max(1, size) if in_chunks else len(rows))
     schema = rows.schema.with_metadata({_FIRST_SLOTS: slots[::chunk_rows].tobytes()})
     with (
-        stage.drafting(f"{name}.spill") as draft,
+        drafting(stage.folder / f"{name}.spill") as draft,
         pa.OSFile(str(draft), "wb") as file,
         pa.ipc.new_file(file, schema) as out,
     ):

@@ -27,7 +27,7 @@ LOOPBACK = {
 
 
 @contextmanager
-def connected(target: Any, workers: int, stage: Stage, needs_card: bool) -> Iterator["Distributed"]:
+def connected(target: Any, workers: int, stage: Stage | None, needs_card: bool) -> Iterator["Distributed"]:
     """`target` is a Client, `processes` or a scheduler's address. What is started here is also stopped here."""
     with ExitStack() as stack:
         label = "the current Dask client" if isinstance(target, Client) else f"the scheduler at {target}"
@@ -67,7 +67,7 @@ class Distributed:
     def __str__(self) -> str:
         return self._label
 
-    def check(self, stage: Stage) -> None:
+    def check(self, stage: Stage | None) -> None:
         def installed() -> str:  # defined here, so that it travels whole to a process that lacks hedgerow
             try:
                 return "has hedgerow " + __import__("hedgerow").__version__
@@ -79,6 +79,8 @@ class Distributed:
         found["the scheduler"] = self._client.run_on_scheduler(installed)
         if odd := [f"{who} {own}" for who, own in found.items() if own != f"has hedgerow {VERSION}"]:
             raise PlatformError(f"this run has hedgerow {VERSION}, but {some_of(odd, 10)}")
+        if not stage:
+            return
         troubles = self._client.run(_trouble_with, stage)
         if blind := [f"{address} ({trouble})" for address, trouble in troubles.items() if trouble]:
             raise PlatformError(f"these workers cannot see the staging folder {stage.folder}: {some_of(blind, 10)}")

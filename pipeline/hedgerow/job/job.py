@@ -37,7 +37,7 @@ class Job:
     ) -> "Job":
         """Read a job file. `params` is the command's `-p`, and `overrides` its `--set`."""
         problems = Problems()
-        spec = load_spec(Path(path), params or {}, overrides or {}, problems)
+        spec = load_spec(JobSpec, Path(path), params or {}, overrides or {}, problems)
         if spec and problems.errors:
             preflight(spec, problems)
         problems.raise_any()

@@ -1,16 +1,16 @@
-"""From a job file to a checked `JobSpec`, with each fault put in the user's terms."""
+"""From a job or training file to its checked keys, with each fault put in the user's terms."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.job.document import Document, Keys
 from hedgerow.job.params import override, substitute
-from hedgerow.job.schema import SECTIONS, JobSpec, Output, Section
+from hedgerow.job.schema import Output, Section
 from hedgerow.storage.urls import Location
 
 S = TypeVar("S", bound=Section)
@@ -21,30 +21,31 @@ def location_of(path: object, label: str) -> Location:
     try:
         return Output.model_validate({"path": path}).path
     except ValidationError as error:
-        raise ConfigError(f"{label}: {_describe(error.errors()[0])}") from None
+        raise ConfigError(f"{label}: {_describe(Output, error.errors()[0])}") from None
 
 
 def load_spec(
-    path: Path, params: Mapping[str, object], overrides: Mapping[str, str], problems: Problems
-) -> JobSpec | None:
+    kind: type[S], path: Path, params: Mapping[str, object], overrides: Mapping[str, str], problems: Problems
+) -> S | None:
     """With faults in optional keys, the rest is still returned, so that it can be checked in the same breath."""
     document = Document.read(path)
     if not isinstance(document.data, dict):
-        raise ConfigError(f"{path} is not a job: it needs the keys input, models and output")
+        needed = ", ".join(name for name, field in kind.model_fields.items() if field.is_required())
+        raise ConfigError(f"{path} is not {kind.called}: it needs the keys {needed}")
     for key, value in overrides.items():
         override(document, key, value)
     data, context = substitute(document, params, problems), {"folder": path.absolute().parent}
     paths_are_known = not problems.errors
     try:
-        spec = JobSpec.model_validate(data, context=context)
+        spec = kind.model_validate(data, context=context)
     except ValidationError as error:
         spec = None
         for fault in error.errors():
             if "${" not in str(fault["input"]) or paths_are_known or fault["type"] in ("missing", "extra_forbidden"):
-                problems.add(document.error(fault["loc"], _describe(fault)))
+                problems.add(document.error(fault["loc"], _describe(kind, fault)))
             _drop(data, fault["loc"])
         with suppress(ValidationError):
-            spec = JobSpec.model_validate(data, context=context)
+            spec = kind.model_validate(data, context=context)
     return spec if paths_are_known else None
 
 
@@ -55,16 +56,15 @@ def validated(kind: type[S], section: str, given: object) -> S:
         return kind.model_validate(given)
     except ValidationError as error:
         for fault in error.errors():
-            within = {**fault, "loc": (section, *fault["loc"])} if section else fault
-            problems.add(ConfigError(f"{'.'.join(map(str, fault['loc'])) or section}: {_describe(within)}"))
+            problems.add(ConfigError(f"{'.'.join(map(str, fault['loc'])) or section}: {_describe(kind, fault)}"))
     raise problems.combined()
 
 
-def _describe(fault: Any) -> str:
+def _describe(root: type[Section], fault: Any) -> str:
     """One of pydantic's errors, in plain words."""
     kind, location, given = fault["type"], fault["loc"], fault["input"]
     if kind == "extra_forbidden":
-        return "unknown key" + _where_it_belongs(location)
+        return "unknown key" + _where_it_belongs(root, location)
     if kind == "missing":
         return "this key is needed"
     if isinstance(given, str | list | dict) and not given:
@@ -82,15 +82,26 @@ def _describe(fault: Any) -> str:
     return wanted if "://" in str(given) else f"{wanted}, not {str(given)[:60]!r}"  # a URL may hold a secret
 
 
-def _where_it_belongs(location: Keys) -> str:
-    key = str(location[-1])
-    top = ["params", *JobSpec.model_fields]
-    section = "alveo" if location[:-1] == ("run", "alveo") else str(location[0])
-    known = list(SECTIONS[section].model_fields) if len(location) > 1 else top
-    homes = [f"under `{name}`" for name, section in SECTIONS.items() if key in section.model_fields]
+def _sections(kind: type[Section]) -> dict[str, type[Section]]:
+    """Those of its keys that hold sections of their own."""
+
+    def within(annotation: Any) -> list[type[Section]]:
+        if isinstance(annotation, type) and not get_args(annotation):
+            return [annotation] if issubclass(annotation, Section) else []
+        return [found for part in get_args(annotation) for found in within(part)]
+
+    return {name: found for name, field in kind.model_fields.items() for found in within(field.annotation)}
+
+
+def _where_it_belongs(root: type[Section], location: Keys) -> str:
+    key, here, top = str(location[-1]), root, [*(["params"] if root.called else []), *root.model_fields]
+    for name in location[:-1]:  # some are not keys, but a model's name or a place in a list
+        here = _sections(here).get(str(name), here)
+    homes = [f"under `{name}`" for name, section in _sections(root).items() if key in section.model_fields]
     homes += ["at the top level"] if key in top else []
     if homes:
         return f" (it belongs {' or '.join(homes)}; check the indentation)"
+    known = top if here is root else list(here.model_fields)
     return suggestion(key, known) or f" (the keys here are {', '.join(known)})"
 
 

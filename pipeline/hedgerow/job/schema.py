@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -65,7 +65,7 @@ def _device(name: object) -> int | str:
     return text if text.count(":") == 2 else f"0000:{text}"
 
 
-def _or_just_path(value: Any) -> Any:
+def or_just_path(value: Any) -> Any:
     return value if isinstance(value, dict) else {"path": value}
 
 
@@ -94,6 +94,8 @@ OneOrMore = Annotated[
     list[T],
     BeforeValidator(lambda value: [value] if isinstance(value, str | os.PathLike | dict) and value else value or []),
 ]
+Paths = Annotated[OneOrMore[JobPath], Field(min_length=1)]
+Types = dict[Name, Annotated[str, AfterValidator(_declared_type)]]
 CountOrAll = Annotated[Count | Literal["all"], _or_else("must be a whole number from 1, or all")]
 Share = Annotated[float, Field(ge=0, le=1)]
 Limits = Annotated[Share | dict[Name, Share], _or_else("must be a share from 0 to 1, or map columns to such shares")]
@@ -102,18 +104,19 @@ EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat", "alveo"]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    called: ClassVar[str] = ""  # in errors, if it is a whole file
 
 
 class Input(Section):
-    path: Annotated[OneOrMore[JobPath], Field(min_length=1)]
+    path: Paths
     group: Name | None = None
     item: Name | None = None
-    types: dict[Name, Annotated[str, AfterValidator(_declared_type)]] = {}
+    types: Types = {}
     skip_damaged: bool = False
 
 
 class LookupSpec(Section):
-    path: Annotated[OneOrMore[JobPath], Field(min_length=1)]
+    path: Paths
     key: Name
 
 
@@ -162,9 +165,12 @@ class Card(Section):
     timeout: Annotated[float, Field(gt=0, le=86400)] = 30
 
 
-class Run(Section):
+class Placement(Section):
     cluster: Annotated[str, AfterValidator(_cluster)] | None = None
     workers: Annotated[int, Field(ge=1, le=4096)] | None = None
+
+
+class Run(Placement):
     engine: EngineName = "auto"
     tile_rows: Annotated[int, AfterValidator(_tile_rows)] | None = None
     range_trees: Count | None = None
@@ -178,14 +184,16 @@ class Run(Section):
 
 
 class JobSpec(Section):
-    input: Annotated[Input, BeforeValidator(_or_just_path)]
-    models: Annotated[dict[Name, Annotated[ModelFile, BeforeValidator(_or_just_path)]], Field(min_length=1)]
+    called = "a job"
+
+    input: Annotated[Input, BeforeValidator(or_just_path)]
+    models: Annotated[dict[Name, Annotated[ModelFile, BeforeValidator(or_just_path)]], Field(min_length=1)]
     lookups: OneOrMore[LookupSpec] = []
     filter: Name | None = None
     score: Name | None = None
     top_k: CountOrAll | None = None
     cascade: CascadeSpec | None = None
-    output: Annotated[Output, BeforeValidator(_or_just_path)]
+    output: Annotated[Output, BeforeValidator(or_just_path)]
     checks: Annotated[Checks, BeforeValidator(lambda value: value or {})] = Field(default_factory=Checks)
     run: Annotated[Run, BeforeValidator(lambda value: value or {})] = Field(default_factory=Run)
 
@@ -198,15 +206,3 @@ class Ranking(Section):
     item: Name
     cascade: CascadeSpec | None
     keep: OneOrMore[Name]
-
-
-SECTIONS: dict[str, type[Section]] = {
-    "input": Input,
-    "lookups": LookupSpec,
-    "cascade": CascadeSpec,
-    "checks": Checks,
-    "models": ModelFile,
-    "output": Output,
-    "run": Run,
-    "alveo": Card,
-}

@@ -21,14 +21,18 @@ BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a colu
 
 
 def read_batches(
-    piece: Piece, columns: Sequence[str], categories: Collection[str], types: Mapping[str, str]
+    piece: Piece,
+    columns: Sequence[str],
+    categories: Collection[str],
+    types: Mapping[str, str],
+    most_values: int = BATCH_VALUES,
 ) -> Iterator[pa.RecordBatch]:
     """Strings in `categories` stay in their dictionaries.
 
     A column that the file lacks is its hive key of that name, or else nulls.
     """
     keys = piece.file.hive_keys
-    for batch in _stored_batches(piece, columns, categories):
+    for batch in _stored_batches(piece, columns, categories, most_values):
         rows = len(batch)
         for name in sorted(set(columns).difference(batch.schema.names)) if batch.num_columns < len(columns) else ():
             constant = hive_value(keys[name]).take(from_numpy(np.zeros(rows, np.int8))) if name in keys else None
@@ -42,7 +46,9 @@ def read_batches(
         del batch  # or two would be held while the next is read
 
 
-def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection[str]) -> Iterator[pa.RecordBatch]:
+def _stored_batches(
+    piece: Piece, columns: Sequence[str], categories: Collection[str], most_values: int
+) -> Iterator[pa.RecordBatch]:
     path = piece.file.path
     # Each request to object storage is slow, so there a row group's columns are fetched together.
     options = {"pre_buffer": isinstance(path, Url), "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
@@ -51,7 +57,7 @@ def _stored_batches(piece: Piece, columns: Sequence[str], categories: Collection
         with open_parquet(piece.file) as parquet:
             metadata, stored = parquet.metadata, set(parquet.schema_arrow.names)
         wanted = [name for name in columns if name in stored]
-        most_rows = min(MOST_BATCH_ROWS, max(FEWEST_BATCH_ROWS, BATCH_VALUES // max(1, len(wanted))))
+        most_rows = min(MOST_BATCH_ROWS, max(FEWEST_BATCH_ROWS, most_values // max(1, len(wanted))))
         with open_parquet(
             piece.file, metadata=metadata, read_dictionary=stored & set(categories), **options
         ) as parquet:

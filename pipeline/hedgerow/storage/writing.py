@@ -54,6 +54,23 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+@contextmanager
+def drafting(path: Location) -> Iterator[Path]:
+    """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
+    draft = Path(tempfile.gettempdir() if isinstance(path, Url) else path.parent, f".{uuid.uuid4().hex}.draft")
+    with writing(path.parent):
+        try:
+            draft.touch(0o600 if isinstance(path, Url) else 0o666)
+            yield draft
+            if isinstance(path, Url):
+                path.upload(draft)
+            else:
+                sync(draft)
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Stage:
     """One run's folder. What is in it stays good for a later run of just the same job."""
@@ -73,7 +90,7 @@ class Stage:
             return (self.folder / name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        with self.drafting(name) as draft:
+        with drafting(self.folder / name) as draft:
             draft.write_bytes(content)
 
     @contextmanager
@@ -87,29 +104,12 @@ class Stage:
                 with pa.memory_map(str(path)) as file:
                     yield file
 
-    @contextmanager
-    def drafting(self, name: str) -> Iterator[Path]:
-        """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
-        path = self.folder / name
-        draft = Path(tempfile.gettempdir() if isinstance(path, Url) else path.parent, f".{uuid.uuid4().hex}.draft")
-        with writing(self.folder):
-            try:
-                draft.touch(0o600 if isinstance(path, Url) else 0o666)
-                yield draft
-                if isinstance(path, Url):
-                    path.upload(draft)
-                else:
-                    sync(draft)
-                    draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
     def write_part(self, number: int, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
         name = f"{number:012}.part"  # not .parquet, so that no glob over the folders above takes it
         # Floats seldom repeat, so trying a dictionary on them only costs time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
         with (
-            self.drafting(name) as draft,
+            drafting(self.folder / name) as draft,
             pq.ParquetWriter(draft, schema, use_dictionary=repeating, write_page_checksum=True) as writer,
         ):
             for table in tables:

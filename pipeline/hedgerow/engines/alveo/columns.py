@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.alveo.protocol import MISSING
-from hedgerow.engines.binning import MOST_CUTS
+from hedgerow.engines.binning import MISSING, MOST_CUTS
 from hedgerow.engines.bitslice.lower_tests import Planner, Tests, grouped
 from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
 from hedgerow.forests.trees import Trees

@@ -9,10 +9,10 @@ import numpy as np
 
 from hedgerow.engines.alveo.card import Card
 from hedgerow.engines.alveo.lowering import Sheet, lower
-from hedgerow.engines.alveo.packing import pack
 from hedgerow.engines.alveo.protocol import ENTRIES, ROWS, SUMS_IN
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat
+from hedgerow.engines.packing import pack
 from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
 

@@ -6,7 +6,6 @@ import numpy as np
 
 KERNEL_NAME, MAGIC, PROTOCOL = "hedgerow_trees", b"hedgerow", 1
 ROWS, ENTRIES, SUMS_IN, SUMS_OUT = range(4)  # the arguments that are buffers
-MISSING = 255  # as a bin
 
 # A node and its place. `value` is a leaf's float64, or else the bytes of a SPLIT.
 ENTRY = np.dtype(

@@ -1,11 +1,10 @@
-"""Bins feature vectors into the card's rows, with the first stage of the bit-sliced engine."""
+"""Bins feature vectors into rows of bytes for the card and the trainer, by the bit-sliced engine's first stage."""
 
 from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.alveo.protocol import MISSING
-from hedgerow.engines.binning import path_to
+from hedgerow.engines.binning import MISSING, path_to
 from hedgerow.engines.bitslice.engine import Workspace
 from hedgerow.engines.bitslice.lower_tests import PAGE, Tests
 from hedgerow.engines.bitslice.run_sets import answer_eight, find_kinds

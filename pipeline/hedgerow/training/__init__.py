@@ -1,0 +1,1 @@
+"""Fits trees to Parquet from gradient histograms, and writes them as a LightGBM model."""

@@ -1,0 +1,77 @@
+"""The trainer's threads. Each takes the next task as it comes free, so no result may depend on who took which."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from hedgerow.engines.cache import KernelCache
+from hedgerow.engines.jit import stage
+from hedgerow.engines.lanes import element
+
+_one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
+
+
+@contextmanager
+def training_threads(wanted: int | None) -> Iterator[int]:
+    """numba prefers TBB, but does not look where pip puts it."""
+    with _one_at_a_time:
+        with suppress(metadata.PackageNotFoundError, OSError):
+            for library in (own for own in metadata.files("tbb") or () if own.name == "libtbb.so.12"):
+                ctypes.CDLL(str(library.locate()))
+        usual = numba.get_num_threads()
+        numba.set_num_threads(count := min(wanted or usual, numba.config.NUMBA_NUM_THREADS))
+        try:
+            yield count
+        finally:
+            numba.set_num_threads(usual)
+
+
+def threaded(work: Callable[..., None]) -> Callable[..., None]:
+    """Compiles `work(task, thread, *arguments)`, to be called as `(tasks, *arguments)` for every task below `tasks`."""
+    compiled = stage(work)
+
+    @stage
+    def take_tasks(thread: int, tasks: int, counter: np.ndarray, shared: Any) -> None:
+        task = _next_task(counter)
+        while task < tasks:
+            compiled(task, thread, *shared[0])
+            task = _next_task(counter)
+
+    @numba.njit(nogil=True, parallel=True, no_cfunc_wrapper=True)
+    def on_all(threads: int, tasks: int, counter: np.ndarray, arguments: tuple) -> None:
+        shared = _pointer_to(arguments)  # nested tuples cannot enter a parallel loop
+        for thread in numba.prange(threads):
+            take_tasks(np.int64(thread), tasks, counter, shared)
+
+    on_all._cache = KernelCache(work)
+    return lambda tasks, *arguments: on_all(numba.get_num_threads(), tasks, np.zeros(1, np.int64), arguments)
+
+
+@intrinsic
+def _pointer_to(_: Any, value: Any) -> Any:
+    """To a copy that lasts as long as the calling function. The arrays in it are kept alive by Python."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once_value(builder, context.get_value_as_data(builder, value, args[0]))
+
+    return types.CPointer(value)(value), emit
+
+
+@intrinsic
+def _next_task(_: Any, counter: Any) -> Any:
+    """Raises `counter[0]` atomically, and gives what it was."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        zero, one = (context.get_constant(types.int64, value) for value in (0, 1))
+        return builder.atomic_rmw("add", element(context, builder, counter, args[0], zero), one, "monotonic")
+
+    return types.int64(counter), emit
