@@ -9,7 +9,17 @@ from pathlib import Path
 
 from hedgerow.engines import cpu
 
-PARTS = ["peers", "method", "whole_job", "ranking", "scale", "against_lightgbm", "deep_forest", "alveo_host"]
+PARTS = [
+    "peers",
+    "method",
+    "whole_job",
+    "ranking",
+    "scale",
+    "against_lightgbm",
+    "deep_forest",
+    "alveo_host",
+    "training",
+]
 
 
 def main():

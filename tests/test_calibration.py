@@ -97,7 +97,9 @@ def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
     forests = {name: forest_of([random_tree(rng, size, rng.normal(size=9))]) for name, size in (("a", 9), ("b", 900))}
     features = list(rows_on_splits(forests["b"], 50).T)
     winners, race = iter(["walk", "bitslice"]), calibration._race
-    monkeypatch.setattr(calibration, "_race", lambda calls, end: next(winners) if "walk" in calls else race(calls, end))
+    monkeypatch.setattr(
+        calibration, "_race", lambda calls, *rest: next(winners) if "walk" in calls else race(calls, *rest)
+    )
     auto = Scorer(forests, EngineChoice())
     auto.calibrate(Vectors.of(features, 50))
     assert [(own.models, own.engine) for own in auto.calibrations] == [(("a",), "walk"), (("b",), "bitslice")]

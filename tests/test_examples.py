@@ -1,4 +1,4 @@
-"""The cron script and the Airflow DAG in jobs/, on the job in conf/ and the demo's files."""
+"""The cron script and the Airflow DAG in jobs/, and the files in conf/, on the demo's data."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import hedgerow
 from hedgerow.demo import write_demo
 from hedgerow.storage.folders import Folder
 
@@ -33,6 +34,13 @@ def test_cron_script(data, tmp_path):
     assert json.loads((tmp_path / f"{DAY}.json").read_text())["users"] == 2000
     code, mail = run("1999-01-01")
     assert (code, mail.count("No such file")) == (3, 1)
+
+
+def test_retrained_model_serves_the_nightly_job(data):
+    trained = hedgerow.train(ROOT / "conf/retrain.yaml", {"data": data})
+    assert min(trained.validation_loss) < 0.9 * trained.validation_loss[0]
+    job = hedgerow.Job.load(ROOT / "conf/nightly.yaml", {"data": data, "date": DAY}, {"models.click": trained.output})
+    assert job.run().users == 2000
 
 
 @pytest.mark.airflow

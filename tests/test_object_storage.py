@@ -127,6 +127,19 @@ def test_workers_read_and_write_for_themselves(bucket, tmp_path):
     bucket.assert_result()
 
 
+def test_training_reads_and_replaces_only_a_model(bucket):
+    def train(folder, output):
+        source = {"path": f"{folder}/in", "label": "price", "features": ["a", "b", "country"]}
+        return hedgerow.train(input=source, objective="regression", trees=3, output=f"{folder}/{output}")
+
+    train(bucket.space.folder, "click.txt")
+    for name in "click.txt", "models/new.txt":
+        assert bucket.s3.cat(train(bucket.url, name).output) == (bucket.space.folder / "click.txt").read_bytes()
+    for name in "users.parquet", "models", "in/model.txt":
+        with pytest.raises(hedgerow.ConfigError, match=r"not a LightGBM model|part of the input"):
+            train(bucket.url, name)
+
+
 def test_finished_prefix_is_never_overwritten(bucket):
     bucket.run()
     assert bucket.run().status == "unchanged"

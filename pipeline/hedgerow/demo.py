@@ -1,4 +1,4 @@
-"""Writes a small made-up recommendation task: candidates, two models in LightGBM's format, and a job."""
+"""Writes a small made-up recommendation task: candidates, two models in LightGBM's format, a job, and past clicks."""
 
 import json
 from pathlib import Path
@@ -46,6 +46,7 @@ def write_demo(folder: Path) -> Path:
         rng = np.random.default_rng(0)
         _write_candidates(folder / "candidates" / "date=2026-01-01", rng)
         _write_models(folder / "models", rng)
+        _write_clicks(folder / "clicks", rng)
         job.write_text(JOB)
     except OSError as error:
         raise ConfigError(f"cannot write the demo in {folder}: {error.strerror}") from None
@@ -65,31 +66,46 @@ def _features(users: int, rng: np.random.Generator) -> np.ndarray:
     return np.array(columns, np.float32)
 
 
+def _margins(rows: np.ndarray) -> dict[str, np.ndarray]:
+    activity, affinity, popularity, age, topic = rows
+    return {
+        "click": affinity + 2 * popularity * activity - age / 48 - 2,
+        "like": 1.5 * affinity + np.isin(topic, [0, 2]) - 3,
+    }
+
+
+def _write_table(path: Path, rows: np.ndarray, **others: np.ndarray) -> None:
+    values = others | dict(zip(FEATURES, rows, strict=True))
+    arrays = {name: from_numpy(own) for name, own in values.items()}
+    arrays["topic"] = from_texts(TOPICS).take(from_numpy(values["topic"].astype(int)))
+    pq.write_table(pa.table(arrays), path)
+
+
 def _write_candidates(folder: Path, rng: np.random.Generator) -> None:
     folder.mkdir(parents=True)
     for part, users in enumerate(np.split(np.arange(USERS), FILES)):
         items = np.concatenate([rng.choice(100_000, CANDIDATES, replace=False) for _ in users])
-        values = dict(zip(FEATURES, _features(len(users), rng), strict=True))
-        columns = {"user_id": np.repeat(users, CANDIDATES), "item_id": items, **values}
-        arrays = {name: from_numpy(own) for name, own in columns.items()}
-        arrays["topic"] = from_texts(TOPICS).take(from_numpy(values["topic"].astype(int)))
-        pq.write_table(pa.table(arrays), folder / f"part-{part}.parquet")
+        keys = {"user_id": np.repeat(users, CANDIDATES), "item_id": items}
+        _write_table(folder / f"part-{part}.parquet", _features(len(users), rng), **keys)
+
+
+def _write_clicks(folder: Path, rng: np.random.Generator) -> None:
+    folder.mkdir()
+    for name, users in ("earlier", 400), ("latest", 100):
+        rows = _features(users, rng)
+        clicked = _margins(rows)["click"] > rng.logistic(size=rows.shape[1])
+        _write_table(folder / f"{name}.parquet", rows, clicked=clicked.astype(np.int8))
 
 
 def _write_models(folder: Path, rng: np.random.Generator) -> None:
     folder.mkdir()
     rows = _features(25, rng)
-    activity, affinity, popularity, age, topic = rows
-    margins = {
-        "click": affinity + 2 * popularity * activity - age / 48 - 2,
-        "like": 1.5 * affinity + np.isin(topic, [0, 2]) - 3,
-    }
     header = [
         *("tree", "version=v4", "num_class=1", "num_tree_per_iteration=1", "label_index=0"),
         *(f"max_feature_idx={len(FEATURES) - 1}", "objective=binary sigmoid:1", f"feature_names={' '.join(FEATURES)}"),
         "feature_infos=" + " ".join(f"[{own.min()}:{own.max()}]" for own in rows[:-1]) + " 0:1:2:3:4:5",
     ]
-    for name, residual in margins.items():
+    for name, residual in _margins(rows).items():
         trees = [f"\nTree={number}\n{_fit_tree(rows, residual, rng)}\n" for number in range(TREES)]
         ending = ["", "end of trees", "", f"pandas_categorical:{json.dumps([TOPICS])}", ""]
         (folder / f"{name}.txt").write_text("\n".join([*header, *trees, *ending]))

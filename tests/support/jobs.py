@@ -95,6 +95,13 @@ class Workspace:
     def run(self, force=True, **keys):
         return hedgerow.Job.load(self.job_file(**keys)).run(force=force)
 
+    def train(self, rows, objective, input=None, **keys):
+        """Writes the rows, whose label is `y`, and trains model.txt on them."""
+        source = {"path": self.write(rows), "label": "y", **(input or {})}
+        return hedgerow.train(
+            input=source, objective=objective, output=self.folder / "model.txt", **{"trees": 12, **keys}
+        )
+
     def result(self, group="user"):
         """The ranked output by user, having checked that each user is in one file, in rank order."""
         parts = [pq.read_table(path).to_pandas() for path in sorted(self.output.glob("*.parquet"))]

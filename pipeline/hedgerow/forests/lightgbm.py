@@ -91,7 +91,7 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
     missing_right = np.where(missing == MISSING_NONE, threshold < 0, kind & DEFAULT_LEFT == 0)
     return Tree(
         feature=column * len(RULES) + rule,
-        threshold=_around_zero(threshold),
+        threshold=around_zero(threshold),
         missing_right=missing_right & ~categorical,
         # LightGBM sends a set's members left, and everything else, NaN included, right.
         left=np.where(categorical, right, left),
@@ -103,7 +103,7 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
     )
 
 
-def _around_zero(threshold: np.ndarray) -> np.ndarray:
+def around_zero(threshold: np.ndarray) -> np.ndarray:
     """Move thresholds out of the band that counts as zero, so that the values need no rounding."""
     edge = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
     return np.where(np.abs(threshold) <= ZERO, edge, threshold)

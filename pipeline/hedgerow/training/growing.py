@@ -52,7 +52,7 @@ class Grower:
         affordable = max(POOL_BYTES // (8 * BINS * self._channels), widest if spec.grow == "symmetric" else 1)
         self._cells = min(affordable, widest * len(features))  # a cell is one feature's histogram for one node
         self._pool = aligned_zeros(self._cells * BINS * self._channels, np.int64).reshape(-1, BINS, self._channels)
-        self._scratch = Scratch.of(threads, self._channels)
+        self._scratch = Scratch.of(threads)
 
     def grow(self, gradients: np.ndarray, scales: Scales) -> Grown:
         spec, (rules, gain_unit) = self._spec, self._rules(scales)

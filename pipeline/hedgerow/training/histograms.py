@@ -17,6 +17,7 @@ from hedgerow.training.threads import threaded
 
 BINS = 256
 MOST_ROWS = 200_000_000  # beyond these, the count would leave too few bits for the curvature
+LEAST_SUM = 1e-30  # near where float32 gradients end
 TASK_FEATURES = 32  # whose histograms stay in the nearer caches
 TASKS_A_THREAD, AHEAD = 2, 24
 
@@ -34,18 +35,19 @@ class Scales(NamedTuple):
     @classmethod
     def of(cls, sizes: Sequence[float], rows: int) -> "Scales":
         """From the sums of their sizes."""
-        (gradients, curvatures), bits = sizes, rows.bit_length()
+        (gradients, curvatures), bits = np.maximum(sizes, LEAST_SUM), rows.bit_length()
         return cls(2.0 ** (61 - math.frexp(gradients)[1]), 2.0 ** (62 - bits - math.frexp(curvatures)[1]), bits)
 
 
 def plan_tasks(nodes: np.ndarray, features: int, threads: int) -> np.ndarray:
     """Cuts each node's task by features, as far as needed for every thread to have some, and puts the largest first."""
-    rows = nodes["last"] - nodes["first"]
+    rows, fours = nodes["last"] - nodes["first"], -(-features // 4)
     shares = np.ceil(rows * (TASKS_A_THREAD * threads if threads > 1 else 1) / max(1, rows.sum()) - 0.5).astype(int)
-    pieces = shares.clip(-(-features // TASK_FEATURES), -(-features // 4))
+    pieces = shares.clip(-(-features // TASK_FEATURES), fours)
     tasks, count = np.repeat(nodes, pieces), np.repeat(pieces, pieces)
     piece = np.arange(len(tasks)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
-    tasks["first_feature"], tasks["last_feature"] = piece * features // count, (piece + 1) * features // count
+    edges = np.array([piece, piece + 1]) * fours // count * 4
+    tasks["first_feature"], tasks["last_feature"] = np.minimum(edges, features)
     return tasks[np.argsort((tasks["first"] - tasks["last"]) / count, kind="stable")]
 
 
@@ -58,6 +60,12 @@ def _fixed_point(gradients: np.ndarray, row: int, scales: Scales) -> tuple[Any, 
 
 
 @inline
+def _add(sums: Any, feature: int, own_bin: int, both: Any) -> None:
+    cell = 2 * (feature * BINS + own_bin)
+    store(sums, cell, add_integers(load(sums, cell, 2), both))
+
+
+@inline
 def _add_rows(task: Any, bins: np.ndarray, order: np.ndarray, gradients: np.ndarray, scales: Scales, sums: Any) -> None:
     start, width = bins.ctypes.data + task.first_feature, bins.strides[0]
     features, last = task.last_feature - task.first_feature, task.last
@@ -66,10 +74,13 @@ def _add_rows(task: Any, bins: np.ndarray, order: np.ndarray, gradients: np.ndar
         prefetch(start + later * width)
         prefetch(gradients.ctypes.data + later * 8)
         gradient, curvature = _fixed_point(gradients, row, scales)
-        both, own = pair(gradient, curvature), pointer(start + row * width, np.uint8)
-        for feature in range(features):
-            cell = 2 * (feature * BINS + own[feature])
-            store(sums, cell, add_integers(load(sums, cell, 2), both))
+        both, own = pair(gradient, curvature), start + row * width
+        for first in range(0, features - 3, 4):
+            four = pointer(own + first, np.uint32)[0]
+            for byte in range(4):
+                _add(sums, first + byte, four >> 8 * byte & 255, both)
+        for feature in range(features & -4, features):
+            _add(sums, feature, pointer(own, np.uint8)[feature], both)
 
 
 @inline

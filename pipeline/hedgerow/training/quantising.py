@@ -16,6 +16,7 @@ from hedgerow.errors import DataError
 from hedgerow.features.columns import ColumnReader, Counts
 from hedgerow.features.numbers import as_floats
 from hedgerow.forests.forest import Column
+from hedgerow.forests.lightgbm import ZERO, around_zero
 
 LARGEST = 1e300  # so that a cut beside an infinite value is finite
 
@@ -43,10 +44,11 @@ def quantise(name: str, parts: Sequence[pa.Array | np.ndarray], is_category: boo
         categories = _commonest(name, [own for own in parts if own.type != pa.null()])  # type: ignore[union-attr]
         return Quantised(Column(name, categories), np.arange(len(categories) - 1) + 0.5)
     values = np.concatenate(parts).astype(np.float64).clip(-LARGEST, LARGEST)
+    values[np.abs(values) <= ZERO] = 0  # the model's format cannot tell these apart
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     below = _even_shares(counts) if len(distinct) > MOST_CUTS + 1 else np.arange(len(distinct) - 1)
     middle = (distinct[below] + distinct[below + 1]) / 2
-    cuts = np.where(middle < distinct[below + 1], middle, distinct[below])
+    cuts = around_zero(np.where(middle < distinct[below + 1], middle, distinct[below]))
     return Quantised(Column(name), cuts, (distinct[0], distinct[-1]) if len(distinct) else (0, 0))
 
 

@@ -35,18 +35,18 @@ class Found(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """A row for each thread."""
+    """A row of each for every thread, with a value for each bin."""
 
     order: np.ndarray
     keys: np.ndarray
     gains: np.ndarray
-    by_bin: np.ndarray
-    running: np.ndarray
+    floats: np.ndarray
+    integers: np.ndarray
 
     @classmethod
-    def of(cls, threads: int, channels: int) -> "Scratch":
-        order, running = np.zeros((threads, BINS), np.uint64), np.zeros((threads, channels + 16), np.int64)
-        return cls(order, np.zeros((threads, BINS)), np.zeros((threads, BINS)), np.zeros((threads, BINS, 3)), running)
+    def of(cls, threads: int) -> "Scratch":
+        order, (keys, gains) = np.zeros((threads, BINS), np.uint64), np.zeros((2, threads, BINS))
+        return cls(order, keys, gains, np.zeros((threads, 3, BINS)), np.zeros((threads, BINS), np.int64))
 
 
 @inline
@@ -55,65 +55,65 @@ def _rows(channel: int, rules: Rules) -> int:
 
 
 @inline
+def _sum_of(sums: np.ndarray, channel: int, bins: np.ndarray) -> int:
+    total = 0
+    for own in bins:
+        total += sums[own, np.uint64(channel)]
+    return total
+
+
+@inline
+def _accumulate(sums: np.ndarray, channel: int, order: np.ndarray, running: np.ndarray) -> None:
+    total = 0
+    for at in range(len(order)):
+        running[at] = total = total + sums[order[at], np.uint64(channel)]
+
+
+@inline
 def _add_gains(
-    channels: int,
-    sums: np.ndarray,
-    total: np.ndarray,
-    order: np.ndarray,
-    rules: Rules,
-    l2: float,
-    left: Any,
-    gains: Any,
+    sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, floats: Any, running: Any, gains: Any
 ) -> None:
-    """One node's, for the cut after each place in the order."""
-    last, whole = channels - 1, 0.0
-    rows, weight = _rows(total[last], rules), total[last] >> rules.count_bits
-    for channel in range(channels):
-        left[channel] = 0
-        whole += float(total[channel]) ** 2 / (weight + l2) if channel < last else 0
-    for at in range(len(order) - 1):
-        for channel in range(channels):
-            left[channel] += sums[order[at], channel]
-        left_rows, left_weight = _rows(left[last], rules), left[last] >> rules.count_bits
-        if rows - left_rows < rules.min_rows:
-            break
-        if left_rows >= rules.min_rows and 0 < left_weight < weight:
-            on_left = on_right = 0.0
-            for channel in range(last):
-                on_left += float(left[channel]) ** 2
-                on_right += float(total[channel] - left[channel]) ** 2
-            gain = on_left / (left_weight + l2) + on_right / (weight - left_weight + l2) - whole
-            gains[at] += gain if gain > NOISE * whole else 0
+    """One node's, for the cut after each place in the order. The loops are kept simple, so that they become vectors."""
+    on_left, on_right, end = floats[0], floats[1], len(order) - 1
+    for channel in range(sums.shape[1] - 1):
+        _accumulate(sums, channel, order, running)
+        total = running[end]
+        for at in range(len(order)):
+            left, right = float(running[at]), float(total - running[at])
+            on_left[at] = left * left + (on_left[at] if channel else 0.0)
+            on_right[at] = right * right + (on_right[at] if channel else 0.0)
+    _accumulate(sums, sums.shape[1] - 1, order, running)
+    rows, weight = _rows(running[end], rules), running[end] >> rules.count_bits
+    whole = on_left[end] / (weight + l2)
+    for at in range(end):
+        left_rows, left_weight = _rows(running[at], rules), running[at] >> rules.count_bits
+        gain = on_left[at] / (left_weight + l2) + on_right[at] / (weight - left_weight + l2) - whole
+        is_allowed = (min(left_rows, rows - left_rows) >= rules.min_rows) & (left_weight > 0) & (left_weight < weight)
+        gains[at] += gain if is_allowed & (gain > NOISE * whole) else 0.0
 
 
 @inline
 def _key_categories(
-    pool: np.ndarray,
-    slots: np.ndarray,
-    totals: np.ndarray,
-    bins: int,
-    channel: int,
-    rules: Rules,
-    by_bin: Any,
-    keys: Any,
+    pool: np.ndarray, slots: np.ndarray, order: np.ndarray, channel: int, rules: Rules, floats: Any, keys: Any
 ) -> None:
     """By how far each one's gradients lie above the mean of their nodes."""
-    by_bin[:] = 0
-    for node, slot in enumerate(slots):
-        mean = totals[node, channel] / max(1, totals[node, -1] >> rules.count_bits)
-        for at in range(bins + 1):
-            own = at if at < bins else MISSING
-            weight = pool[slot, own, -1] >> rules.count_bits
-            by_bin[own, 0] += pool[slot, own, channel] - mean * weight
-            by_bin[own, 1] += weight
-            by_bin[own, 2] += _rows(pool[slot, own, -1], rules)
-    for own in range(bins):
-        if by_bin[own, 2] < rules.rare_rows:
-            by_bin[MISSING, 0] += by_bin[own, 0]
-            by_bin[MISSING, 1] += by_bin[own, 1]
-    for own in range(BINS):
-        like = own if by_bin[own, 2] >= rules.rare_rows else MISSING
-        keys[own] = by_bin[like, 0] / max(1.0, by_bin[like, 1] + rules.smoothing)
+    floats[:] = 0
+    excess, weights, rows = floats[0], floats[1], floats[2]
+    for slot in slots:
+        sums = pool[slot]
+        mean = _sum_of(sums, channel, order) / max(1, _sum_of(sums, sums.shape[1] - 1, order) >> rules.count_bits)
+        for own in order:
+            weight = sums[own, -1] >> rules.count_bits
+            excess[own] += sums[own, channel] - mean * weight
+            weights[own] += weight
+            rows[own] += _rows(sums[own, -1], rules)
+    for own in order[:-1]:
+        if rows[own] < rules.rare_rows:
+            excess[MISSING] += excess[own]
+            weights[MISSING] += weights[own]
+    for own in order:
+        like = own if rows[own] >= rules.rare_rows else np.uint64(MISSING)
+        keys[own] = excess[like] / max(1.0, weights[like] + rules.smoothing)
 
 
 @inline
@@ -141,53 +141,18 @@ def _best_cut(order: np.ndarray, keys: np.ndarray, gains: np.ndarray) -> tuple[f
 
 
 @inline
-def _sum_bins(channels: int, sums: np.ndarray, bins: int, unless: np.ndarray, result: np.ndarray) -> None:
-    for channel in range(channels):
-        total = 0
-        for at in range(bins + 1):
-            own = np.uint64(at if at < bins else MISSING)
-            total += 0 if unless[own >> np.uint64(6)] >> (own & np.uint64(63)) & np.uint64(1) else sums[own, channel]
-        result[channel] = total
-
-
-@inline
-def _search(
-    channels: int, pool: Any, slots: Any, feature: Any, rules: Rules, scratch: Any, goes_right: Any, sides: Any
-) -> float:
-    """`pool` is one feature's `(slots, bins, channels)`."""
-    (all_order, keys, gains, by_bin, running), bins = scratch, feature.bins
-    order, best, missing = all_order[: bins + 1], 0.0, 0
-    goes_right[:] = 0
-    for node, slot in enumerate(slots):
-        _sum_bins(channels, pool[slot], bins, goes_right, sides[node, 1])
-        missing += _rows(pool[slot, MISSING, -1], rules)
-    l2 = rules.l2 + rules.smoothing * feature.is_category
-    for attempt in range((channels - 1 if channels > 3 else 1) if feature.is_category else 1 + (missing > 0)):
-        for at in range(bins):
-            order[at], keys[at] = at, at
-        order[bins], keys[MISSING] = MISSING, MISSING
-        if feature.is_category:
-            _key_categories(pool, slots, sides[:, 1], bins, attempt, rules, by_bin, keys)
-            _sort(order, keys)
-        elif attempt:
-            for at in range(bins):
-                order[at + 1] = at
-            order[0], keys[MISSING] = MISSING, 0  # missing values alone on one side were the first attempt's last cut
-        gains[:] = 0
-        for node, slot in enumerate(slots):
-            _add_gains(channels, pool[slot], sides[node, 1], order, rules, l2, running, gains)
-        gain, cut = _best_cut(order, keys, gains)
-        if gain > best:
-            best, goes_right[:] = gain, ~np.uint64(0)
-            for own in order[: cut + 1]:
-                goes_right[own >> np.uint64(6)] ^= np.uint64(1) << (own & np.uint64(63))
-    surplus = 0
-    for node, slot in enumerate(slots):
-        _sum_bins(channels, pool[slot], bins, goes_right, sides[node, 0])
-        surplus += 2 * _rows(sides[node, 0, -1], rules) - _rows(sides[node, 1, -1], rules)
-    if surplus > 0 and not (missing or feature.is_category):  # with none to learn from, they follow most rows
-        goes_right[3] &= ~np.uint64(0) >> np.uint64(1)
-    return best
+def _arrange(
+    attempt: int, pool: Any, slots: Any, is_category: int, rules: Rules, order: Any, floats: Any, keys: Any
+) -> None:
+    """A category has an attempt for each class of a Gini tree, where there are more than two."""
+    missing_first = int(attempt > 0 and not is_category)
+    for own in range(len(order) - 1):
+        order[own + missing_first], keys[own] = own, own
+    # Missing values alone on one side are the first attempt's last cut, so in the second they stay with bin 0.
+    order[missing_first - 1], keys[MISSING] = MISSING, 0 if missing_first else MISSING
+    if is_category:
+        _key_categories(pool, slots, order, attempt, rules, floats, keys)
+        _sort(order, keys)
 
 
 @threaded
@@ -195,29 +160,39 @@ def search(
     task: int,
     thread: int,
     pool: np.ndarray,
-    slots: np.ndarray,
+    groups: np.ndarray,
     features: np.ndarray,
     rules: Rules,
     scratch: Scratch,
     found: Found,
 ) -> None:
-    """One feature for one group. `slots` is `(groups, nodes in each)`."""
-    (group, at), size = divmod(task, len(features)), slots.shape[1]
-    own = (
-        scratch.order[thread],
-        scratch.keys[thread],
-        scratch.gains[thread],
-        scratch.by_bin[thread],
-        scratch.running[thread],
-    )
-    arguments = (
-        pool[:, at],
-        slots[group],
-        features[at],
-        rules,
-        own,
+    """One feature for one group. `groups` has the slots of each one's nodes."""
+    group, at = divmod(task, len(features))
+    own_pool, slots, is_category, channels = pool[:, at], groups[group], features[at].is_category, pool.shape[3]
+    order, keys, gains = scratch.order[thread, : features[at].bins + 1], scratch.keys[thread], scratch.gains[thread]
+    floats, goes_right, sides = (
+        scratch.floats[thread],
         found.goes_right[group, at],
-        found.sides[group * size :, at],
+        found.sides[group * len(slots) :, at],
     )
-    # The usual number of channels is spelled out, so that the loops over them compile away.
-    found.gain[group, at] = _search(2, *arguments) if pool.shape[3] == 2 else _search(pool.shape[3], *arguments)
+    best, missing, surplus, l2 = 0.0, 0, 0, rules.l2 + rules.smoothing * is_category
+    for slot in slots:
+        missing += _rows(own_pool[slot, MISSING, -1], rules)
+    for attempt in range((channels - 1 if channels > 3 else 1) if is_category else 1 + (missing > 0)):
+        _arrange(attempt, own_pool, slots, is_category, rules, order, floats, keys)
+        gains[:] = 0
+        for slot in slots:
+            _add_gains(pool[slot, at], order, rules, l2, floats, scratch.integers[thread], gains)
+        gain, cut = _best_cut(order, keys, gains)
+        if gain > best or not attempt:
+            best, goes_right[:], surplus = gain, ~np.uint64(0), 0
+            for own in order[: cut + 1]:
+                goes_right[own >> np.uint64(6)] ^= np.uint64(1) << (own & np.uint64(63))
+            for node, slot in enumerate(slots):
+                for channel in range(channels):
+                    sides[node, 0, channel] = left = _sum_of(pool[slot, at], channel, order[: cut + 1])
+                    sides[node, 1, channel] = left + _sum_of(pool[slot, at], channel, order[cut + 1 :])
+                surplus += 2 * _rows(sides[node, 0, -1], rules) - _rows(sides[node, 1, -1], rules)
+    if surplus > 0 and not (missing or is_category):  # with none to learn from, missing values follow most rows
+        goes_right[-1] &= ~np.uint64(0) >> np.uint64(1)
+    found.gain[group, at] = best
