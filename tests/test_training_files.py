@@ -60,6 +60,24 @@ def test_progress_bar_shows_the_loss(config):
     assert "━".encode() in shown
 
 
+def test_integers_that_pandas_saved_as_categories_are_categories(space):
+    shops = pd.DataFrame({"shop": pd.Categorical(np.arange(400) % 8 + 10)})
+    labels = np.arange(400) % 2
+    shops.assign(y=labels).to_parquet(space.folder / "shops.parquet")
+    keys = {"input": {"path": space.folder / "shops.parquet", "label": "y"}, "grow": "tree", "depth": 1}
+    trained = hedgerow.train(**keys, objective="binary", output=space.folder / "model.txt")
+    assert (hedgerow.load_model(trained.output).predict(shops) == labels).all()
+
+
+@pytest.mark.parametrize("kind", [pa.date32(), pa.float16(), pa.uint64()], ids=str)
+def test_any_kind_of_number_can_be_a_category(kind, space):
+    days = pa.array([*range(7), None] * 50, pa.int32())
+    rows = pa.table({"day": days.cast(kind), "y": np.arange(400) % 2})
+    source = {"categorical": "day", "types": {"day": "date"} if kind == pa.date32() else {}}
+    trained = space.train(rows, "binary", input=source, grow="tree", depth=1)
+    assert hedgerow.load_model(trained.output).predict(pa.table({"day": days})).tolist() == rows["y"].to_pylist()
+
+
 def test_layout_types_and_cluster_change_nothing(space, shrink):
     plain = space.train(FRAME, "binary")
     expected = (space.folder / "model.txt").read_text()
@@ -103,6 +121,7 @@ def test_bad_label_is_named_and_the_last_model_stays(objective, labels, message,
         (FRAME.assign(at=pd.Timestamp(0)), {}, "'at' .*input.types.*input.exclude"),
         (pa.table({"tags": [[1], [2]], "y": [0, 1]}), {}, "'tags' .*input.exclude"),
         (FRAME.assign(blob=b"\xff"), {}, "'blob' holds bytes that are not UTF-8"),
+        (pa.table({"x": [1, 2], "y": [0, 1]}, metadata={"pandas": "{"}), {}, "is damaged"),
         (FRAME, {"features": ["a", "prise"]}, "did you mean 'price'"),
     ],
 )

@@ -84,6 +84,13 @@ def read_footers(
     return [result for result in results if isinstance(result, Footer)]
 
 
+def pandas_categories(file: InputFile) -> set[str]:
+    """The columns that pandas wrote as categories. Parquet gives any but strings back as plain values."""
+    with reading(file.path), open_parquet(file) as parquet:
+        columns = (parquet.schema_arrow.pandas_metadata or {}).get("columns", [])
+    return {own.get("field_name") for own in columns if own.get("pandas_type") == "categorical"}
+
+
 def _as_read(stored: pa.Schema, file: InputFile, types: Mapping[str, str]) -> pa.Schema:
     """With the hive keys that the file does not hold itself, and in the declared types."""
     keys = {name: hive_value(value) for name, value in file.hive_keys.items() if name not in stored.names}

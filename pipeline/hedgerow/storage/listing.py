@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
+from json import JSONDecodeError
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -33,7 +34,7 @@ def reading(path: object) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+    except (OSError, pa.ArrowException, UnicodeDecodeError, JSONDecodeError) as error:
         if not isinstance(error, OSError) or not error.errno:
             raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
         is_lasting = error.errno in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)

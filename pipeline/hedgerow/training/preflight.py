@@ -13,6 +13,8 @@ from hedgerow.features.numbers import is_number
 from hedgerow.forests.forest import Column
 from hedgerow.job.columns import common_type
 from hedgerow.job.tables import StoredTable, open_table
+from hedgerow.storage.footers import pandas_categories
+from hedgerow.storage.retrying import with_retries
 from hedgerow.training.histograms import MOST_ROWS
 from hedgerow.training.saving import check_output
 from hedgerow.training.schema import Examples, TrainSpec
@@ -34,7 +36,8 @@ def preflight(spec: TrainSpec, problems: Problems) -> tuple[list[StoredTable], d
         problems.add(ConfigError(f"{min(map(str, shared))} is in both the input and the validation; keep them apart"))
 
     types, names = tables[0].columns.types, _feature_names(source, tables[0], problems)
-    is_category = {name: name in source.categorical or is_text(types.get(name, pa.null())) for name in names}
+    marked = {*source.categorical, *with_retries(partial(pandas_categories, tables[0].footers[0].file))}
+    is_category = {name: name in marked or is_text(types.get(name, pa.null())) for name in names}
     for table in tables:
         for name, role in (source.label, "the label"), (source.weight, "the weight"):
             if name:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import is_text, plain
+from hedgerow.arrays import from_numpy, is_text, plain
 from hedgerow.engines.binning import MISSING, MOST_CUTS
 from hedgerow.engines.bitslice.lower_tests import Planner
 from hedgerow.engines.packing import pack
@@ -36,7 +36,11 @@ class Quantised(NamedTuple):
 def comparable(column: pa.Array, is_category: bool, rows: pa.Array) -> pa.Array | np.ndarray:
     """Some rows, in a form that is alike for all files."""
     values = plain(column).take(rows)
-    return as_floats(values) if not is_category else values.cast(pa.large_binary()) if is_text(values.type) else values
+    if not is_category:
+        return as_floats(values)
+    if pa.types.is_temporal(values.type) or pa.types.is_floating(values.type):
+        return from_numpy(as_floats(values))
+    return values.cast(pa.large_binary()) if is_text(values.type) else values
 
 
 def quantise(name: str, parts: Sequence[pa.Array | np.ndarray], is_category: bool) -> Quantised:
