@@ -3,6 +3,7 @@
 The first run stops at its first scored rows, and gives the start-up. The second gives the job without it.
 """
 
+import gc
 import json
 import sys
 import time
@@ -36,6 +37,7 @@ def start_up(job):
 if __name__ == "__main__":
     job = hedgerow.Job.load(sys.argv[1])
     first_rows = start_up(job)
+    gc.collect()  # the stopped run's traceback holds its batches
     cpu, wall = time.process_time(), time.perf_counter()
     job.run()
     print(json.dumps({"first rows": first_rows, "cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}))

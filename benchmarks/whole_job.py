@@ -57,12 +57,12 @@ def measure(folder, scratch):
     small, large = folder / "candidates", ten_times_the_rows(folder)
     print_header("256 x 32, top 50", "Measured", "Ratio or time", "Target")
     timers = {"job": lambda: job(small, 1)["cpu"], "read": lambda: float(run_command("-c", READ_ONLY, small).output)}
-    cpu = race(timers, rounds=5)
+    cpu = race(timers, rounds=11)
     both = f"{cpu['job']:.2f} s against {cpu['read']:.2f} s"
     print_row("CPU time, against pyarrow's read alone", both, *verdict(cpu["job"] / cpu["read"], at_most=2))
 
     runs = {workers: [] for workers in (1, 2)}
-    for workers in [2, 1] * 2 + [2]:
+    for workers in [2, 1] * 7:
         runs[workers].append(job(large, workers))
     one, two = (min(run["wall"] for run in runs[workers]) for workers in (1, 2))
     print_row(
