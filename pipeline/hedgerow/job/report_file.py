@@ -1,15 +1,14 @@
 """Writes what a run did, or why it failed, as JSON, for `--report`."""
 
 import json
-import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hedgerow.errors import ConfigError, HedgerowError
 from hedgerow.job.schema import JobSpec
-from hedgerow.storage.writing import SUCCESS, writing
+from hedgerow.storage.replacing import folder_fault, may_replace
+from hedgerow.storage.writing import drafting, writing
 
 START = b'{\n  "status":'
 
@@ -22,13 +21,10 @@ class ReportFile:
         if not self._path:
             return
         try:
-            if self._path.exists() and not (self._path.is_file() and _is_report(self._path)):
+            if not may_replace(self._path, [START]):
                 raise ConfigError(f"--report: {path} is not an earlier report, so it is left as it is")
-            above = next(folder for folder in self._path.parents if folder.exists())
-            if not above.is_dir() or not os.access(above, os.W_OK):
-                raise ConfigError(f"--report: cannot write in {above}")
-            if (above / SUCCESS).exists():
-                raise ConfigError(f"--report: {above} holds a finished table; choose another place")
+            if fault := folder_fault(self._path):
+                raise ConfigError(f"--report: {fault}")
         except OSError as error:
             raise ConfigError(f"--report: cannot use {path}: {error.strerror}") from None
 
@@ -41,11 +37,10 @@ class ReportFile:
 
     def write(self, content: dict[str, object]) -> None:
         if self._path:
-            draft = self._path.with_name(f".{uuid.uuid4().hex}.draft")
             with writing(self._path.parent):
                 self._path.parent.mkdir(parents=True, exist_ok=True)
+            with drafting(self._path) as draft:
                 draft.write_text(json.dumps(content, indent=2, default=str) + "\n")
-                draft.replace(self._path)
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
@@ -57,8 +52,3 @@ class ReportFile:
             with suppress(HedgerowError):
                 self.write({"status": "failed", "exit_code": code, "error": str(error) or type(error).__name__})
             raise
-
-
-def _is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(START)) in (START, b"")
