@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
+from hedgerow.engines.alveo.protocol import DEFAULT_BUILD
 from hedgerow.graph import exchange
 from hedgerow.ranking import top_k
 from hedgerow.storage import partitions, reading
-from tests.support.cards import Bench, compile_kernel
+from tests.support.cards import NARROW_BUILD, Bench, compile_kernel
 from tests.support.clusters import Cluster
 from tests.support.jobs import Workspace
 
@@ -52,7 +52,7 @@ def _card_with(build):
     return fixture
 
 
-card, narrow_card = _card_with(DEFAULT_BUILD), _card_with(Build(lanes=3, depth=20, columns=64))
+card, narrow_card = _card_with(DEFAULT_BUILD), _card_with(NARROW_BUILD)
 
 
 @pytest.fixture

@@ -16,14 +16,12 @@ import hedgerow
 from hedgerow.cli import app
 from hedgerow.engines import calibration
 from hedgerow.engines.alveo import engine, opening
-from hedgerow.engines.alveo.protocol import Build
 from hedgerow.engines.scorer import Scorer
 from hedgerow.storage import retrying
-from tests.support.cards import only_stand_in, use_stand_in_compiler
+from tests.support.cards import NARROW_BUILD, only_stand_in, use_stand_in_compiler
 from tests.support.jobs import FEATURES, assert_same_rows, booster, candidates, expected_top_k, trainer_scores
 
 FRAME = candidates([30] * 20)
-ANOTHER_BUILD = Build(lanes=3, depth=20, columns=64)
 
 
 @pytest.fixture(autouse=True)
@@ -230,11 +228,11 @@ def test_one_process_owns_a_card(space, card):
 @pytest.mark.parametrize("api", ["old", "new"])
 def test_card_is_loaded_once_for_each_xclbin(api, space, card, xclbin_for):
     card.set(api=api)
-    for xclbin, loads in (card.xclbin, 1), (card.xclbin, 1), (xclbin_for(ANOTHER_BUILD), 2):
+    for xclbin, loads in (card.xclbin, 1), (card.xclbin, 1), (xclbin_for(NARROW_BUILD), 2):
         report = space.run(run=card.run(xclbin=str(xclbin)))
         assert card.log.count("load") == loads
     assert_right(space, report, "alveo")
-    assert str(ANOTHER_BUILD) in str(report)
+    assert str(NARROW_BUILD) in str(report)
 
 
 def test_local_processes(space, card):

@@ -11,7 +11,9 @@ import pytest
 
 from hedgerow.engines.alveo import opening
 from hedgerow.engines.alveo.building import build_xclbin
+from hedgerow.engines.alveo.protocol import Build
 
+NARROW_BUILD = Build(lanes=3, depth=20, columns=64)
 STAND_IN = Path(__file__).with_name("card")
 REAL_XCLBIN = os.environ.get("HEDGEROW_XCLBIN")
 only_stand_in = pytest.mark.skipif(bool(REAL_XCLBIN), reason="it needs the stand-in's faults, log or second build")
