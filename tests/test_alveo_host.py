@@ -177,6 +177,14 @@ def test_unusable_card(keys, message, space, card):
     assert "fell back from the card: cannot" in str(report)
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 5, 311, 312, 5000, -1])
+def test_half_copied_xclbin_never_reaches_pyxrt(kept_bytes, space, card):
+    short = space.folder / "short.xclbin"
+    short.write_bytes(card.xclbin.read_bytes()[:kept_bytes])
+    with pytest.raises(hedgerow.PlatformError, match=r"short\.xclbin: it has only .* copy it again"):
+        space.run(run=card.run(xclbin=str(short)))
+
+
 def test_without_pyxrt(space, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyxrt", None)
     job = space.job_file(run={"engine": "alveo", "alveo": {"xclbin": "trees.xclbin"}})

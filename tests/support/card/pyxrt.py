@@ -1,7 +1,7 @@
 """Stands in for pyxrt: the real module's calls, with their traps, over the kernel as g++ compiled it.
 
-An "xclbin" is the program that tests/support/card/v++ links. Each buffer has its host and its card memory apart, and
-both start out poisoned. The environment sets:
+An "xclbin" is the real format's header, and then the program that tests/support/card/v++ links. Each buffer has its
+host and its card memory apart, and both start out poisoned. The environment sets:
 
     STAND_IN_API      old (XRT 2.13) or new (2.23)
     STAND_IN_ADDRESS  the one card's PCI address; without it there is no card
@@ -14,6 +14,7 @@ import hashlib
 import os
 import struct
 import subprocess
+import tempfile
 import threading
 import time
 import warnings
@@ -25,6 +26,7 @@ import numpy as np
 
 _NEW_API = os.environ.get("STAND_IN_API", "new") == "new"
 _POISON, _RUNNING = 0xA5, 3  # the real module has no name for that state
+_HEADER_BYTES = 312
 _chances, _kernels, _under_way = Counter(), weakref.WeakSet(), set()
 _log = []  # for tests to read: what happened, and anything that the host should never do
 
@@ -80,15 +82,25 @@ class uuid:
 
 class xclbin:
     _programs = {}  # noqa: RUF012
+    _folder = tempfile.TemporaryDirectory()
 
     def __init__(self, path):
         if not isinstance(path, str):
             raise TypeError("incompatible constructor arguments")
-        content = Path(path).read_bytes() if Path(path).is_file() else b""
-        if not content.startswith(b"\x7fELF"):
-            raise RuntimeError(f"Invalid xclbin or no such file: {path}")
+        if not Path(path).is_file():
+            raise RuntimeError(f"No such file: {path}")
+        content = Path(path).read_bytes()
+        if len(content) >= _HEADER_BYTES and not content.startswith(b"xclbin2\0"):
+            raise RuntimeError(f"Invalid xclbin: {path}")
+        if len(content) < max(_HEADER_BYTES, int.from_bytes(content[304:312], "little")):
+            _log.append("misuse: the real module crashes on a short xclbin")
+            raise SystemError("segmentation fault")
         self._uuid = hashlib.md5(content).hexdigest()
-        self._programs[self._uuid] = path
+        if self._uuid not in self._programs:
+            program = Path(self._folder.name, self._uuid)
+            program.write_bytes(content[_HEADER_BYTES:])
+            program.chmod(0o700)
+            self._programs[self._uuid] = program
 
     def get_uuid(self):
         return uuid(self._uuid)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hedgerow.engines.alveo.card import Card, CardError, failures
+from hedgerow.engines.alveo.xclbin import check_xclbin
 
 _opening = threading.Lock()
 _claims: dict[str, socket.socket] = {}
@@ -33,6 +34,7 @@ def open_card(choice: CardChoice) -> Card:
         raise CardError(f"cannot import pyxrt ({error}); it comes with AMD's XRT, for one Python version") from None
     with _opening:
         with failures(f"read the xclbin {choice.xclbin}"):
+            check_xclbin(choice.xclbin)
             xclbin = pyxrt.xclbin(str(choice.xclbin))
         with failures(f"open card {choice.device}"):
             device = pyxrt.device(choice.device)
