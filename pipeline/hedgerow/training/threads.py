@@ -9,6 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from dask.system import CPU_COUNT
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -22,13 +23,16 @@ _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process i
 
 @contextmanager
 def training_threads(wanted: int | None) -> Iterator[int]:
-    """numba prefers TBB, but does not look where pip puts it."""
+    """Sets how many threads train, and gives that number."""
     with _one_at_a_time:
+        # numba prefers TBB, but does not look where pip puts it.
         with suppress(metadata.PackageNotFoundError, OSError):
-            for library in (own for own in metadata.files("tbb") or () if own.name == "libtbb.so.12"):
+            for library in (file for file in metadata.files("tbb") or () if file.name == "libtbb.so.12"):
                 ctypes.CDLL(str(library.locate()))
         usual = numba.get_num_threads()
-        numba.set_num_threads(count := min(wanted or usual, numba.config.NUMBA_NUM_THREADS))
+        available = min(usual, CPU_COUNT)  # Dask's count heeds a container's CPU quota, and numba's does not
+        count = min(wanted or available, numba.config.NUMBA_NUM_THREADS)
+        numba.set_num_threads(count)
         try:
             yield count
         finally:
