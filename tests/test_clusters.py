@@ -1,21 +1,31 @@
 """Starting clusters, joining them, and checking their workers."""
 
 import datetime
+import logging
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import dask
+import fsspec
 import psutil
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from distributed import Client, LocalCluster
+from distributed.core import Status
 
 import hedgerow
 from hedgerow.engines import cpu
+from hedgerow.graph import remote
+from hedgerow.graph.cluster import open_cluster
 from hedgerow.storage.writing import Stage
-from tests.support.clusters import Cluster
+from tests.support.clusters import Cluster, wait_until
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 
 FRAME = candidates([30] * 40).sample(frac=1, random_state=0)
@@ -60,6 +70,134 @@ def test_odd_worker_is_named_before_work_starts(package, message, space, cluster
     (address,) = cluster.client.nthreads()
     with pytest.raises(hedgerow.PlatformError, match=f"the worker {address} {message}"):
         hedgerow.Job.load(space.job_file(run={"cluster": cluster.address})).run(lambda *_: pytest.fail("work started"))
+
+
+@pytest.fixture
+def other_build(tmp_path):
+    """The environment of a process whose hedgerow has the same release number, and one more line."""
+    copy = shutil.copytree(Path(hedgerow.__file__).parent, tmp_path / "build/hedgerow")
+    with (copy / "errors.py").open("a") as file:
+        file.write("# patched\n")
+    return {"PYTHONPATH": str(copy.parent)}
+
+
+def test_worker_with_another_build_is_named_before_work_or_when_it_joins(space, cluster, other_build):
+    def swap_workers(step, done, total):
+        if (step, done) == ("scoring", 0):
+            cluster.kill_workers()
+            cluster.add_workers(1, env=other_build)
+
+    cluster.add_workers(1)
+    job = hedgerow.Job.load(space.job_file(run={"cluster": cluster.address}))
+    message = rf"the worker tcp://\S+ has hedgerow {hedgerow.__version__} \(build"
+    with pytest.raises(hedgerow.PlatformError, match=message):
+        job.run(swap_workers)
+    with pytest.raises(hedgerow.PlatformError, match=message):
+        job.run(lambda *_: pytest.fail("work started"))
+    assert not space.output.exists()
+
+
+def test_another_build_has_another_fingerprint(space, other_build):
+    script = "import sys, hedgerow; print(hedgerow.Job.load(sys.argv[1]).check().fingerprint, end='')"
+    job = space.job_file()
+
+    def fingerprint(env):
+        return subprocess.check_output([sys.executable, "-c", script, job], env=os.environ | env, text=True)
+
+    package = Path(hedgerow.__file__).parent
+    zipped = shutil.make_archive(space.folder / "same", "zip", package.parent, package.name)
+    assert fingerprint({"PYTHONPATH": zipped}) == hedgerow.Job.load(job).check().fingerprint
+    assert fingerprint(other_build) != hedgerow.Job.load(job).check().fingerprint
+
+
+def cluster_in_this_process(workers):
+    dashboards = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=1, processes=False, host="127.0.0.1", protocol="tcp://", **dashboards
+    )
+
+
+def test_adaptive_cluster_with_no_workers_is_checked_and_does_the_job(space, monkeypatch):
+    with cluster_in_this_process(0) as local, Client(local):
+        local.adapt(minimum=0, maximum=1, interval="100ms")
+        with monkeypatch.context() as patch, pytest.raises(hedgerow.PlatformError, match="cannot see the staging"):
+            patch.setattr(remote, "_trouble_with", lambda stage: "no such folder")
+            space.run()
+        wait_until(lambda: not local.scheduler.workers)
+        space.run()
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+@pytest.mark.parametrize("paused_count", [1, 2])
+def test_paused_workers_end_the_run_with_the_reason(paused_count, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 1)
+    # Dask would resume a worker that has memory to spare, or might move its tasks.
+    settings = {"distributed.worker.memory.pause": False, "distributed.scheduler.work-stealing": False}
+    with dask.config.set(settings), cluster_in_this_process(2) as local, Client(local) as client:
+
+        def pause(result):
+            addresses = sorted(client.nthreads())[:paused_count]
+            client.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused), workers=addresses)
+
+        with open_cluster(None, None) as cluster, pytest.raises(hedgerow.PlatformError, match=r"paused .* memory"):
+            cluster.run(lambda seconds, item: time.sleep(seconds), 0.2, range(8), pause, "sleeping", False)
+
+
+def test_task_that_outlasts_the_patience_is_waited_for(cluster, monkeypatch):
+    monkeypatch.setattr(remote, "PATIENCE_SECONDS", 0.5)
+    cluster.add_workers(1)
+    results = []
+    with open_cluster(cluster.address, None) as opened:
+        opened.run(lambda seconds, item: time.sleep(seconds) or item, 3, ["slow"], results.append, "sleeping", False)
+    assert results == ["slow"]
+
+
+def test_frozen_scheduler_ends_the_run(space, cluster, monkeypatch):
+    def freeze(*progress):
+        monkeypatch.setattr(remote, "ANSWER_SECONDS", 1)
+        cluster.scheduler.send_signal(signal.SIGSTOP)
+
+    cluster.add_workers(1)
+    try:
+        with pytest.raises(hedgerow.PlatformError, match="timed out after 1 s"):
+            hedgerow.Job.load(space.job_file(run={"cluster": cluster.address})).run(freeze)
+    finally:
+        cluster.scheduler.send_signal(signal.SIGCONT)
+
+
+def test_job_that_is_itself_a_task_of_the_only_worker(space, cluster):
+    cluster.add_workers(1)
+    job = space.job_file(run={"cluster": cluster.address})
+    assert cluster.client.submit(lambda: hedgerow.Job.load(job).run().status).result(timeout=120) == "published"
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+@pytest.mark.parametrize("bug", [RuntimeError, OSError, TimeoutError, KeyError])
+def test_bug_in_a_task_or_a_callback_is_not_blamed_on_the_cluster(bug):
+    def fail(*arguments):
+        raise bug("a bug")
+
+    with cluster_in_this_process(1) as local, Client(local), open_cluster(None, None) as cluster:
+        with pytest.raises(bug, match="a bug"):
+            cluster.run(fail, None, [1], print, "failing", False)
+        with pytest.raises(bug, match="a bug"):
+            cluster.run(max, 0, [1], fail, "failing", False)
+
+
+def test_fsspec_settings_reach_only_the_processes_that_hedgerow_starts(cluster, monkeypatch, caplog, capfd):
+    def settings_seen_on(name):
+        seen = []
+        with open_cluster(name, 1) as opened:
+            opened.run(lambda *_: (fsspec.config.conf.get("s3"), str(os.environ)), 0, [0], seen.extend, "look", False)
+        return seen
+
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"secret": "only-in-settings"})
+    settings, environment = settings_seen_on("processes")
+    assert settings == {"secret": "only-in-settings"}
+    assert "only-in-settings" not in environment + str(os.environ) + caplog.text + str(capfd.readouterr())
+    cluster.add_workers(1)
+    assert "only-in-settings" not in str(settings_seen_on(cluster.address))
 
 
 def test_worker_that_cannot_see_staging_is_named(space, cluster):

@@ -5,13 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from hedgerow.errors import PlatformError
 from hedgerow.graph.cluster import Cluster
 from hedgerow.graph.exchange import Spill
 from hedgerow.graph.outcome import Outcome
 from hedgerow.storage.retrying import with_retries
 from hedgerow.storage.writing import Stage
-from hedgerow.version import VERSION
 
 Watch = Callable[[str, int, int, Outcome], None]
 
@@ -20,14 +18,11 @@ class _Step(NamedTuple):
     function: Callable[..., Any]
     shared: Any
     stage: Stage
-    version: str
 
 
 def _task(step: _Step, marked_item: tuple[str, Any]) -> Any:
     """A task that ends in an `Outcome` records it, last of all, under its marker."""
     marker, item = marked_item
-    if step.version != VERSION:  # a worker that joined after the cluster was checked
-        raise PlatformError(f"a worker has hedgerow {VERSION}, and this run {step.version}")
 
     def attempt() -> Any:
         result = step.function(step.shared, item)
@@ -74,7 +69,7 @@ class Steps:
             else:
                 left.append((marker, item))
         if left:
-            self.cluster.run(_task, _Step(function, shared, self.stage, VERSION), left, done, name, on_card)
+            self.cluster.run(_task, _Step(function, shared, self.stage), left, done, name, on_card)
         return results
 
     def spills(

@@ -24,7 +24,7 @@ from hedgerow.storage.partitions import Partition, cut
 from hedgerow.storage.prefixes import Prefix
 from hedgerow.storage.publishing import Destination, check_apart
 from hedgerow.storage.urls import Location, Url
-from hedgerow.version import VERSION
+from hedgerow.version import BUILD
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +87,7 @@ def _fingerprint(spec: JobSpec, tables: Sequence[StoredTable], members: Sequence
     files = [
         [(str(own.path.resolve()), own.size, own.version, own.hive_keys) for own in table.files] for table in tables
     ]
-    facts = [VERSION, config, files, [member.forest.sha256 for member in members]]
+    facts = [BUILD, config, files, [member.forest.sha256 for member in members]]
 
     def plain(value: Any) -> object:
         return str(value.resolve()) if isinstance(value, Location) else dict(value)
