@@ -80,7 +80,8 @@ def _write(work: Regrouping, bucket: Bucket) -> Outcome:
 
     def tables() -> Iterator[pa.Table]:
         if gap := list(exchange.read_bucket(bucket._replace(last_slot=bucket.first_slot), work.spills, work.stage)):
-            yield pa.concat_tables(gap).sort_by(work.group)
+            rows = pa.concat_tables(gap)
+            yield rows.take(pc.sort_indices(rows[work.group]))
         yield from exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.spills, work.stage)
 
     def counted() -> Iterator[pa.Table]:

@@ -9,15 +9,15 @@ import pyarrow.parquet as pq
 from hedgerow.arrays import from_numpy
 from hedgerow.errors import DataError
 from hedgerow.storage.declared import convert, hive_value
+from hedgerow.storage.decoding import Decoder
 from hedgerow.storage.footers import open_parquet
 from hedgerow.storage.listing import InputFile, reading
 from hedgerow.storage.partitions import Piece
-from hedgerow.storage.urls import Url
+from hedgerow.storage.range_index import RangeIndex, first_rows
+from hedgerow.widths import SHORT_BYTES, row_bytes, slices_within, value_bytes
 
-BATCH_VALUES = 32 << 20
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
-COLUMNS_A_CALL, VALUES_A_CALL = 10, 1 << 20
-BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
+BATCH_BYTES = 128 << 20  # of numbers, which are scored where they lie
+VARYING_BYTES = 16 << 20  # of text and lists, which are copied several times on their way to the output
 
 
 def read_batches(
@@ -25,14 +25,14 @@ def read_batches(
     columns: Sequence[str],
     categories: Collection[str],
     types: Mapping[str, str],
-    most_values: int = BATCH_VALUES,
+    most_bytes: int = BATCH_BYTES,
 ) -> Iterator[pa.RecordBatch]:
-    """Strings in `categories` stay in their dictionaries.
+    """Batches with these columns, in any order. Strings in `categories` may stay in their dictionaries.
 
-    A column that the file lacks is its hive key of that name, or else nulls.
+    A column that the file does not store is its pandas index or its hive key of that name, or else nulls.
     """
     keys = piece.file.hive_keys
-    for batch in _stored_batches(piece, columns, categories, most_values):
+    for batch in _stored_batches(piece, columns, categories, most_bytes):
         rows = len(batch)
         for name in sorted(set(columns).difference(batch.schema.names)) if batch.num_columns < len(columns) else ():
             constant = hive_value(keys[name]).take(from_numpy(np.zeros(rows, np.int8))) if name in keys else None
@@ -47,57 +47,46 @@ def read_batches(
 
 
 def _stored_batches(
-    piece: Piece, columns: Sequence[str], categories: Collection[str], most_values: int
+    piece: Piece, columns: Sequence[str], categories: Collection[str], most_bytes: int
 ) -> Iterator[pa.RecordBatch]:
-    path = piece.file.path
-    # Each request to object storage is slow, so there a row group's columns are fetched together.
-    options = {"pre_buffer": isinstance(path, Url), "buffer_size": BUFFER_BYTES, "page_checksum_verification": True}
-    with reading(path):
+    with reading(piece.file.path):
         _check_unchanged(piece.file)
         with open_parquet(piece.file) as parquet:
-            metadata, stored = parquet.metadata, set(parquet.schema_arrow.names)
-        wanted = [name for name in columns if name in stored]
-        most_rows = min(MOST_BATCH_ROWS, max(FEWEST_BATCH_ROWS, most_values // max(1, len(wanted))))
-        with open_parquet(
-            piece.file, metadata=metadata, read_dictionary=stored & set(categories), **options
-        ) as parquet:
-            for run, unread in _runs(
-                {number: metadata.row_group(number).num_rows for number in piece.row_groups}, most_rows
-            ):
-                # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
-                if unread <= most_rows:
-                    batches = iter(_read_whole(parquet, run, unread, wanted).to_batches())
-                else:
-                    batches = parquet.iter_batches(max(1, most_rows // 4), run, wanted, use_threads=False)
-                for batch in batches:
-                    unread -= len(batch)
-                    yield batch
-                    del batch
-                if unread:
-                    raise DataError(f"the input {path} is damaged: it does not hold the rows that its footer counts")
+            schema, metadata = parquet.schema_arrow, parquet.metadata
+            decoder = Decoder(piece.file, parquet, piece.row_groups, columns, categories)
+        batches = decoder.batches(most_bytes, VARYING_BYTES)
+        if not set(columns).issubset(schema.names):
+            index = RangeIndex.of(schema, metadata)
+            if index and index.name in columns:
+                batches = _with_index(batches, index, metadata, piece.row_groups)
+        for batch in batches:
+            yield from _small_once_decoded(batch)
+            del batch
         _check_unchanged(piece.file)
 
 
-def _read_whole(parquet: pq.ParquetFile, run: list[int], rows: int, columns: Sequence[str]) -> pa.Table:
-    """A few columns at a time, since Arrow keeps every column's decoding buffers until the call ends."""
-    step = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, rows))
-    groups = [columns[first : first + step] for first in range(0, len(columns), step)]
-    first, *others = (parquet.read_row_groups(run, own, use_threads=False) for own in groups or [[]])
-    fields = [field for part in (first, *others) for field in part.schema]
-    arrays = [column for part in (first, *others) for column in part.columns]
-    return pa.Table.from_arrays(arrays, schema=pa.schema(fields)) if others else first
+def _with_index(
+    batches: Iterator[pa.RecordBatch], index: RangeIndex, metadata: pq.FileMetaData, row_groups: Sequence[int]
+) -> Iterator[pa.RecordBatch]:
+    """The row groups need not be neighbours in the file, so each batch's row numbers are worked out from theirs."""
+    bounds = np.array(first_rows(metadata))
+    ends_in_file = bounds[1:][row_groups]
+    ends_in_piece = np.cumsum(np.diff(bounds)[row_groups])
+    skipped_rows = ends_in_file - ends_in_piece
+    rows_read = 0
+    for batch in batches:
+        rows = np.arange(rows_read, rows_read + len(batch))
+        rows_read += len(batch)
+        rows += skipped_rows[np.searchsorted(ends_in_piece, rows, side="right")]
+        yield batch.append_column(index.name, index.at(rows))
+        del batch
 
 
-def _runs(rows: Mapping[int, int], most_rows: int) -> Iterator[tuple[list[int], int]]:
-    """Row groups that are read together, and their number of rows."""
-    run, total = list[int](), 0
-    for number, count in rows.items():
-        if run and total + count > most_rows:
-            yield run, total
-            run, total = [], 0
-        run.append(number)
-        total += count
-    yield run, total
+def _small_once_decoded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """Cuts a batch whose dictionaries have long entries, since each row may get its own copy of one."""
+    coded = [batch.column(at) for at, kind in enumerate(batch.schema.types) if pa.types.is_dictionary(kind)]
+    long = [column for column in coded if value_bytes(column.dictionary).max(initial=0) > SHORT_BYTES]
+    return slices_within(batch, row_bytes(long, len(batch)), VARYING_BYTES) if long else iter([batch])
 
 
 def _check_unchanged(file: InputFile) -> None:

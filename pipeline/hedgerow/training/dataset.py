@@ -23,7 +23,7 @@ from hedgerow.training.quantising import Binner, Quantised, comparable, quantise
 from hedgerow.training.schema import TrainSpec
 
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1 << 23, 20_000, 200_000
-BATCH_VALUES = 1 << 21  # small, since the binned rows need the memory
+BATCH_BYTES = 8 << 20  # small, since the binned rows need the memory
 
 
 class Dataset(NamedTuple):
@@ -40,7 +40,7 @@ class Reader:
     def batches(self, partition: Partition, columns: Sequence[str]) -> Iterator[tuple[object, pa.RecordBatch]]:
         categories = [name for name, is_category in self.is_category.items() if is_category]
         for piece in partition.pieces:
-            for batch in read_batches(piece, columns, categories, self.spec.input.types, BATCH_VALUES):
+            for batch in read_batches(piece, columns, categories, self.spec.input.types, BATCH_BYTES):
                 yield piece.file.path, batch
 
 

@@ -58,7 +58,9 @@ def _feature_names(source: Examples, table: StoredTable, problems: Problems) -> 
             problems.add(ConfigError(f"input.{key} names '{name}', which is not a column{suggestion(name, known)}"))
     # A folder's date would be new in every later job, and pandas's index is only a row's number.
     folders = {key for file in table.files for key in file.hive_keys}
-    usual = [name for name in known if name not in folders | targets and not name.startswith("__index_level_")]
+    indexes = {footer.index_name for footer in table.footers}
+    left_out = folders | indexes | targets
+    usual = [name for name in known if name not in left_out and not name.startswith("__index_level_")]
     names = [name for name in source.features or usual if name not in source.exclude]
     if source.label == source.weight or targets.intersection(names):
         problems.add(ConfigError("the label, the weight and the features must all be different columns"))
