@@ -6,12 +6,15 @@ import catboost
 import joblib
 import lightgbm
 import numpy as np
+import pandas as pd
+import polars
 import pytest
 import xgboost
 from sklearn import ensemble, linear_model, pipeline, tree
 from sklearn.base import clone
 
 import hedgerow
+from hedgerow.forests import sklearn as reader
 from hedgerow.forests.reading import read_forest
 from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.training import classes, mixed_task, numeric_task
@@ -88,6 +91,82 @@ def test_named_categories(engine):
     frame = frame.assign(word=frame.word.replace("x", "new"), shop=frame.shop.replace(3, 4))
     ours = hedgerow.load_model(estimator).predict(frame[frame.columns[::-1]], engine=engine)
     assert_same_bits(ours, estimator.predict(frame.astype(as_category)))
+
+
+needs_category_splits = pytest.mark.skipif(
+    "categorical_features" not in tree.DecisionTreeRegressor().get_params(), reason="they came with scikit-learn 1.10"
+)
+SPLITTING_BY_CATEGORY = [
+    (tree.DecisionTreeRegressor(), "value"),
+    (tree.DecisionTreeClassifier(min_samples_leaf=5), "binary"),
+    (tree.ExtraTreeRegressor(), "value"),
+    (ensemble.RandomForestRegressor(5, max_depth=7), "value"),
+    (ensemble.RandomForestClassifier(5, max_depth=7), "binary"),
+    (ensemble.ExtraTreesRegressor(5, max_depth=7), "two values"),
+    (ensemble.ExtraTreesClassifier(5, max_depth=7), "three"),
+]
+
+
+@needs_category_splits
+@pytest.mark.parametrize(("estimator", "labels"), SPLITTING_BY_CATEGORY, ids=str)
+def test_category_splits_on_an_array_of_values(estimator, labels, engine):
+    estimator, on_splits = fitted(clone(estimator).set_params(categorical_features=[2, 3]), labels)
+    rows = np.vstack([ROWS, on_splits])  # the latter hold unseen, fractional and missing categories
+    assert_same_bits(hedgerow.load_model(estimator).predict(rows, engine=engine), predictions(estimator, rows))
+
+
+@needs_category_splits
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # from within its own `fit`
+@pytest.mark.parametrize("kind", [ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor])
+def test_category_splits_on_named_strings_and_integers(kind, engine):
+    frame, signal = mixed_task()
+    frame["flag"] = frame.flag.where(frame.x < 1)
+    estimator = kind(4, max_depth=8, categorical_features=["word", "shop", "flag"], random_state=0).fit(frame, signal)
+    frame["word"] = frame.word.replace("x", "new").where(frame.word != "NO")
+    frame["shop"] = frame.shop.replace(3, 4)
+    model = hedgerow.load_model(estimator)
+    for data in frame[frame.columns[::-1]], frame.to_numpy():
+        assert_same_bits(model.predict(data, engine=engine), estimator.predict(frame))
+
+
+@needs_category_splits
+def test_random_splits_of_many_categories(engine, monkeypatch):
+    rows = np.c_[np.arange(len(ROWS)) % 700, ROWS[:, 0]]
+    estimator = ensemble.ExtraTreesRegressor(3, categorical_features=[0], random_state=0).fit(rows, SIGNAL)
+    rows[:, 0] = np.random.default_rng(0).integers(720, size=len(rows))
+    assert_same_bits(hedgerow.load_model(estimator).predict(rows, engine=engine), estimator.predict(rows))
+    monkeypatch.setattr(reader, "MOST_SET_MEMBERS", len(read_forest(estimator).trees.members) - 1)
+    with pytest.raises(hedgerow.ConfigError, match="more than the limit"):
+        hedgerow.load_model(estimator)
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [ensemble.HistGradientBoostingRegressor, pytest.param(tree.DecisionTreeRegressor, marks=needs_category_splits)],
+)
+@pytest.mark.parametrize(
+    "as_frame",
+    [
+        lambda values: pd.DataFrame({"kind": pd.Series(values, dtype=object)}),
+        lambda values: polars.DataFrame({"kind": polars.Series(values, dtype=polars.Categorical)}),
+    ],
+    ids=["pandas", "Polars"],
+)
+def test_none_is_a_category_apart_from_unseen_values(kind, as_frame):
+    values = ["p"] * 200 + ["q", None] * 50
+    labels = [{"p": 1, "q": 2, None: 7}[value] for value in values]
+    estimator = kind(categorical_features=["kind"]).fit(as_frame(values), labels)
+    frame = as_frame(["p", "q", None, "new"])
+    expected = estimator.predict(frame)
+    assert expected[2] != expected[3]
+    assert_same_bits(hedgerow.load_model(estimator).predict(frame), expected)
+
+
+def test_model_that_tells_none_from_nan_is_refused():
+    frame = pd.DataFrame({"kind": pd.Series(["p", None, np.nan] * 50, dtype=object)})
+    estimator = ensemble.HistGradientBoostingRegressor(max_iter=2, categorical_features=["kind"])
+    with pytest.raises(hedgerow.ConfigError, match="tells None from NaN in 'kind'"):
+        hedgerow.load_model(estimator.fit(frame, [1, 2, 3] * 50))
 
 
 def test_null_that_the_trainer_refuses_needs_a_fill():

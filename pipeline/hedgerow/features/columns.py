@@ -57,6 +57,8 @@ class ColumnReader:
         counts.unseen[self._position] += int(rows.sum(where=codes == UNSEEN))
         if (column.needs_value or column.fill is not None) and rows[missing := codes == MISSING].any():
             codes[missing] = coder.codes(from_texts([self._fill()]))
+        if column.null_code is not None:
+            codes[codes == MISSING] = column.null_code
         values = np.where(
             codes >= 0, codes.astype(np.float32), np.nan if column.other_code is None else column.other_code
         )

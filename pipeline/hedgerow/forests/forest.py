@@ -30,6 +30,7 @@ class Column:
     name: str
     categories: tuple[CategoryValue, ...] | None = None  # a value's code is its position in the list
     other_code: int | None = None  # for unlisted values and nulls, which otherwise count as missing
+    null_code: int | None = None  # where the trainer took a null for a category of its own
     list_is_lost: bool = False  # the file's list is damaged, so the user must give one
     hashed: bool = False  # the number is CatBoost's hash of the value's text
     seen_hashes: frozenset[int] | None = None  # those met in training, where the model tells

@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow.forests import building
 from hedgerow.forests.forest import Column, Finish, Forest, Link
+from hedgerow.forests.sklearn_categories import MOST_SET_MEMBERS, encoded_columns, left_sets
 from hedgerow.forests.trees import Tree, join
 
 LINKS = {
@@ -47,9 +48,30 @@ def _names(estimator: Any) -> list[str]:
     return list(getattr(estimator, "feature_names_in_", [f"x{at}" for at in range(estimator.n_features_in_)]))
 
 
-def _tree(tree: Any, values: np.ndarray, output: int = 0) -> Tree:
-    tests = tree.feature, building.before_rounding(tree.threshold), tree.missing_go_to_left == 0
-    return building.tree_from_nodes(tree.children_left, tree.children_right, *tests, values, output)
+def _trees(members: list[Any], values: list[np.ndarray], outputs: int = 1) -> list[Tree]:
+    """From fitted decision trees and the values of their nodes. The trees feed the outputs in turn."""
+    trees = []
+    room = MOST_SET_MEMBERS
+    for number, (member, node_values) in enumerate(zip(members, values, strict=True)):
+        tree = member.tree_
+        sets = left_sets(tree, room)
+        room -= sum(map(len, sets.values()))
+        is_set = np.zeros(tree.node_count, bool)
+        is_set[list(sets)] = True
+        trees.append(
+            building.tree_from_nodes(
+                left=tree.children_left,
+                right=tree.children_right,
+                feature=tree.feature,
+                threshold=building.before_rounding(tree.threshold),
+                missing_right=tree.missing_go_to_left == 0,
+                values=node_values.reshape(tree.node_count, -1),
+                output=number % outputs,
+                sets=sets,
+                swapped=is_set,
+            )
+        )
+    return trees
 
 
 def _read_tree(estimator: Any) -> Forest:
@@ -67,11 +89,24 @@ def _average(estimator: Any, members: list[Any]) -> Forest:
             raise ValueError("a classifier of several targets is not supported")
         if not np.isclose(values[0][0].sum(), 1):
             raise ValueError("it was fitted by a scikit-learn older than 1.4")
-        values = [own[:, 0, 1:] if own.shape[2] == 2 else own[:, 0] for own in values]
-    trees = [_tree(member.tree_, own.reshape(len(own), -1)) for member, own in zip(members, values, strict=True)]
-    columns = [Column(name) for name in _names(estimator)]
-    start, finish = np.zeros(trees[0].leaves.shape[1]), Finish(divisor=len(trees))
-    return _forest(estimator, trees, 1, columns, start=start, link=Link(), finish=finish, float32_input=True)
+        first_class = 1 if values[0].shape[2] == 2 else 0  # of two classes, only the second is shown
+        values = [shares[:, 0, first_class:] for shares in values]
+    trees = _trees(members, values)
+    if getattr(estimator, "is_categorical_", None) is None:
+        columns = [Column(name) for name in _names(estimator)]
+    else:
+        columns = encoded_columns(_names(estimator), estimator.is_categorical_, estimator._categorical_encoder)
+    return _forest(
+        estimator,
+        trees,
+        per_round=1,
+        columns=columns,
+        start=np.zeros(trees[0].leaves.shape[1]),
+        link=Link(),
+        finish=Finish(divisor=len(trees)),
+        float32_input=True,
+        arrays_hold_values=True,
+    )
 
 
 def _read_boosting(estimator: Any) -> Forest:
@@ -79,34 +114,30 @@ def _read_boosting(estimator: Any) -> Forest:
     is_constant = type(first).__name__.startswith("Dummy") and first.strategy not in ("stratified", "uniform")
     if first != "zero" and not is_constant:
         raise ValueError("its `init` estimator gives each row its own start, which trees cannot express")
-    trees = [
-        _tree(member.tree_, estimator.learning_rate * member.tree_.value[:, 0, 0], output)
-        for stage in estimator.estimators_
-        for output, member in enumerate(stage)
-    ]
+    members = list(estimator.estimators_.ravel())
+    values = [estimator.learning_rate * member.tree_.value for member in members]
+    trees = _trees(members, values, outputs=estimator.estimators_.shape[1])
     start = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
     columns = [Column(name, needs_value=True) for name in _names(estimator)]
     return _forest(estimator, trees, len(start), columns, start=start, link=_link(estimator), float32_input=True)
 
 
 def _read_histogram_boosting(estimator: Any) -> Forest:
-    names, lists = _names(estimator), {}
-    order = np.arange(len(names))
-    if estimator.is_categorical_ is not None:  # it moves those columns to the front, and numbers their values
-        order = np.argsort(~estimator.is_categorical_, kind="stable")
+    names = _names(estimator)
+    if estimator.is_categorical_ is None:
+        columns = [Column(name) for name in names]
+        order = np.arange(len(names))
+    else:
         encoder = estimator._preprocessor.named_transformers_["encoder"]
-        for at, values in zip(order.tolist(), encoder.categories_, strict=False):
-            lists[at] = tuple(value for value in values.tolist() if value == value)
-    trees = [_histogram_tree(own, order, output) for stage in estimator._predictors for output, own in enumerate(stage)]
-    columns = [_listed_column(name, lists.get(at)) for at, name in enumerate(names)]
+        columns = encoded_columns(names, estimator.is_categorical_, encoder)
+        order = np.argsort(~estimator.is_categorical_, kind="stable")  # it moves those columns to the front
+    trees = [
+        _histogram_tree(predictor, order, output)
+        for stage in estimator._predictors
+        for output, predictor in enumerate(stage)
+    ]
     start = estimator._baseline_prediction.ravel()
     return _forest(estimator, trees, len(start), columns, start=start, link=_link(estimator), arrays_hold_values=True)
-
-
-def _listed_column(name: str, values: tuple[Any, ...] | None) -> Column:
-    if values and not all(isinstance(value, str | int | float) for value in values):
-        raise ValueError(f"the categories of '{name}' are not all strings or numbers; train with NaN for a missing one")
-    return Column(name, values)
 
 
 def _histogram_tree(predictor: Any, order: np.ndarray, output: int) -> Tree:
