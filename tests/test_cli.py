@@ -4,14 +4,19 @@ import re
 import shutil
 import subprocess
 import sys
+import uuid
 from contextlib import suppress
+from decimal import Decimal
 
 import lightgbm
 import pandas as pd
+import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
+import hedgerow
 from hedgerow.cli import app
+from hedgerow.console import print_table
 from hedgerow.storage.folders import Folder
 from tests.support.exact import assert_same_but_for_last_digits
 from tests.support.jobs import candidates
@@ -126,3 +131,46 @@ def test_explain_prints_each_candidate_as_text(job, space):
     assert result.stdout.split("\n")[0].split() == ["item", "rank", "score", "click", "fate"]
     assert (result.stdout.count("kept"), result.stdout.count("below the top k")) == (3, 2)
     assert "\x1b" not in result.stdout
+
+
+def test_control_codes_in_names_and_paths_are_shown_as_text(space, monkeypatch):
+    odd = "\x1b[2J\x9b\u202e\r"
+    shown = r"\x1b[2J\x9b\u202e\r"
+    monkeypatch.chdir(space.folder)
+    space.write(candidates([5]).assign(**{odd: 1, f"user_id{odd}": 1}).drop(columns="user"))
+    source = {"path": "in", "group": f"user_id{odd}", "item": "item"}
+    job = space.job_file(input=source, output={"path": f"out{odd}x", "keep": [odd]})
+    texts = [
+        command("check", job).output,
+        command("run", job).output,
+        command("explain", job, "--group", "1").output,
+        command("check", f"{odd}.yaml").output,
+        command("init", "in", "click.txt").output,
+        repr(hedgerow.Job.load(job).run()),
+    ]
+    for text in texts:
+        assert text.replace("\n", "").isprintable()
+        assert shown in text.replace(r"\u001b", r"\x1b")
+    job.write_text(command("init", "in", "click.txt").stdout)
+    assert hedgerow.Job.load(job).spec.input.group == f"user_id{odd}"
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "text"),
+    [
+        (uuid.UUID(int=10).bytes, pa.uuid(), "00000000-0000-0000-0000-00000000000a"),
+        (Decimal("1e-8"), pa.decimal128(10, 8), "0.00000001"),
+        (Decimal(10**37 + 1), pa.decimal128(38, 0), str(10**37 + 1)),
+        (b"ab\xff\x00", pa.binary(), r"ab\xff\x00"),
+        (1, pa.timestamp("ns"), "1970-01-01 00:00:00.000000001"),
+        (1, pa.timestamp("s", "UTC"), "1970-01-01 00:00:01Z"),
+        (1, pa.time64("ns"), "00:00:00.000000001"),
+        (1, pa.date32(), "1970-01-02"),
+        (90, pa.duration("ms"), "90 ms"),
+        ("日本", pa.dictionary(pa.int8(), pa.string()), "日本"),
+    ],
+    ids=str,
+)
+def test_table_shows_each_type_in_its_usual_text(value, kind, text, capsys):
+    print_table(pa.table({"value": pa.array([value, None], kind)}))
+    assert capsys.readouterr().out == f"value\n{text}\n\n"

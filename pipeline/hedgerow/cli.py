@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import typer
 
 import hedgerow
-from hedgerow.console import print_table, run_visibly
+from hedgerow.console import print_table, run_visibly, say
 from hedgerow.demo import write_demo
 from hedgerow.display import as_text
 from hedgerow.engines.alveo.building import build_xclbin
@@ -81,7 +81,7 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedger
     """Write sample candidates, models and a job, and run it."""
     with _exit_codes():
         job = write_demo(folder)
-        print(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.", flush=True)
+        say(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.")
         run_visibly(partial(Job.load(job).run, force=True))
 
 
@@ -93,7 +93,7 @@ def init(
 ) -> None:
     """Print a draft job for some data and models."""
     with _exit_codes():
-        print(draft_job(data, models, trust_pickle))
+        say(draft_job(data, models, trust_pickle))
 
 
 @app.command()
@@ -159,7 +159,7 @@ def build_kernel(
     """Build the kernel with Vitis. It takes hours."""
     with _exit_codes():
         reports = build_xclbin(xclbin, platform, build := Build(lanes, depth, columns), target, config)
-        print(f"Wrote {xclbin} ({build}). The reports, with the interval and clock achieved, are in {reports}.")
+        say(f"Wrote {xclbin} ({build}). The reports, with the interval and clock achieved, are in {reports}.")
 
 
 @alveo.command("selftest")
@@ -173,7 +173,7 @@ def test_card(
         for label, text in selftest(
             CardChoice(xclbin, validated(Card, "alveo", {"xclbin": xclbin, "device": device}).device), rows
         ):
-            print(f"{label}: {text}", flush=True)
+            say(f"{label}: {text}")
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:

@@ -4,11 +4,12 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import TypeVar
 
 import pyarrow as pa
 
-from hedgerow.display import Shown
+from hedgerow.display import Shown, printable, printable_lines
 from hedgerow.job.progress import Progress, log
 
 Result = TypeVar("Result", bound=Shown)
@@ -28,17 +29,41 @@ def run_visibly(run: Callable[[Progress], Result]) -> Result:
     return report
 
 
+def say(text: str) -> None:
+    print(printable_lines(text), flush=True)
+
+
 def print_table(rows: pa.Table) -> None:
-    """A user's own text is shown as text, even where it holds a terminal's control codes."""
-
-    def cell(value: object) -> str:
-        text = "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
-        return text if text.isprintable() else repr(text)
-
-    columns = [list(map(cell, [name, *rows[name].to_pylist()])) for name in rows.column_names]
+    columns = [
+        [printable(text) for text in (name, *_cells(column))]
+        for name, column in zip(rows.column_names, rows.columns, strict=True)
+    ]
     widths = [max(map(len, column)) for column in columns]
     for line in zip(*columns, strict=True):
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _cells(column: pa.ChunkedArray) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_duration(column.type):
+        counts = column.cast(pa.int64()).to_pylist()
+        return ["" if count is None else f"{count} {column.type.unit}" for count in counts]
+    if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
+        column = column.cast(pa.string())  # Python's own times have no nanoseconds
+    return [_cell(value) for value in column.to_pylist()]
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value)
 
 
 @contextmanager
@@ -46,11 +71,12 @@ def _progress_bar() -> Iterator[Progress]:
     from rich import progress  # not at the top: cron should not pay for it
     from rich.console import Console
 
-    columns = progress.SpinnerColumn(), "{task.description}", progress.BarColumn(), progress.TaskProgressColumn()
+    description = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.SpinnerColumn(), description, progress.BarColumn(), progress.TaskProgressColumn()
     with progress.Progress(*columns, progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("checking", total=None)
         yield lambda step, done, total: bar.update(
-            task, description=step, completed=done, total=total, refresh=not done
+            task, description=printable(step), completed=done, total=total, refresh=not done
         )
 
 

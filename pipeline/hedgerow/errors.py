@@ -4,11 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from hedgerow.display import printable_lines
+
+MOST_PROBLEMS = 50  # that one error lists
+LONGEST_TYPED_NAME = 200
+
 
 class HedgerowError(Exception):
     """Base of every error that hedgerow raises on purpose."""
 
     exit_code = 1
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())
 
 
 class ConfigError(HedgerowError):
@@ -59,7 +67,10 @@ class Problems:
     def combined(self) -> ConfigError | DataError:
         """One error that lists them all. A `ConfigError` wins over a `DataError`."""
         messages = list(dict.fromkeys(str(error) for error in self.errors))
-        text = messages[0] if len(messages) == 1 else "\n  - ".join([f"{len(messages)} problems:", *messages])
+        heading = f"{len(messages)} problems:"
+        if len(messages) > MOST_PROBLEMS:
+            heading = f"the first {MOST_PROBLEMS} problems:"
+        text = messages[0] if len(messages) == 1 else "\n  - ".join([heading, *messages[:MOST_PROBLEMS]])
         kind = ConfigError if any(isinstance(error, ConfigError) for error in self.errors) else DataError
         combined = kind(text)
         vars(combined)["parts"] = self.errors
@@ -68,6 +79,8 @@ class Problems:
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A hint to append to a message about a mistyped name; empty when nothing is close."""
+    if len(name) > LONGEST_TYPED_NAME:  # comparing long texts takes quadratic time
+        return ""
     by_lower_case = {candidate.lower(): candidate for candidate in known if candidate != name}
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
     return f" (did you mean '{by_lower_case[close[0]]}'?)" if close else ""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from hedgerow.display import printable
 from hedgerow.engines.calibration import Calibration
 from hedgerow.graph.cluster import open_cluster
 from hedgerow.graph.outcome import Outcome
@@ -12,9 +13,17 @@ from hedgerow.job.schema import Run
 from hedgerow.storage.partitions import Partition
 from hedgerow.storage.writing import Stage
 
-log = logging.getLogger("hedgerow")
-
 Progress = Callable[[str, int, int], None]
+
+
+def _make_printable(record: logging.LogRecord) -> bool:
+    record.msg = printable(record.getMessage())
+    record.args = ()
+    return True
+
+
+log = logging.getLogger("hedgerow")
+log.addFilter(_make_printable)
 
 
 @contextmanager
