@@ -1,7 +1,10 @@
 """Job files as people type and save them."""
 
+import datetime
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hedgerow
@@ -36,6 +39,59 @@ def test_parameters_and_overrides(space):
     spec = load(space, params={"date": "007", "k": 9}, overrides={"run.workers": "4", "models.click.raw": "true"}).spec
     assert (spec.top_k, spec.run.workers, spec.models["click"].raw) == (9, 4, True)
     assert spec.output.path == space.folder / "recs/date=007"
+
+
+def test_overrides_may_be_python_values(space):
+    overrides = {
+        "run": {"workers": np.int64(4)},
+        "top_k": None,
+        "models.click.raw": True,
+        "checks.max_null_share": 0.25,
+        "output.keep": ("NO", "null", "a, b"),
+        "input.path": Path("a: #b"),
+        "params.date": datetime.date(2026, 1, 2),
+    }
+    spec = load(space, params={}, overrides=overrides).spec
+    assert (spec.run.workers, spec.top_k, spec.models["click"].raw) == (4, None, True)
+    assert (spec.checks.max_null_share, spec.output.keep) == (0.25, ["NO", "null", "a, b"])
+    assert spec.input.path == [space.folder / "a: #b"]
+    assert spec.output.path.name == "date=2026-01-02"
+
+
+def test_override_adds_a_key_to_a_section_that_is_just_a_path(space):
+    output = load(space, JOB.replace("output:\n  path:", "output:"), overrides={"output.keep": "[a]"}).spec.output
+    assert (output.path.name, output.keep) == ("date=d", ["a"])
+
+
+def list_in_itself():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"run.workers": object()}, "run.workers: .* type object"),
+        ({"run.workers": True}, "must be a whole number"),
+        ({"output.keep": list_in_itself()}, "levels deep"),
+        ({"output.keep": ["x" * 20_000] * 300}, "expands to more than"),
+        ({"score": "x" * 2_000_000}, "larger than the limit"),
+        ({"a." * 5000 + "a": "1"}, "at most 20 levels"),
+    ],
+)
+def test_override_mistake_is_named(overrides, message, space):
+    with pytest.raises(hedgerow.ConfigError, match=message):
+        load(space, overrides=overrides)
+
+
+def test_earlier_of_several_merges_wins(space):
+    run = load(space, JOB + "run: {<<: [{workers: 1}, {workers: 2, engine: flat}]}").spec.run
+    assert (run.workers, run.engine) == (1, "flat")
+
+
+def test_job_written_as_json_keeps_its_characters(space):
+    assert load(space, JOB + f"  keep: {json.dumps(['🌳é'])}").spec.output.keep == ["🌳é"]
 
 
 def test_values_stay_as_typed(space):
@@ -94,6 +150,16 @@ def test_anchors_and_merges(space):
         (JOB, "[" * 100_000, "levels deep"),
         (JOB, "a: &a [*a]", "levels"),
         (JOB, "k0: &k0 x\n" + "".join(f"k{n + 1}: &k{n + 1} [{f'*k{n}, ' * 9}]\n" for n in range(12)), "values"),
+        ("top_k", "run: &a {<<: *a}\ntop_k", "levels deep"),
+        ("top_k", "run: {<<: {workers: 1}, <<: {engine: flat}}\ntop_k", "given twice"),
+        ("top_k", "run: {<<: workers}\ntop_k", "must be a map"),
+        ("top_k", f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 300}]\ntop_k", "expands to more than"),
+        ("k: 3}", f"k: 3, p: {'x' * 20_000}}}\nscore: {'${p}' * 300}", "expands to more than"),
+        ("top_k", "".join(f"key{n}: 1\n" for n in range(500)) + "top_k", "the first 50 problems"),
+        ("top_k", "filter: ! (a > 1)\ntop_k", "line 8: .*write `not`"),
+        ("top_k", 'filter: "\\UFFFFFFFF"\ntop_k', "no character"),
+        ("top_k", 'filter: "\\ud800"\ntop_k', "no character"),
+        ("k: 3}", "k: 3, out: 'recs/${date}'}", "params.out: a default cannot hold"),
         (JOB, "#" * 2_000_000, "larger than the limit"),
     ],
     ids=lambda text: text[:20],

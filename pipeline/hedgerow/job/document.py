@@ -11,26 +11,80 @@ import yaml
 
 from hedgerow.errors import ConfigError
 
-MOST_BYTES, MOST_VALUES, MOST_DEPTH = 1 << 20, 200_000, 20
+MOST_BYTES = 1 << 20
+MOST_VALUES = 200_000
+MOST_DEPTH = 20
+MOST_CHARACTERS = 4 << 20  # once aliases and parameters are written out
 NULLS = "null", "Null", "NULL", "~"
+PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "timestamp", "seq", "map")}
 
 Keys = tuple[str | int, ...]
+
+
+class Limits:
+    """Measures a document while it is being expanded, so that a small one cannot grow without bound."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._values = 0
+        self._characters = 0
+
+    def count_value(self, depth: int) -> None:
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise ConfigError(f"{self._name} has more than {MOST_VALUES:,} values")
+        if depth > MOST_DEPTH:
+            raise ConfigError(f"{self._name} nests more than {MOST_DEPTH} levels deep")
+
+    def count_text(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MOST_CHARACTERS:
+            raise ConfigError(f"{self._name} expands to more than {MOST_CHARACTERS:,} characters")
+
+
+class _Loader(yaml.BaseLoader):
+    """Stops parsing at the limits, and at a tag: YAML would drop the `!bot` of `!bot and new` without a word."""
+
+    def __init__(self, content: bytes | str, name: str) -> None:
+        super().__init__(content)
+        self._name = name
+        self._limits = Limits(name)
+        self._depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        is_key = isinstance(parent, yaml.MappingNode) and index is None
+        if not is_key:
+            self._limits.count_value(self._depth)
+        if getattr(event, "tag", None) not in (None, *PLAIN_TAGS):
+            raise ConfigError(
+                f"{self._name}, line {event.start_mark.line + 1}: YAML takes a ! here for a tag, and none is "
+                "supported; put quotes round the value, or in an expression write `not`"
+            )
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 class Document:
     def __init__(self, content: bytes | str, name: str) -> None:
         self.name = name
         self._lines: dict[Keys, int] = {}
-        self._values = 0
+        self._limits = Limits(name)
+        if len(content) > MOST_BYTES:
+            raise ConfigError(f"{name} is larger than the limit of {MOST_BYTES >> 20} MiB")
         try:
-            root = yaml.compose(content, yaml.BaseLoader)
+            root = _Loader(content, name).get_single_node()
+            self.data: Any = "" if root is None else self._plain(root, (), depth=0)
         except yaml.MarkedYAMLError as error:
             raise ConfigError(_explain(error, name)) from None
         except yaml.YAMLError as error:
             raise ConfigError(f"{name}: {str(error).splitlines()[0]}; save it as UTF-8 text") from None
-        except RecursionError:
+        except RecursionError:  # of keys within keys
             raise ConfigError(f"{name} nests more than {MOST_DEPTH} levels deep") from None
-        self.data: Any = "" if root is None else self._plain(root, ())
+        except (ValueError, OverflowError):
+            raise ConfigError(f"{name} has a \\u or \\U escape that is no character; use single quotes") from None
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -39,8 +93,6 @@ class Document:
                 content = file.read(MOST_BYTES + 1)
         except OSError as error:
             raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-        if len(content) > MOST_BYTES:
-            raise ConfigError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB")
         if space := re.search(rb"(?m)(^ *|^[^#\n]*:)\xc2\xa0", content):  # it comes with text copied from a web page
             line = content.count(b"\n", 0, space.start()) + 1
             raise ConfigError(f"{path}, line {line}: a no-break space stands where YAML needs an ordinary one")
@@ -57,28 +109,45 @@ class Document:
     def forget_line(self, location: Keys) -> None:
         self._lines.pop(location, None)
 
-    def _plain(self, node: yaml.Node, location: Keys) -> Any:
-        self._values += 1
-        if self._values > MOST_VALUES or len(location) > MOST_DEPTH:
-            raise ConfigError(f"{self.name} has more than {MOST_VALUES:,} values or {MOST_DEPTH} levels")
+    def _plain(self, node: yaml.Node, location: Keys, depth: int) -> Any:
+        """`depth` also counts merges, which add nothing to the location."""
+        self._limits.count_value(depth)
         if isinstance(node, yaml.ScalarNode):
-            return None if node.style is None and node.value in NULLS else node.value
+            return None if node.style is None and node.value in NULLS else self._text(node)
         if isinstance(node, yaml.SequenceNode):
-            return [self._plain(item, (*location, at)) for at, item in enumerate(node.value)]
-        own: dict[str, Any] = {}
+            return [self._plain(item, (*location, at), depth + 1) for at, item in enumerate(node.value)]
+        entries: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        names: set[str] = set()
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.error(location, "a key must be a plain name; put quotes round a value that starts with {")
-            here = (*location, key.value)
+            name = self._text(key)
+            here = (*location, name)
             self._lines[here] = key.start_mark.line + 1
-            if key.value in own:
+            if name in names:
                 raise self.error(here, "this key is given twice")
-            if key.value == "<<" and isinstance(value, yaml.MappingNode):
-                merged = self._plain(value, location)
+            names.add(name)
+            if name == "<<" and key.style is None:
+                merged = self._merged(value, location, depth + 1)
             else:
-                own[key.value] = self._plain(value, here)
-        return merged | own
+                entries[name] = self._plain(value, here, depth + 1)
+        return merged | entries
+
+    def _merged(self, node: yaml.Node, location: Keys, depth: int) -> dict[str, Any]:
+        """What a `<<` brings in: one map, or a list of maps of which the earlier win."""
+        merged: dict[str, Any] = {}
+        for source in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            if not isinstance(source, yaml.MappingNode):
+                raise self.error((*location, "<<"), "must be a map, or a list of maps")
+            for name, value in self._plain(source, location, depth).items():
+                merged.setdefault(name, value)
+        return merged
+
+    def _text(self, node: yaml.ScalarNode) -> str:
+        self._limits.count_text(node.value)
+        # JSON writers escape a character beyond U+FFFF as two halves, which PyYAML leaves apart.
+        return node.value.encode("utf-16", "surrogatepass").decode("utf-16")
 
 
 def _explain(error: yaml.MarkedYAMLError, name: str) -> str:

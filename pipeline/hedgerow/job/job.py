@@ -33,7 +33,7 @@ class Job:
         cls,
         path: str | os.PathLike[str],
         params: Mapping[str, object] | None = None,
-        overrides: Mapping[str, str] | None = None,
+        overrides: Mapping[str, object] | None = None,
     ) -> "Job":
         """Read a job file. `params` is the command's `-p`, and `overrides` its `--set`."""
         problems = Problems()

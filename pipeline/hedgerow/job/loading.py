@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 
-from hedgerow.errors import ConfigError, Problems, suggestion
+from hedgerow.errors import MOST_PROBLEMS, ConfigError, Problems, suggestion
 from hedgerow.job.document import Document, Keys
 from hedgerow.job.params import override, substitute
 from hedgerow.job.schema import Output, Section
@@ -25,7 +25,7 @@ def location_of(path: object, label: str) -> Location:
 
 
 def load_spec(
-    kind: type[S], path: Path, params: Mapping[str, object], overrides: Mapping[str, str], problems: Problems
+    kind: type[S], path: Path, params: Mapping[str, object], overrides: Mapping[str, object], problems: Problems
 ) -> S | None:
     """With faults in optional keys, the rest is still returned, so that it can be checked in the same breath."""
     document = Document.read(path)
@@ -40,7 +40,7 @@ def load_spec(
         spec = kind.model_validate(data, context=context)
     except ValidationError as error:
         spec = None
-        for fault in error.errors():
+        for fault in error.errors()[: MOST_PROBLEMS + 1]:
             if "${" not in str(fault["input"]) or paths_are_known or fault["type"] in ("missing", "extra_forbidden"):
                 problems.add(document.error(fault["loc"], _describe(kind, fault)))
             _drop(data, fault["loc"])

@@ -52,7 +52,7 @@ class Trained(Shown):
 def train(
     config: str | os.PathLike[str] | None = None,
     params: Mapping[str, object] | None = None,
-    overrides: Mapping[str, str] | None = None,
+    overrides: Mapping[str, object] | None = None,
     progress: Progress | None = None,
     **keys: Any,
 ) -> Trained:
