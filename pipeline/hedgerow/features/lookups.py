@@ -1,19 +1,22 @@
 """Tables of user or item features, joined to the candidates by key."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import filled, from_numpy, is_text, to_numpy, whole
+from hedgerow.arrays import filled, from_numpy, is_text, to_numpy
 from hedgerow.engines.hashing import HashTable
 from hedgerow.engines.vectors import Side, Vectors
 from hedgerow.errors import DataError
 from hedgerow.features.keys import as_key, hash_keys, in_common_type, runs_of
 from hedgerow.features.numbers import as_floats
+from hedgerow.widths import SHORT_BYTES, row_bytes
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,16 @@ class LookupShape:
 class LookupRows:
     """Rows in memory, indexed by key, and followed by one of nulls for every absent key."""
 
-    def __init__(self, shape: LookupShape, parts: Sequence[pa.Table]) -> None:
-        table = pa.concat_tables([shape.no_rows(), *parts])
-        self.absent, self._seed = len(table), 0
-        self._columns = {
-            name: pa.concat_arrays([*own.chunks, pa.nulls(1, own.type)])
-            for name, own in zip(table.column_names, table.columns, strict=True)
-        }
-        self._keys = self._columns.pop(shape.key)
-        self._columns |= {name: pc.dictionary_encode(own) for name, own in self._columns.items() if is_text(own.type)}
+    def __init__(self, shape: LookupShape, parts: Iterable[pa.Table]) -> None:
+        chunks = _chunks_by_column(chain([shape.no_rows()], parts))
+        # One column at a time, letting go of its chunks, so that the table is never held twice.
+        self._keys = _joined(chunks.pop(shape.key))
+        self._columns = {name: _compact(_joined(chunks.pop(name))) for name in list(chunks)}
+        self.absent = len(self._keys) - 1
+        self._seed = 0
         self._sides: dict[object, Side] = {}
-        keys = whole(table[shape.key])
+        self._sizes: dict[frozenset[str], np.ndarray | int] = {}
+        keys = self._keys.slice(0, self.absent)
         # Should two keys ever share a hash, another seed parts them.
         while (index := HashTable(self._numbers(keys))).repeated >= 0:
             if len(pc.unique(keys.slice(0, index.repeated + 1))) <= index.repeated:
@@ -76,6 +78,18 @@ class LookupRows:
     def take(self, name: str, rows: np.ndarray) -> pa.Array:
         return self._columns[name].take(from_numpy(rows))
 
+    def bytes_for(self, keys: pa.Array, names: Collection[str]) -> np.ndarray | int:
+        """The size of these columns for each key, or one number if it will do for all."""
+        wanted = frozenset(names)
+        if wanted not in self._sizes:
+            columns = [self._columns[name] for name in wanted]
+            sizes = row_bytes(columns, self.absent + 1)
+            widest = int(sizes.max())
+            are_alike = widest - int(sizes.min()) <= SHORT_BYTES
+            self._sizes[wanted] = widest if are_alike else sizes
+        known = self._sizes[wanted]
+        return known if isinstance(known, int) else known[self.find(keys)]
+
     def side_for(self, features: tuple[tuple[int, str], ...]) -> Side:
         """Those of the numbered features that are columns here. It is made once, so an engine bins it once."""
         if features not in self._sides:
@@ -84,6 +98,24 @@ class LookupRows:
                 features, Side(np.array(list(own), int), Vectors.of(list(own.values()), self.absent + 1))
             )
         return self._sides[features]
+
+
+def _chunks_by_column(tables: Iterable[pa.Table]) -> dict[str, list[pa.Array]]:
+    chunks: dict[str, list[pa.Array]] = defaultdict(list)
+    for table in tables:
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            chunks[name] += column.chunks
+    return chunks
+
+
+def _joined(chunks: list[pa.Array]) -> pa.Array:
+    """One array, ending in the null that stands for an absent key."""
+    return pa.concat_arrays([*chunks, pa.nulls(1, chunks[0].type)])
+
+
+def _compact(column: pa.Array) -> pa.Array:
+    """Text goes in a dictionary, so that each candidate needs only a number to point to it."""
+    return pc.dictionary_encode(column) if is_text(column.type) else column
 
 
 class Join(NamedTuple):
@@ -97,3 +129,6 @@ class Lookup(Protocol):
 
     def rows_for(self, keys: pa.Array) -> LookupRows:
         """At least the rows that have these keys."""
+
+    def bytes_for(self, keys: pa.Array, copied: Collection[str]) -> np.ndarray | int:
+        """The memory that joining takes for each key, or for any key, if each gets a copy of the `copied` columns."""

@@ -14,12 +14,14 @@ from hedgerow.arrays import from_numpy, to_numpy, whole
 from hedgerow.storage.writing import Stage, drafting
 
 BUCKET_BYTES, HELD_BYTES, CHUNK_BYTES = 32 << 20, 64 << 20, 128 << 10
+CHUNKS_A_WRITE = 32
 _FIRST_SLOTS = b"first slots"
 
 
 class Spill(NamedTuple):
     name: str
     nbytes: int
+    widest_row: int = 0  # in bytes; only a staged lookup's files give it
 
 
 class Bucket(NamedTuple):
@@ -30,30 +32,43 @@ class Bucket(NamedTuple):
 
 def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks: bool = True) -> Spill:
     order = np.argsort(slots, kind="stable")
-    slots, size = slots[order].astype(np.uint32), rows.nbytes
-    rows = rows.take(from_numpy(order)).append_column("slot", from_numpy(slots)).combine_chunks()
+    slots = slots[order].astype(np.uint32)
+    size = rows.nbytes
+    rows = rows.combine_chunks()  # or each `take` would do so again
     chunk_rows = max(1, CHUNK_BYTES * len(rows) // max(1, size) if in_chunks else len(rows))
-    schema = rows.schema.with_metadata({_FIRST_SLOTS: slots[::chunk_rows].tobytes()})
+    schema = rows.schema.append(pa.field("slot", pa.uint32()))
+    schema = schema.with_metadata({_FIRST_SLOTS: slots[::chunk_rows].tobytes()})
     with (
         drafting(stage.folder / f"{name}.spill") as draft,
         pa.OSFile(str(draft), "wb") as file,
         pa.ipc.new_file(file, schema) as out,
     ):
-        out.write_table(rows, chunk_rows)
+        # A few chunks at a time, so that there is never a whole sorted copy of the rows.
+        step = chunk_rows * CHUNKS_A_WRITE
+        for first in range(0, len(rows), step):
+            part = rows.take(from_numpy(order[first : first + step]))
+            out.write_table(part.append_column("slot", from_numpy(slots[first : first + step])), chunk_rows)
     return Spill(f"{name}.spill", size)
 
 
 def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """The same rows, in tables of about as many bytes as a task may hold."""
     held: list[pa.Table] = []
+
+    def hand_over() -> pa.Table:
+        load = pa.concat_tables(held).combine_chunks()
+        held.clear()
+        return load
+
     size = 0
     for table in tables:
         held.append(table)
-        if (size := size + table.nbytes) > HELD_BYTES:
-            yield pa.concat_tables(held)
-            held, size = [], 0
+        size += table.nbytes
+        if size > HELD_BYTES:
+            yield hand_over()
+            size = 0
     if held:
-        yield pa.concat_tables(held)
+        yield hand_over()
 
 
 def plan_buckets(spills: Sequence[Spill], first_number: int = 0) -> list[Bucket]:
@@ -82,4 +97,5 @@ def read_bucket(bucket: Bucket, spills: Sequence[Spill], stage: Stage) -> Iterat
         rows, slots = rows_and_slots(pa.Table.from_batches(chunks, reader.schema))
         first, last = within(slots)
         if last > first:
-            yield rows.slice(first, last - first)
+            # A copy: a slice would keep the chunks at both ends, or the mapped pages, of every file.
+            yield pa.Table.from_batches([pa.concat_batches(rows.slice(first, last - first).to_batches())])

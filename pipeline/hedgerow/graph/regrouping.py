@@ -21,8 +21,10 @@ from hedgerow.graph.steps import Steps
 from hedgerow.storage.partitions import Partition
 from hedgerow.storage.reading import read_batches
 from hedgerow.storage.writing import Stage
+from hedgerow.widths import fixed_bytes, row_bytes
 
 SAMPLES_A_BUCKET = 64
+READ_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,13 @@ class Regrouping:
     group: str
     schema: pa.Schema
     stage: Stage
-    every: int = 1  # one key in so many is sampled
     boundaries: pa.Array | None = None
     spills: Sequence[Spill] = ()
 
 
 def regroup(work: Regrouping, partitions: Sequence[Partition], steps: Steps) -> None:
-    first_rows = next(_tables(work, partitions[0], work.schema.names))
-    bucket_rows = max(1, exchange.BUCKET_BYTES * len(first_rows) // max(1, first_rows.nbytes))
-    work = replace(work, every=max(1, bucket_rows // SAMPLES_A_BUCKET))
     sample = pa.concat_arrays(steps.results("sampling", _sample, work, partitions)).sort()
-    picks = np.arange(0, len(sample), bucket_rows // work.every)[1:]
+    picks = np.arange(0, len(sample), SAMPLES_A_BUCKET)[1:]
     work = replace(work, boundaries=pc.unique(sample.take(from_numpy(picks))))
     spills = steps.spills("reading", _spill, work, partitions)
     buckets = [Bucket(at, 2 * at, 2 * at + 1) for at in range(len(work.boundaries or ()) + 1)]
@@ -49,7 +47,7 @@ def regroup(work: Regrouping, partitions: Sequence[Partition], steps: Steps) -> 
 
 def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
     for piece in partition.pieces:
-        for batch in read_batches(piece, names, (), {}):
+        for batch in read_batches(piece, names, (), {}, READ_BYTES):
             try:
                 convert = {name: as_key if name == work.group else in_common_type for name in names}
                 yield pa.table(
@@ -60,18 +58,27 @@ def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Ite
 
 
 def _sample(work: Regrouping, partition: Partition) -> pa.Array:
-    rng, keys = np.random.default_rng(partition.number), [pa.nulls(0, plain_type(work.schema.field(work.group).type))]
-    for rows in _tables(work, partition, [work.group]):
-        keys.append(whole(rows[work.group]).filter(from_numpy(rng.integers(work.every, size=len(rows)) == 0)))
+    """Keys drawn in proportion to their rows' bytes, so that as many are drawn from any bucket's worth of rows."""
+    rng = np.random.default_rng(partition.number)
+    widths = {column.name: fixed_bytes(column.type) for column in work.schema}
+    to_read = [name for name, width in widths.items() if width is None or name == work.group]
+    unread_bytes = sum(width or 0 for name, width in widths.items() if name not in to_read)
+    keys = [pa.nulls(0, plain_type(work.schema.field(work.group).type))]
+    for rows in _tables(work, partition, to_read):
+        sizes = row_bytes(rows.columns, len(rows)) + unread_bytes
+        draws = rng.poisson(sizes * (SAMPLES_A_BUCKET / exchange.BUCKET_BYTES))
+        keys.append(whole(rows[work.group]).take(from_numpy(np.repeat(np.arange(len(rows)), draws))))
     return pa.concat_arrays(keys)
 
 
 def _spill(work: Regrouping, partition: Partition) -> Outcome:
     outcome = Outcome(rows_in=partition.rows)
-    for at, rows in enumerate(exchange.in_loads(_tables(work, partition, work.schema.names))):
+    for rows in exchange.in_loads(_tables(work, partition, work.schema.names)):
         keys = whole(rows[work.group])
         slots = sum(to_numpy(pc.search_sorted(work.boundaries, keys, side=side)) for side in ("left", "right"))
-        outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, f"{partition.number:09}-{at:06}"))
+        name = f"{partition.number:09}-{len(outcome.spills):06}"
+        outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, name))
+        del rows, keys  # or two loads would be held while the next is read
     return outcome
 
 

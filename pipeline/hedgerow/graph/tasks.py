@@ -15,11 +15,15 @@ from hedgerow.graph.exchange import Bucket, Spill
 from hedgerow.graph.outcome import Outcome
 from hedgerow.ranking.layout import RANK, SCORE
 from hedgerow.ranking.scoring import Scoring
+from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import TopK, ranked
 from hedgerow.storage.footers import as_statistic
 from hedgerow.storage.partitions import Partition
 from hedgerow.storage.reading import read_batches
 from hedgerow.storage.writing import Stage
+from hedgerow.widths import slices_within
+
+JOINED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ def rank_partition(work: Work, partition: Partition) -> Outcome:
             if top.nbytes > exchange.HELD_BYTES and (best := top.take()):
                 _check_key_range(best[group], partition)
                 spill(best)
+                del best  # or it would be held while as much again is gathered
         if best := top.take():
             _check_key_range(best[group], partition)
             # Once some rows have been spilled, any user here may have rows among them.
@@ -84,11 +89,21 @@ def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.T
             if batch is None:
                 break
             try:
-                yield scoring.rows(scoring.select(batch, tally), tally, calibrate=True, verify=not tally.verified)
+                yield from _scored_batch(scoring, batch, tally)
             except DataError as error:
                 raise DataError(f"scoring {piece.file.path}: {error}") from None
             del batch  # or two would be held while the next is read
     outcome.calibrations.update(scoring.predictor.calibrations)
+
+
+def _scored_batch(scoring: Scoring, batch: pa.RecordBatch, tally: Tally) -> Iterator[pa.Table]:
+    """In several parts, if joining its lookups would make the batch too large."""
+    parts = [batch]
+    if scoring.lookups:
+        with tally.timing("join"):
+            parts = list(slices_within(batch, scoring.joined_bytes(batch), JOINED_BYTES))
+    for part in parts:
+        yield scoring.rows(scoring.select(part, tally), tally, calibrate=True, verify=not tally.verified)
 
 
 def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: Outcome) -> None:

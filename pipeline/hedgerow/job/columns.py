@@ -9,7 +9,7 @@ import pyarrow as pa
 from hedgerow.arrays import is_text, plain_type
 from hedgerow.errors import ConfigError, DataError, Problems, some_of, suggestion
 from hedgerow.features.lookups import Lookup, LookupShape
-from hedgerow.graph.lookups import LookupFiles, lookup_for
+from hedgerow.graph.lookups import LookupFiles, lookups_for
 from hedgerow.storage.footers import Footer
 
 FindFault = Callable[[pa.DataType], str | None]
@@ -118,7 +118,7 @@ class JoinedColumns:
 
     def lookups(self, key_fault: FindFault, problems: Problems) -> list[Lookup]:
         """Each with just the columns that have been required."""
-        lookups = []
+        tables = []
         for own in self._lookups:
             for table in self._candidates, own.columns:
                 table.require(own.key, f"the key of the lookup {own.name}", key_fault, problems)
@@ -127,5 +127,7 @@ class JoinedColumns:
                     own.key, own.columns.types_of(own.key) | self._candidates.types_of(own.key), True
                 )
                 columns = {name: self.common_type(name) for name, home in self._required.items() if home is own.columns}
-                lookups.append(lookup_for(LookupShape(own.name, own.key, key_type, columns), own.source))
-        return lookups
+                tables.append((LookupShape(own.name, own.key, key_type, columns), own.source))
+        with problems.gather():
+            return lookups_for(tables)
+        return []

@@ -63,6 +63,15 @@ class Scoring:
         types = {RANK: pa.int64(), **self.types, SCORE: pa.float64(), **models}
         return pa.schema([(name, types[name]) for name in self.layout.output_columns])
 
+    def joined_bytes(self, batch: pa.RecordBatch) -> np.ndarray:
+        """For each row, the memory that `select` will take to join the lookups to it."""
+        sizes = np.zeros(len(batch), np.int64)
+        for lookup in self.lookups:
+            shape = lookup.shape
+            keys = as_key(shape.key, batch[shape.key], shape.key_type, may_be_null=True)
+            sizes += lookup.bytes_for(keys, shape.columns.keys() & self._row_by_row)
+        return sizes
+
     def select(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
         joins = []
         for number, lookup in enumerate(self.lookups):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import from_numpy
+from hedgerow.arrays import from_numpy, is_text
 from hedgerow.engines.jit import aligned_zeros
 from hedgerow.errors import DataError
 from hedgerow.features.numbers import as_floats
@@ -21,8 +21,10 @@ from hedgerow.storage.retrying import with_retries
 from hedgerow.training.objectives import check_labels, check_weights
 from hedgerow.training.quantising import Binner, Quantised, comparable, quantise
 from hedgerow.training.schema import TrainSpec
+from hedgerow.widths import SHORT_BYTES, value_bytes
 
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1 << 23, 20_000, 200_000
+SAMPLE_TEXT_BYTES = 32 << 20
 BATCH_BYTES = 8 << 20  # small, since the binned rows need the memory
 
 
@@ -47,7 +49,17 @@ class Reader:
 def choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress: Progress) -> list[Quantised]:
     rows = np.clip(SAMPLE_VALUES // len(reader.is_category), FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS)
     samples: dict[int, list[list[Any]]] = {}
-    _each(_sample, (reader, rows / table.rows), cut(table.footers), cluster, "sampling", progress, samples.__setitem__)
+    categories = max(1, sum(reader.is_category.values()))
+    value_limit = max(SHORT_BYTES, SAMPLE_TEXT_BYTES / (min(rows, table.rows) * categories))
+    _each(
+        _sample,
+        (reader, min(1, rows / table.rows), value_limit),
+        cut(table.footers),
+        cluster,
+        "sampling",
+        progress,
+        samples.__setitem__,
+    )
     batches = [batch for number in sorted(samples) for batch in samples[number]]
     return [
         quantise(name, parts, is_category)
@@ -87,11 +99,20 @@ def _task(function: Callable[[Partition], Any], partition: Partition) -> tuple[i
     return partition.number, with_retries(partial(function, partition))
 
 
-def _sample(reader: Reader, share: float, partition: Partition) -> list[list[Any]]:
-    rng, sample = np.random.default_rng([reader.spec.seed, partition.number]), []
+def _sample(reader: Reader, share: float, value_limit: float, partition: Partition) -> list[list[Any]]:
+    """That share of the rows. Text that averages over `value_limit` bytes gives fewer, to take no more room."""
+    rng = np.random.default_rng([reader.spec.seed, partition.number])
+    sample = []
     for _, batch in reader.batches(partition, list(reader.is_category)):
-        drawn = from_numpy(np.flatnonzero(rng.random(len(batch)) < share))
-        sample.append([comparable(batch[name], own, drawn) for name, own in reader.is_category.items()])
+        lots = rng.random(len(batch))
+        drawn = from_numpy(np.flatnonzero(lots < share))
+        columns = []
+        for name, is_category in reader.is_category.items():
+            column, rows = batch[name], drawn
+            if is_text(column.type) and (average := value_bytes(column).mean()) > value_limit:
+                rows = from_numpy(np.flatnonzero(lots < share * value_limit / average))
+            columns.append(comparable(column, is_category, rows))
+        sample.append(columns)
     return sample
 
 
