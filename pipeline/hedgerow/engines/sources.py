@@ -1,0 +1,45 @@
+"""Finds the source that a kernel's compiled code can come from.
+
+A kernel takes in other functions and constants by their global names, and a module gets those only by importing them.
+So its code comes from its own module and from whatever that imports, at any remove. Imports are found by pattern,
+since parsing the modules would slow every start.
+"""
+
+import re
+from functools import cache
+
+from hedgerow.version import SOURCES, digest_of
+
+FROM_IMPORT = re.compile(rb"^[ \t]*from (hedgerow[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+# `import hedgerow.x` gives a way into the whole package, and a relative import is not worth resolving.
+OPEN_IMPORT = re.compile(rb"^[ \t]*(import .*\bhedgerow\b|from \.)", re.MULTILINE)
+
+
+@cache
+def imports_of(module: str) -> set[str]:
+    """The modules of hedgerow that this one can take names from. In doubt, there are too many."""
+    if OPEN_IMPORT.search(SOURCES[module]):
+        return set(SOURCES)
+    imported = set()
+    for origin, names in FROM_IMPORT.findall(SOURCES[module]):
+        imported.add(origin.decode())
+        for name in re.findall(r"\w+", names.decode()):
+            submodule = f"{origin.decode()}.{name}"
+            if submodule in SOURCES:
+                imported.update(other for other in SOURCES if f"{other}.".startswith(f"{submodule}."))
+    return imported & SOURCES.keys()
+
+
+@cache
+def modules_behind(module: str) -> set[str]:
+    found = {module}
+    unread = [module]
+    while unread:
+        new = imports_of(unread.pop()) - found
+        found |= new
+        unread += new
+    return found
+
+
+def digest_behind(module: str, sources: dict[str, bytes]) -> str:
+    return digest_of({name: sources.get(name, b"") for name in modules_behind(module)})
