@@ -134,8 +134,27 @@ def test_file_replaced_during_the_run(space):
         hedgerow.Job.load(space.job_file()).run(lambda *progress: space.write(FIRST))
 
 
-def test_delta_table_is_not_read_as_plain_files(space):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda space: space.write(FIRST, "a.parquet"), r"a\.parquet was rewritten"),
+        (lambda space: space.write(FIRST, "late/c.parquet"), r"c\.parquet was added"),
+        (lambda space: (space.folder / "in/b.parquet").unlink(), r"b\.parquet was removed"),
+        (lambda space: space.write(pa.table({"user": [1], "age": [2]}), "../users/a"), "users/a was rewritten"),
+        (lambda space: space.write(pa.table({"user": [9], "age": [2]}), "../users/b"), "users/b was added"),
+    ],
+)
+def test_input_or_lookup_that_changes_after_it_was_read(change, message, space):
+    space.write(FIRST, "a.parquet")
+    space.write(SECOND, "b.parquet")
+    space.write(FRAME[["user"]].drop_duplicates().assign(age=1), "../users/a")
+    job = hedgerow.Job.load(space.job_file(lookups=[{"path": "users", "key": "user"}], score="click + age"))
+    with pytest.raises(hedgerow.DataError, match=f"changed during the run.*{message}"):
+        job.run(lambda step, done, total: (step, done) == ("scoring", total) and change(space))
+    assert not space.output.exists()
+
+
+def test_marker_that_appears_during_the_run_is_no_change(space):
     space.write(FRAME)
-    (space.folder / "in" / "_delta_log").mkdir()
-    with pytest.raises(hedgerow.DataError, match="Delta table"):
-        space.run()
+    hedgerow.Job.load(space.job_file()).run(lambda *progress: (space.folder / "in/_SUCCESS").touch())
+    assert_same_rows(space.result(), expected_top_k(FRAME))

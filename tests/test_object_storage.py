@@ -12,6 +12,9 @@ import uuid
 import fsspec
 import pandas as pd
 import pytest
+from botocore.exceptions import ClientError
+from fsspec.implementations.memory import MemoryFileSystem
+from s3fs.errors import translate_boto_error
 
 import hedgerow
 from hedgerow.graph import lookups
@@ -19,6 +22,7 @@ from hedgerow.storage import lease, urls
 from tests.support.clusters import Cluster, wait_until
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.test_cli import command
+from tests.test_live_files import LOGS, listed
 
 KEY, SECRET = "dummy-key", "dummy-secret-7f3a"
 FRAME = candidates([30] * 20).sample(frac=1, random_state=0)
@@ -199,7 +203,7 @@ def test_only_one_of_two_racing_claims_wins(bucket, monkeypatch):
 def test_run_that_lost_its_lease_publishes_nothing(bucket):
     def take_over(step, done, total):
         held = next(name for name in bucket.staging() if ".lease/" in name)
-        bucket.s3.pipe(held[:-1] + "9", json.dumps({"holder": "another", "until": time.time() + 60}).encode())
+        bucket.s3.pipe(held[:-1] + "9", json.dumps({"holder": "another"}).encode())
 
     with pytest.raises(hedgerow.LockedError, match="lapsed"):
         bucket.run(take_over)
@@ -234,7 +238,8 @@ app(["run", sys.argv[1]])
         ("write_bytes", "_LATEST", True, 3),
     ],
 )
-def test_driver_killed_in_the_commit(method, name, versioned, survivor, bucket):
+def test_driver_killed_in_the_commit(method, name, versioned, survivor, bucket, monkeypatch):
+    monkeypatch.setattr(lease, "SECONDS", 2)
     if versioned:
         bucket.run(versioned=True, top_k=2)
     script = DYING_RUN.format(method=method, name=name)
@@ -258,7 +263,7 @@ def test_passing_error_is_retried(bucket, s3, monkeypatch):
             raise ConnectionResetError
         return await read(self, path, *arguments, **options)
 
-    storage = urls._filesystem("s3")
+    storage = urls.Url.parse(bucket.url).filesystem()
     monkeypatch.setattr(storage, "cat_file", fsspec.asyn.sync_wrapper(read_or_fail.__get__(storage), storage))
     bucket.run()
     assert next(failures, None) is None
@@ -282,3 +287,174 @@ def test_credentials_reach_no_log_report_or_footer(bucket, space):
     denied = subprocess.run(arguments, env=os.environ | {"AWS_SECRET_ACCESS_KEY": SECRET + "x"}, capture_output=True)
     assert denied.returncode == 2
     assert not any(SECRET.encode() in text or KEY.encode() in text for text in [*texts, denied.stderr])
+
+
+@pytest.fixture
+def meddle(bucket, monkeypatch):
+    """Passes each request of hedgerow's to a function, with a coroutine function that really sends it."""
+
+    def install(handler):
+        storage = urls.Url.parse(bucket.url).filesystem()
+        real = storage._call_s3
+
+        async def call(method, *defaults, **request):
+            return await handler(method, request, lambda: real(method, *defaults, **request))
+
+        monkeypatch.setattr(storage, "_call_s3", call)
+
+    return install
+
+
+def s3_error(code):
+    return translate_boto_error(ClientError({"Error": {"Code": code, "Message": code}}, "request"))
+
+
+@pytest.mark.parametrize(
+    ("failing", "code", "kind"),
+    [
+        ("put_object", "AccessDenied", hedgerow.ConfigError),
+        ("put_object", "NotImplemented", hedgerow.ConfigError),
+        ("put_object", "ExpiredToken", hedgerow.PlatformError),
+        ("get_object", "ExpiredToken", hedgerow.PlatformError),
+    ],
+)
+def test_only_errors_that_may_pass_ask_for_a_retry(failing, code, kind, bucket, meddle, monkeypatch):
+    async def fail(method, request, send):
+        if method == failing:
+            raise s3_error(code)
+        return await send()
+
+    monkeypatch.setattr("hedgerow.storage.retrying.PAUSES", ())
+    meddle(fail)
+    with pytest.raises(kind):
+        bucket.run()
+
+
+def test_claim_whose_reply_was_lost_still_holds(bucket, meddle):
+    async def send_twice(method, request, send):
+        if "IfNoneMatch" in request:
+            await send()
+        return await send()
+
+    meddle(send_twice)
+    bucket.run()
+    bucket.assert_result()
+
+
+def test_server_that_ignores_the_condition_is_refused(bucket, monkeypatch):
+    write = urls.Url.write_bytes
+    monkeypatch.setattr(urls.Url, "write_bytes", lambda url, content, only_if_absent=False: write(url, content))
+    with pytest.raises(hedgerow.ConfigError, match="no conditional write"):
+        bucket.run()
+    assert not bucket.staging()
+
+
+def test_store_without_a_conditional_write_fails_the_check(space):
+    space.write(FRAME)
+    with pytest.raises(hedgerow.ConfigError, match="no conditional write"):
+        hedgerow.Job.load(space.job_file(output="memory://bucket/recs")).check()
+
+
+def test_lease_holds_against_a_machine_whose_clock_is_ahead(bucket, monkeypatch):
+    folder = urls.Url.parse(f"{bucket.url}/lease")
+    with lease.Lease(folder, folder).held("first"):
+        later = time.time() + 300
+        monkeypatch.setattr(time, "time", lambda: later)
+        with pytest.raises(hedgerow.LockedError, match="held by run first"):
+            lease.Lease(folder, folder).refuse_if_held()
+
+
+def test_file_system_follows_the_configuration_and_a_fork(bucket, monkeypatch):
+    url = urls.Url.parse(f"{bucket.url}/click.txt")
+    first = url.filesystem()
+    assert url.filesystem() is first
+    monkeypatch.setitem(fsspec.config.conf["s3"], "default_block_size", 6 << 20)
+    assert url.filesystem().default_block_size == 6 << 20
+    script = (
+        "import os, sys; from hedgerow.storage.urls import Url\n"
+        "url = Url.parse(sys.argv[1]); first = url.read_bytes()\n"
+        "os._exit(os.waitstatus_to_exitcode(os.wait()[1]) if os.fork() else url.read_bytes() != first)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, str(url)], timeout=60).returncode == 0
+
+
+class AzureLike(MemoryFileSystem):
+    """Like adlfs, it takes the account from the URL, and finds a single file without its details."""
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return "/" + path.removeprefix("abfss://").strip("/")
+
+    @staticmethod
+    def _get_kwargs_from_urls(path):
+        return {"account": path.partition("@")[2].partition(".")[0]}
+
+    def find(self, path, **options):
+        return [self._strip_protocol(path)]
+
+
+def test_azure_container_is_not_taken_for_credentials(monkeypatch):
+    monkeypatch.setattr(urls, "_filesystem_class", lambda protocol: AzureLike)
+    monkeypatch.setattr(AzureLike, "store", {})
+    url = urls.Url.parse("abfss://lake@shop.dfs.core.windows.net/click.txt")
+    url.write_bytes(b"tree")
+    assert url.filesystem().storage_options["account"] == "shop"
+    assert url.files()[url][0] == 4
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "abfss://lake:secret@shop.dfs.core.windows.net/in",
+        "abfss://lake@shop.dfs.core.windows.net/in?sv=1&sig=secret",
+        "s3://secret@shop.dfs.core.windows.net/in",
+        "s3://bucket/in?a/b&token=secret",
+        "https://example.com/in?secret",
+    ],
+)
+def test_credentials_are_refused_and_not_repeated(url):
+    with pytest.raises(ValueError, match="may not hold credentials") as refusal:
+        urls.Url.parse(url)
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("kind", "log"), LOGS.items())
+def test_table_with_a_log_is_refused(kind, log, bucket):
+    bucket.s3.copy(f"{bucket.name}/in/country=DE/part.parquet", f"{bucket.name}/lake/table/day=1/part.parquet")
+    bucket.s3.pipe(f"{bucket.name}/lake/table/{log}", b"{}")
+    for source in "lake", "lake/table", "lake/table/day=1", "lake/table/day=1/part.parquet", "lake/*/day=?/*":
+        with pytest.raises(hedgerow.DataError, match=f"{kind}.*, {bucket.url}/lake/table, "):
+            bucket.run(source=source)
+    with pytest.raises(hedgerow.ConfigError, match=f"lies inside .*{kind}"):
+        bucket.run(output={"path": f"{bucket.url}/lake/table/day=2"})
+
+
+def test_glob_beside_a_table_is_read_and_only_folders_above_it_are_probed(bucket, monkeypatch):
+    bucket.s3.pipe(f"{bucket.name}/in/other/_delta_log/0.json", b"{}")
+    bucket.s3.pipe(f"{bucket.name}/metadata/notes.json", b"{}")
+    probes = []
+    is_dir = urls.Url.is_dir
+    monkeypatch.setattr(urls.Url, "is_dir", lambda url: probes.append(url) or is_dir(url))
+    assert len(listed(urls.Url.parse(f"{bucket.url}/in/country=??/part.parquet"))) == FRAME.country.nunique()
+    assert [str(url.parent) for url in probes] == [bucket.url] * len(LOGS)
+
+
+def test_output_is_read_only_by_a_finished_version(bucket):
+    version = urls.Url.parse(bucket.run(versioned=True).output)
+
+    assert listed(version)
+    for sweeping in version.parent, version.parent.parent, version.parent / "*/*.parquet":
+        with pytest.raises(hedgerow.DataError, match="versioned output"):
+            listed(sweeping)
+    with pytest.raises(hedgerow.ConfigError, match="inside another result"):
+        bucket.run(output={"path": str(version.parent / "more")})
+    (version / "_SUCCESS").unlink()
+    with pytest.raises(hedgerow.DataError, match="unfinished result"):
+        listed(version)
+
+
+def test_damaged_version_is_not_called_unchanged(bucket):
+    first = bucket.run(versioned=True)
+    bucket.s3.pipe(max(bucket.s3.find(first.output)), b"PAR1")
+    assert bucket.run(versioned=True).status == "published"
+    bucket.assert_result(versioned=True)

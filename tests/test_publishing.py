@@ -1,15 +1,21 @@
 """Whatever happens to a run, the last result stays whole."""
 
+import errno
 import os
+import shutil
+import stat
+import subprocess
+import sys
 
 import dask.dataframe as dd
 import duckdb
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 
 import hedgerow
-from hedgerow.storage import folders
+from hedgerow.storage import folders, lock
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k
 
 FRAME = candidates([30] * 20)
@@ -177,3 +183,104 @@ def test_staging_elsewhere(space):
     )
     assert seen == [space.folder / "work/.recs.hedgerow"]
     assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-9])
+
+
+def flip_a_bit_in_a_page(path):
+    chunk = pq.read_metadata(path).row_group(0).column(3)
+    content = bytearray(path.read_bytes())
+    content[chunk.data_page_offset + chunk.total_compressed_size - 2] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [cut_short, flip_a_bit_in_a_page])
+@pytest.mark.parametrize("choose", [min, max])
+def test_rerun_repairs_any_damaged_file(choose, damage, space, shrink):
+    shrink()
+    space.write_split(FRAME, [210, 420])
+    assert space.run().files_out > 1
+    damage(choose(space.output.glob("*.parquet")))
+    assert space.run(force=False).status == "published"
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+def test_files_that_the_system_leaves_are_not_foreign(space, last_night):
+    for name in ".DS_Store", "._" + max(last_night), ".nfs00000000000a1b2c00000001":
+        (space.output / name).write_text("litter")
+    assert space.run(force=False, top_k=2).status == "unchanged"
+    assert space.run().status == "published"
+
+
+def test_file_system_that_cannot_sync_a_folder(space, last_night, monkeypatch):
+    def sync_only_files(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", sync_only_files)
+    space.run()
+    assert_same_rows(space.result(), expected_top_k(FRAME))
+
+
+def test_lock_file_that_nfs_renamed_is_not_the_lock(tmp_path, monkeypatch):
+    path = tmp_path / "locks/a.lock"
+    real_flock = lock.fcntl.flock
+
+    def last_holder_ends_first(file, how):
+        monkeypatch.undo()
+        path.rename(path.with_name(".nfs0001"))
+        real_flock(file, how)
+
+    monkeypatch.setattr(lock.fcntl, "flock", last_holder_ends_first)
+    with lock.locked(path, "first", tmp_path), pytest.raises(hedgerow.LockedError, match="first"):
+        lock.locked(path, "second", tmp_path).__enter__()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to any group")
+def test_rights_of_a_group_never_pass_to_another(space, last_night, monkeypatch):
+    def deny(*arguments):
+        raise PermissionError
+
+    os.chown(space.output, -1, 4321)
+    space.output.chmod(0o750)
+    space.run()
+    assert (space.output.stat().st_gid, stat.S_IMODE(space.output.stat().st_mode)) == (4321, 0o750)
+    monkeypatch.setattr(os, "chown", deny)
+    space.run()
+    assert stat.S_IMODE(space.output.stat().st_mode) == 0o700
+
+
+OVERLAY = (
+    "mkdir layers top && mount -t tmpfs none layers && mkdir layers/lower layers/upper layers/work && "
+    "cp -r recs layers/lower && mount -t overlay none top "
+    "-o userxattr,lowerdir=layers/lower,upperdir=layers/upper,workdir=layers/work"
+)
+
+
+@pytest.mark.parametrize(
+    ("mounts", "output", "message"),
+    [
+        ("mount --bind recs recs", "recs", "it is a mount point"),
+        ("mkdir top && mount --bind top top && cp -r recs top/day=1", "top/day=1", "another file system or mount"),
+        (OVERLAY, "top/recs", "built into the container's image"),
+        (OVERLAY + " && cp -r recs top/new", "top/new", None),
+    ],
+    ids=["bind mount", "staging outside the mount", "lower layer", "upper layer"],
+)
+def test_check_refuses_an_output_that_cannot_be_renamed(mounts, output, message, space, last_night):
+    """The mounts are made in a namespace of the test's own, and end with it."""
+    if not shutil.which("unshare"):
+        pytest.skip("unshare is not installed")
+    space.job_file(output={"path": output})
+    script = (
+        f'{mounts} && echo mounted && {{ "$0" -m hedgerow check job.yaml; echo "exit $?"; diff -r recs {output}; }}'
+    )
+    arguments = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable]
+    done = subprocess.run(arguments, cwd=space.folder, capture_output=True, text=True)
+    if "mounted" not in done.stdout:
+        pytest.skip(f"this system allows no such mount: {done.stderr}")
+    assert ("exit 2" if message else "exit 0") in done.stdout
+    assert not message or message in done.stderr
+    assert done.returncode == 0, "the result was changed"

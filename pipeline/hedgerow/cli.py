@@ -64,8 +64,7 @@ def run(
 ) -> None:
     """Run a job."""
     with _exit_codes(), (report_file := ReportFile(report)).noting_failure():
-        loaded = _load(job, params, overrides)
-        report_file.check(loaded.spec)
+        loaded = report_file.load_job(job, _pairs("-p", params), _pairs("--set", overrides))
         report_file.write(run_visibly(partial(loaded.run, force=force)).as_json())
 
 

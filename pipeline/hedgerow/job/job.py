@@ -20,6 +20,7 @@ from hedgerow.job.preflight import Plan, destination_of, preflight
 from hedgerow.job.progress import Progress, log, running
 from hedgerow.job.report import Report
 from hedgerow.job.schema import JobSpec, Run
+from hedgerow.storage.listing import confirm_unchanged
 from hedgerow.storage.publishing import finished_run, publish, staged
 from hedgerow.storage.writing import new_run_id
 
@@ -63,10 +64,9 @@ class Job:
         destination.refuse_if_held()  # before the checks, which may take long
         plan = self.check()
         with destination.held(run_id):
-            last = finished_run(destination)
-            if last.get("fingerprint") == plan.fingerprint and not force:
+            if not force and (last := finished_run(destination, plan.fingerprint)):
                 destination.clear()
-                return Report.unchanged(last["run_id"], last["folder"], plan, time.perf_counter() - started)
+                return Report.unchanged(last.run_id, last.folder, plan, time.perf_counter() - started)
             with staged(destination, run_id if force else plan.fingerprint, run_id, plan.footer) as stage:
                 for path in plan.input.skipped:
                     log.warning("skipping the damaged file %s", path)
@@ -81,5 +81,7 @@ class Job:
                     execute(work, plan.partitions, steps, on_card=bool(card))
                 check_gates(spec.checks, steps.total, plan.scoring)
                 parts = steps.total.parts = steps.total.parts or [stage.write_part(0, plan.scoring.schema, [])]
+                for table in plan.input, *plan.lookups:
+                    confirm_unchanged(table.sources, table.files)
                 folder = publish(destination, stage, parts)
         return Report.of(stage.run_id, folder, plan, steps.total, steps.reused, time.perf_counter() - started)

@@ -12,6 +12,7 @@ from hedgerow.job.preflight import check_output, destination_of
 from hedgerow.job.progress import Progress, running
 from hedgerow.job.schema import Output, Run
 from hedgerow.job.tables import open_table
+from hedgerow.storage.listing import confirm_unchanged
 from hedgerow.storage.partitions import cut
 from hedgerow.storage.publishing import publish, staged
 from hedgerow.storage.urls import Location
@@ -51,5 +52,6 @@ def partition(
     with destination.held(run_id), staged(destination, run_id, run_id, {"grouped_by": group}) as stage:
         with running(Run(workers=workers), stage, partitions, progress) as steps:
             regroup(Regrouping(group, pa.schema(types), stage), partitions, steps)
+        confirm_unchanged(table.sources, table.files)
         publish(destination, stage, steps.total.parts)
     return Rewritten(steps.total.rows_out, len(steps.total.parts), output)

@@ -30,6 +30,7 @@ from hedgerow.version import BUILD
 @dataclass(frozen=True, repr=False)
 class Plan(Shown):
     input: StoredTable
+    lookups: list[StoredTable]
     partitions: list[Partition]
     scoring: Scoring
     output: Location
@@ -123,5 +124,10 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
     check_names(spec.checks, scoring, problems)
     problems.raise_any()
     return Plan(
-        candidates, cut(candidates.footers), scoring, spec.output.path.resolve(), _fingerprint(spec, tables, members)
+        candidates,
+        tables[1:],
+        cut(candidates.footers),
+        scoring,
+        spec.output.path.resolve(),
+        _fingerprint(spec, tables, members),
     )

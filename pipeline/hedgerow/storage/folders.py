@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +11,8 @@ from pathlib import Path
 from hedgerow.errors import ConfigError, LockedError, Problems
 from hedgerow.storage.listing import InputFile
 from hedgerow.storage.lock import locked
-from hedgerow.storage.publishing import ABANDONED_SECONDS, is_ours, refuse_foreign, staging_place
+from hedgerow.storage.publishing import ABANDONED_SECONDS, is_ours, refuse_foreign, refuse_inside_table, staging_place
+from hedgerow.storage.renaming import on_same_mount, why_immovable
 from hedgerow.storage.swapping import swap
 from hedgerow.storage.writing import PART_NAME, SUCCESS, Stage, sync, writing
 
@@ -50,14 +52,20 @@ class Folder:
             raise ConfigError(f"the output {output} lies inside another result, {above}; choose a separate folder")
         if staging.is_relative_to(output):
             raise ConfigError(f"output.staging lies inside the output {output}; choose a separate folder")
+        refuse_inside_table(output)
         for folder in above, staging if staging.exists() else beside, *([output] if output.exists() else []):
             if not os.access(folder, os.W_OK | os.X_OK):
                 raise ConfigError(
                     f"cannot write in {folder}, which the output {output} needs for staging or publishing"
                 )
-        if beside.stat().st_dev != (output if output.exists() else above).stat().st_dev:
+        scratch = beside if os.access(beside, os.W_OK) else staging
+        if output.is_dir() and (reason := why_immovable(output, scratch)):
             raise ConfigError(
-                f"the output {output} is on another file system than its staging folder {staging}; "
+                f"the output {output} cannot be replaced, because {reason}; choose a new folder inside it"
+            )
+        if not on_same_mount(beside, above):
+            raise ConfigError(
+                f"the output {output} is on another file system or mount than its staging folder {staging}; "
                 "choose a folder one level further inside the mount, or set output.staging"
             )
 
@@ -100,7 +108,7 @@ class Folder:
                 mode=0o700, exist_ok=True
             )  # the table may be closed to some who can read the folder beside it
             for other in self._own.iterdir():
-                if other.name != name:
+                if other.name != name and other.is_dir():
                     shutil.rmtree(other)
             (self._own / name).mkdir(exist_ok=True)
             os.utime(self._own)
@@ -115,10 +123,8 @@ class Folder:
         output, following = self.output, self._own / NEXT
         with writing(output.parent):
             following.mkdir()
-            if output.exists():  # whoever could or could not read the last result keeps that right to the next
-                with suppress(PermissionError):
-                    os.chown(following, -1, output.stat().st_gid)
-                shutil.copystat(output, following)
+            if output.exists():
+                _copy_rights(output, following)
             for staged, name in names.items():
                 _link_or_move(Path(str(stage.folder), staged), following / name)
             (following / SUCCESS).touch()
@@ -134,6 +140,18 @@ class Folder:
                 self._put_back()
             sync(output.parent)
         return output
+
+
+def _copy_rights(last: Path, following: Path) -> None:
+    """Whoever could not read the last result cannot read the next, and as far as we may, whoever could still can."""
+    status = last.stat()
+    with suppress(PermissionError):
+        os.chown(following, -1, status.st_gid)
+    shutil.copystat(last, following)
+    if following.stat().st_gid != status.st_gid:
+        # The folder stays in our own group, which must not gain the other group's rights.
+        rights_of_others = status.st_mode & stat.S_IRWXO
+        following.chmod(stat.S_IMODE(status.st_mode) & (~stat.S_IRWXG | rights_of_others << 3))
 
 
 def _link_or_move(staged: Path, target: Path) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import takewhile
 from json import JSONDecodeError
 from pathlib import Path
@@ -15,7 +16,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from hedgerow.errors import DataError, PlatformError, Problems
+from hedgerow.errors import DataError, PlatformError, Problems, some_of
+from hedgerow.storage.live_files import Survey, refuse_dead_files
 from hedgerow.storage.retrying import with_retries
 from hedgerow.storage.urls import Location, Url
 
@@ -89,18 +91,25 @@ class Source:
         """Whether it means a file that has these names below its root."""
         return not any(is_hidden(name) and name not in self.pattern for name in names) and _reaches(self.pattern, names)
 
-    def files(self) -> list[InputFile]:
+    def files(self, survey: Survey | None = None) -> list[InputFile]:
+        """A listing of object storage is shared with `survey`, to save it requests."""
         with reading(self):
             if isinstance(self.root, Url):
                 found = self.root.files()
-                if logs := [url for url in found if url.parent.name == "_delta_log"]:
-                    raise _delta_error(logs[0].parent.parent)
-                return [
-                    InputFile(url, *own) for url, own in found.items() if self.takes(url.parts[len(self.root.parts) :])
-                ]
+                if survey:
+                    survey.remember(self.root, found)
+                depth = len(self.root.parts)
+                return [InputFile(url, *identity) for url, identity in found.items() if self.takes(url.parts[depth:])]
             names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True) if self.pattern else ["."]  # noqa: PTH207
             matches = [self.root / name for name in names if self.takes(Path(name).parts)]
             return [InputFile.at(path) for match in matches for path in _files_under(match, frozenset())]
+
+    def live_files(self, survey: Survey) -> list[InputFile]:
+        """Its files, unless a log or a marker says that some may be dead."""
+        files = self.files(survey)
+        with reading(self):
+            refuse_dead_files(str(self), self.root, [file.path for file in files], survey)
+        return files
 
 
 def is_hidden(name: str) -> bool:
@@ -119,15 +128,34 @@ def _reaches(pattern: Sequence[str], names: Sequence[str]) -> bool:
 
 def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]:
     """Source by source, in natural order: part-2 before part-10. A file that is reached twice is listed once."""
-    files: dict[tuple[object, ...], InputFile] = {}
+    survey = Survey()
+    files = []
     for source in sources:
         with problems.gather():
-            found = sorted(with_retries(source.files), key=_natural_order)
+            found = with_retries(partial(source.live_files, survey))
             if not found:
                 raise DataError(f"the input {source} has no data files")
-            for file in found:
-                files.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
-    return list(files.values())
+            files += sorted(found, key=_natural_order)
+    return _each_once(files)
+
+
+def confirm_unchanged(sources: Sequence[Source], files: Sequence[InputFile]) -> None:
+    """Raise `DataError` unless the sources still mean just these files, as `list_files` found them."""
+    listed = [file for source in sources for file in sorted(with_retries(source.files), key=_natural_order)]
+    before = {file.path: file for file in files}
+    now = {file.path: file for file in _each_once(listed)}
+    changes = [f"{path} was removed" for path in before if path not in now]
+    changes += [f"{path} was added" for path in now if path not in before]
+    changes += [f"{path} was rewritten" for path in before if path in now and now[path] != before[path]]
+    if changes:
+        raise DataError(f"the input changed during the run ({some_of(changes)}); run again once it is complete")
+
+
+def _each_once(files: Sequence[InputFile]) -> list[InputFile]:
+    distinct: dict[tuple[object, ...], InputFile] = {}
+    for file in files:
+        distinct.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
+    return list(distinct.values())
 
 
 def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -136,15 +164,9 @@ def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             raise DataError(f"the input {path} is not a regular file")
         yield path
     elif (real := path.resolve()) not in ancestors:
-        if (path / "_delta_log").exists():
-            raise _delta_error(path)
         for entry in path.iterdir():
             if not is_hidden(entry.name):
                 yield from _files_under(entry, ancestors | {real})
-
-
-def _delta_error(path: Location) -> DataError:
-    return DataError(f"the input {path} is a Delta table, whose files include deleted rows; export it first")
 
 
 def _natural_order(file: InputFile) -> list[list[str | int]]:

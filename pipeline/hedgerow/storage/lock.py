@@ -42,6 +42,14 @@ def _acquire(path: Path, output: Path) -> TextIO:
                 with file:
                     file.seek(0)
                     raise LockedError(f"the output {output} is held by {file.read() or 'another run'}") from None
-            if os.fstat(file.fileno()).st_nlink:
+            if _is_still_at(path, file):
                 return file
             file.close()
+
+
+def _is_still_at(path: Path, file: TextIO) -> bool:
+    """A count of links would not tell: NFS renames an open file in place of deleting it."""
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False

@@ -11,15 +11,12 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from hedgerow.errors import ConfigError, LockedError, PlatformError
-from hedgerow.storage.lease import Lease
+from hedgerow.storage.lease import Lease, cannot_lease
 from hedgerow.storage.listing import InputFile
-from hedgerow.storage.publishing import ABANDONED_SECONDS, is_ours, refuse_foreign, staging_place
+from hedgerow.storage.publishing import ABANDONED_SECONDS, is_ours, refuse_foreign, refuse_inside_table, staging_place
 from hedgerow.storage.retrying import with_retries
-from hedgerow.storage.urls import Url
-from hedgerow.storage.writing import RUN_ID, SUCCESS, Stage, writing
-
-LATEST = "_LATEST"
-REQUESTS_AT_ONCE = 16
+from hedgerow.storage.urls import REQUESTS_AT_ONCE, Url
+from hedgerow.storage.writing import LATEST, PART_NAME, RUN_ID, SUCCESS, Stage, writing
 
 
 class Prefix:
@@ -37,11 +34,26 @@ class Prefix:
                 raise ConfigError(f"cannot use the output {self.output}: {error.strerror}") from None
 
     def check(self) -> None:
+        if not self.output.has_conditional_write:
+            raise cannot_lease(self.output)
         if self._lacks_room:
             raise ConfigError(f"the output {self.output} leaves no room for staging beside it; give it a prefix")
         if self._staging.parts[: len(self.output.parts)] == self.output.parts:
             raise ConfigError(f"output.staging lies inside the output {self.output}; choose a separate prefix")
+        self._check_contents()
+        with_retries(self._check_surroundings)
 
+    def _check_surroundings(self) -> None:
+        with writing(self.output):
+            refuse_inside_table(self.output)
+            for above in self.output.parents:
+                with suppress(PermissionError):  # access is often granted to one prefix, and not to those above it
+                    if _holds_result(above):
+                        raise ConfigError(
+                            f"the output {self.output} lies inside another result, {above}; choose a separate prefix"
+                        )
+
+    def _check_contents(self) -> None:
         def fits(names: tuple[str, ...], size: int) -> bool:
             if self._versioned:
                 return names == (LATEST,) or (
@@ -57,8 +69,8 @@ class Prefix:
         )
 
     def refuse_if_held(self) -> None:
-        with suppress(PlatformError):  # the checks that follow will say more
-            if not self._lacks_room:
+        with suppress(ConfigError, PlatformError):  # the checks that follow will say more
+            if self.output.has_conditional_write and not self._lacks_room:
                 self._lease.refuse_if_held()
 
     @contextmanager
@@ -69,7 +81,7 @@ class Prefix:
 
     def _sweep(self, run_id: str) -> None:
         """Clear what runs on the table's other partitions left, and nobody has come back for."""
-        with suppress(OSError, PlatformError):
+        with suppress(OSError, ConfigError, PlatformError):
             for other in {url.parent.parent for url in self._staging.files() if url.name == "run_id"} - {self._own}:
                 files, lease = other.files(), Lease(other.parent / f"{other.name}.lease", other)
                 started = max(url.read_bytes().decode() for url in files if url.name == "run_id")
@@ -101,7 +113,7 @@ class Prefix:
 
     def commit(self, stage: Stage, names: Mapping[str, str]) -> Url:
         target, folder = self.output / stage.run_id if self._versioned else self.output, Url(stage.folder.parts)
-        self.check()
+        self._check_contents()  # someone may have saved a file there during the run
         with writing(self.output):
             self._lease.confirm()
             contents = self._contents()
@@ -114,6 +126,12 @@ class Prefix:
                 self._lease.confirm()
                 (self.output / LATEST).write_bytes(stage.run_id.encode())
         return target
+
+
+def _holds_result(prefix: Url) -> bool:
+    if (prefix / LATEST).exists():
+        return any(RUN_ID.fullmatch(entry.name) for entry in prefix.iterdir())
+    return (prefix / SUCCESS).exists() and any(PART_NAME.fullmatch(entry.name) for entry in prefix.iterdir())
 
 
 def _at_once(requests: Iterable[Callable[[], None]]) -> None:

@@ -5,18 +5,29 @@
 
 import hashlib
 import json
+import logging
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
-from hedgerow.errors import ConfigError, HedgerowError, PlatformError, some_of
+from hedgerow.errors import ConfigError, DataError, PlatformError, some_of
 from hedgerow.storage.footers import open_parquet
 from hedgerow.storage.listing import InputFile, Source, reading
-from hedgerow.storage.retrying import DiskFullError
+from hedgerow.storage.live_files import table_around
+from hedgerow.storage.retrying import DiskFullError, with_retries
 from hedgerow.storage.urls import Location
 from hedgerow.storage.writing import FOOTER_KEY, PART_NAME, SUCCESS, Stage, part_name
 
 ABANDONED_SECONDS = 3 * 24 * 3600  # after which another output's staging is cleared, rather than kept for a rerun
+VERIFIED_ROWS_AT_ONCE = 2048
+VERIFIED_BYTES_AT_ONCE = 1 << 20  # of each column
+
+# What macOS leaves in a folder that it has shown, and what NFS and FUSE keep of a deleted file that is still open.
+SYSTEM_FILE = re.compile(r"\.DS_Store|\.nfs[0-9a-f]+|\.fuse_hidden[0-9a-f]+")
+
+log = logging.getLogger("hedgerow")
 
 
 class Destination(Protocol):
@@ -70,7 +81,16 @@ def check_apart(output: Location, sources: Sequence[Source], files: Sequence[Inp
 
 
 def is_ours(name: str, size: int) -> bool:
-    return (name == SUCCESS and size == 0) or bool(PART_NAME.fullmatch(name))
+    """Whether a file of this name may go when a result is replaced."""
+    if name.startswith("._"):  # on some file systems, macOS keeps a file's attributes in such a twin
+        return is_ours(name.removeprefix("._"), 0)
+    return (name == SUCCESS and size == 0) or bool(PART_NAME.fullmatch(name) or SYSTEM_FILE.fullmatch(name))
+
+
+def refuse_inside_table(output: Location) -> None:
+    """The table's readers would not see the output, and its upkeep would delete it."""
+    if table := table_around(output):
+        raise ConfigError(f"the output {output} lies inside {table}, whose log would not list it; choose another place")
 
 
 def refuse_foreign(output: Location, names: Iterable[str]) -> None:
@@ -81,19 +101,46 @@ def refuse_foreign(output: Location, names: Iterable[str]) -> None:
         )
 
 
-def finished_run(destination: Destination) -> dict[str, Any]:
-    """What the footers say of the result that readers see; empty unless all of its files are there."""
-    files = destination.current()
-    parts = {file: match.groups() for file in files if (match := PART_NAME.fullmatch(file.path.name))}
-    if len(set(parts.values())) == 1 and len(files) == len(parts) + 1 == int(next(iter(parts.values()))[0]) + 1:
-        file = next(iter(parts))
-        with (
-            suppress(HedgerowError, KeyError, TypeError, ValueError),
-            reading(file.path),
-            open_parquet(file) as parquet,
-        ):
-            return {**json.loads(parquet.metadata.metadata[FOOTER_KEY]), "folder": file.path.parent}
-    return {}
+class FinishedRun(NamedTuple):
+    run_id: str
+    folder: Location
+
+
+def finished_run(destination: Destination, fingerprint: str) -> FinishedRun | None:
+    """The run whose result readers see, if it has this fingerprint and every page of every file is whole."""
+    files = with_retries(destination.current)
+    parts = {file: match for file in files if (match := PART_NAME.fullmatch(file.path.name))}
+    if not parts or not any(file.path.name == SUCCESS for file in files):
+        return None
+    first = next(iter(parts))
+    count, run_id = parts[first].groups()
+    is_complete = len(parts) == int(count) and all(match.groups() == (count, run_id) for match in parts.values())
+    if not is_complete:
+        return None
+    try:
+        if all(with_retries(partial(_is_part_of, file, fingerprint)) for file in parts):
+            return FinishedRun(run_id, first.path.parent)
+    except DataError:
+        log.warning("the result in %s is damaged", first.path.parent)
+        destination.clear()  # what that run left in staging may be the same damaged files
+    return None
+
+
+def _is_part_of(file: InputFile, fingerprint: str) -> bool:
+    """Whether the file's footer has the fingerprint. If so, it is read through, and damage raises `DataError`."""
+    options: dict[str, Any] = {
+        "page_checksum_verification": True,
+        "pre_buffer": False,
+        "buffer_size": VERIFIED_BYTES_AT_ONCE,
+    }
+    with reading(file.path), open_parquet(file, **options) as parquet:
+        footer = json.loads((parquet.metadata.metadata or {}).get(FOOTER_KEY, b"{}"))
+        if footer.get("fingerprint") != fingerprint:
+            return False
+        batches = parquet.iter_batches(VERIFIED_ROWS_AT_ONCE, use_threads=False)
+        if sum(map(len, batches)) != parquet.metadata.num_rows:
+            raise DataError(f"{file.path} does not hold the rows that its footer counts")
+    return True
 
 
 @contextmanager

@@ -2,19 +2,48 @@
 
 import errno
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+REQUESTS_AT_ONCE = 16
 
-@cache
-def _filesystem(protocol: str) -> Any:
+# Their `mode="create"` is one request with a condition. fsspec's other file systems look first and write afterwards.
+PACKAGES_WITH_CONDITIONAL_WRITES = "s3fs", "gcsfs", "adlfs"
+
+_AZURE_CONTAINER = re.compile(r"(abfss?|az)://[a-z0-9$-]{3,63}@[a-z0-9-]+\.(dfs|blob)\.[a-z0-9.-]+")
+_QUERY = re.compile(r"\?([^/]*=|.*&)")  # any other ? is a glob's, as in date=2026-01-0?/hour=1
+_PASSING_DENIALS = "ExpiredToken", "RequestTimeTooSkewed"  # s3fs raises PermissionError, but a later try can work
+
+
+def _filesystem_class(protocol: str) -> Any:
     import fsspec  # not at the top: a local job should not pay for it
 
-    return fsspec.filesystem(protocol, use_listings_cache=False)
+    return fsspec.get_filesystem_class(protocol)
+
+
+def _may_hold_secret(protocol: str, rest: str) -> bool:
+    bucket = rest.partition("/")[0]
+    has_user = "@" in bucket and not _AZURE_CONTAINER.fullmatch(f"{protocol}://{bucket}")
+    has_password = ":" in bucket and "@" in rest  # a password may hold a slash
+    has_query = "?" in rest if protocol in ("http", "https") else bool(_QUERY.search(rest))
+    return has_user or has_password or has_query
+
+
+def _error_code(error: Exception) -> int:
+    """The `errno` for a storage library's failure. `EIO` stands for all that may pass."""
+    if isinstance(error, PermissionError):
+        is_passing = any(f"({code})" in str(error.__cause__) for code in _PASSING_DENIALS)
+        return errno.EIO if is_passing else errno.EACCES
+    if isinstance(error, FileNotFoundError):
+        return errno.ENOENT
+    if isinstance(error, FileExistsError):
+        return errno.EEXIST
+    return errno.ENOSYS if isinstance(error, OSError) and error.errno == errno.ENOSYS else errno.EIO
 
 
 @dataclass(frozen=True, order=True)
@@ -28,10 +57,10 @@ class Url:
         protocol, _, rest = text.partition("://")
         bucket, *names = rest.split("/")
         # Neither message may repeat the URL.
-        if "@" in bucket or (":" in bucket and "@" in rest) or ("?" in rest and "=" in rest.partition("?")[2]):
+        if _may_hold_secret(protocol, rest):
             raise ValueError("a URL may not hold credentials or a query; use the environment or fsspec's configuration")
         try:
-            _filesystem(protocol)
+            _filesystem_class(protocol)
         except (ImportError, ValueError):
             raise ValueError(f"fsspec has no package installed for {protocol[:20]}://; S3 needs s3fs") from None
         return cls((f"{protocol}://{bucket}", *filter(None, names)))
@@ -50,29 +79,65 @@ class Url:
     def parent(self) -> "Url":
         return Url(self.parts[:-1] or self.parts)
 
+    @property
+    def parents(self) -> list["Url"]:
+        return [Url(self.parts[:end]) for end in range(len(self.parts) - 1, 0, -1)]
+
+    @property
+    def protocol(self) -> str:
+        return self.parts[0].partition(":")[0]
+
+    @property
+    def has_conditional_write(self) -> bool:
+        """Whether `only_if_absent` lets just one of two writers through."""
+        classes = _filesystem_class(self.protocol).__mro__
+        return any(kind.__module__.partition(".")[0] in PACKAGES_WITH_CONDITIONAL_WRITES for kind in classes)
+
     def resolve(self) -> "Url":
         return self
+
+    def filesystem(self) -> Any:
+        """It is not kept here: fsspec reuses one only while the process and the configuration stay the same."""
+        kind = _filesystem_class(self.protocol)
+        return kind(**kind._get_kwargs_from_urls(self.parts[0]), use_listings_cache=False)
 
     @contextmanager
     def _reached(self) -> Iterator[Any]:
         try:
-            yield _filesystem(self.parts[0].partition(":")[0])
+            yield self.filesystem()
         except Exception as error:  # each storage library has failures of its own
-            codes = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES, FileExistsError: errno.EEXIST}
-            code = next((code for kind, code in codes.items() if isinstance(error, kind)), errno.EIO)
-            raise OSError(
-                code, "No such file" if code == errno.ENOENT else str(error) or repr(error), str(self)
-            ) from None
+            code = _error_code(error)
+            reason = "No such file" if code == errno.ENOENT else str(error) or repr(error)
+            raise OSError(code, reason, str(self)) from None
 
     def files(self) -> dict["Url", tuple[int, str]]:
         """This object, or all those under this prefix, each with its size and version."""
+        files = {}
         with self._reached() as storage:
-            root, found = storage._strip_protocol(str(self)).rstrip("/"), storage.find(str(self), detail=True)
-        return {
-            self / name[len(root) + 1 :] if name != root else self: _identity(info)
-            for name, info in found.items()
-            if info["type"] == "file" and not name.endswith("/")  # a console's "new folder" is an empty object
-        }
+            root = storage._strip_protocol(str(self)).rstrip("/")
+            found = storage.find(str(self), detail=True)
+            for name in found:
+                # For a single file, Azure and HTTP give its name without the details.
+                info = (isinstance(found, dict) and found[name]) or storage.info(name)
+                if info["type"] == "file" and not name.endswith("/"):  # a console's "new folder" is an empty object
+                    files[self if name == root else self / name[len(root) + 1 :]] = _identity(info)
+        return files
+
+    def is_dir(self) -> bool:
+        with self._reached() as storage:
+            return storage.isdir(str(self))
+
+    def exists(self) -> bool:
+        with self._reached() as storage:
+            return storage.exists(str(self))
+
+    def iterdir(self) -> list["Url"]:
+        with self._reached() as storage:
+            return [self / name.rstrip("/").rpartition("/")[2] for name in storage.ls(str(self), detail=False)]
+
+    def modified(self) -> datetime:
+        with self._reached() as storage:
+            return storage.modified(str(self))
 
     def identity(self) -> tuple[int, str]:
         with self._reached() as storage:
@@ -80,7 +145,10 @@ class Url:
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
         with self._reached() as storage:
-            return storage.cat_file(str(self), start=start, end=end)
+            content = storage.cat_file(str(self), start=start, end=end)
+            if end is not None and len(content) > end - (start or 0):
+                raise OSError("the server cannot send a part of a file")
+            return content
 
     def write_bytes(self, content: bytes, only_if_absent: bool = False) -> None:
         with self._reached() as storage:
@@ -108,6 +176,8 @@ Location = Path | Url
 
 
 def _identity(info: dict[str, Any]) -> tuple[int, str]:
+    if info["size"] is None:
+        raise OSError("the server does not give the file's size")
     version = next((info[key] for key in ("ETag", "etag", "generation", "mtime", "created") if key in info), "")
     return info["size"], str(version)
 

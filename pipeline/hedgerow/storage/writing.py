@@ -16,12 +16,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hedgerow.errors import PlatformError
+from hedgerow.errors import ConfigError, PlatformError
 from hedgerow.storage.retrying import DiskFullError
 from hedgerow.storage.urls import Location, RangeReader, Url
 from hedgerow.version import VERSION
 
-SUCCESS, FOOTER_KEY = "_SUCCESS", b"hedgerow"
+SUCCESS = "_SUCCESS"
+LATEST = "_LATEST"  # of a versioned output: it holds the id of the run to read
+FOOTER_KEY = b"hedgerow"
 RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
 # The run's id is in each name, so a reader that lists one result and opens the next fails rather than mixing them.
 PART_NAME = re.compile(rf"part-\d{{6,}}-of-(\d{{6,}})-({RUN_ID.pattern})\.parquet")
@@ -40,6 +42,8 @@ def writing(path: Location) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if isinstance(path, Url) and error.errno == errno.EACCES:  # no retry mends a missing right
+            raise ConfigError(f"cannot write in {path}: {error.strerror}") from None
         kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlatformError
         reason = os.strerror(error.errno) if error.errno and isinstance(path, Path) else error.strerror or error
         raise kind(f"cannot write in {path}: {reason}") from None
@@ -50,6 +54,10 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems have no way to sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP) or not path.is_dir():
+            raise
     finally:
         os.close(descriptor)
 

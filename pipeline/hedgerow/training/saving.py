@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hedgerow.errors import ConfigError, PlatformError
 from hedgerow.job.tables import StoredTable
+from hedgerow.storage.publishing import refuse_inside_table
 from hedgerow.storage.replacing import folder_fault, may_replace
 from hedgerow.storage.retrying import with_retries
 from hedgerow.storage.urls import Location
@@ -26,6 +27,7 @@ def check_output(path: Location, tables: Sequence[StoredTable]) -> None:
             raise ConfigError(
                 f"the output {path} is not a LightGBM model, so it is left as it is; name the model's file"
             )
+        refuse_inside_table(path)
         if isinstance(path, Path) and (fault := folder_fault(path)):
             raise ConfigError(f"output.path: {fault}")
     except OSError as error:

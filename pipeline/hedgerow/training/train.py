@@ -14,6 +14,7 @@ from hedgerow.errors import ConfigError, Problems, some_of
 from hedgerow.graph.cluster import open_cluster
 from hedgerow.job.loading import load_spec, validated
 from hedgerow.job.progress import Progress
+from hedgerow.storage.listing import confirm_unchanged
 from hedgerow.training.dataset import Reader, choose_bins, read_dataset
 from hedgerow.training.fitting import fit
 from hedgerow.training.model_text import model_text
@@ -75,6 +76,8 @@ def train(
     with open_cluster(spec.run.cluster, spec.run.workers) as cluster:
         features = choose_bins(reader, tables[0], cluster, progress)
         data, *held_out = (read_dataset(reader, Binner(features), table, cluster, progress) for table in tables)
+    for table in tables:
+        confirm_unchanged(table.sources, table.files)
     pa.default_memory_pool().release_unused()
     rounds, loss, validation_loss = fit(spec, features, data, held_out[0] if held_out else None, progress)
     del data, held_out
