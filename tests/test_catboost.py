@@ -1,5 +1,6 @@
 """CatBoost is the oracle for its own models."""
 
+import json
 from functools import cache
 
 import catboost
@@ -106,6 +107,87 @@ def test_scale_bias_and_first_rounds(engine):
     assert_same_bits(
         hedgerow.load_model(model, rounds=4).predict(FRAME, engine=engine), model.predict(FRAME, ntree_end=4)
     )
+
+
+def numeric_model(loss, labels):
+    options = {"iterations": 5, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    return catboost.CatBoost({"loss_function": loss, **options}).fit(FRAME[["x"]], labels)
+
+
+def saved(model, folder):
+    for suffix in "cbm", "json":
+        model.save_model(folder / f"model.{suffix}", format=suffix)
+        yield folder / f"model.{suffix}"
+
+
+@pytest.mark.parametrize(
+    ("losses", "labels", "prediction"),
+    [
+        (["Logloss", "Logloss"], classes(SIGNAL), "Probability"),
+        (["MultiClass", "MultiClass"], classes(SIGNAL, 3), "Probability"),
+        (["RMSE", "MAE"], SIGNAL, "RawFormulaVal"),
+    ],
+)
+def test_sum_of_models_keeps_their_link(losses, labels, prediction, tmp_path):
+    model = catboost.sum_models([numeric_model(loss, labels) for loss in losses], [0.5, 0.5])
+    expected = model.predict(FRAME[["x"]], prediction)
+    expected = expected[:, 1] if "Logloss" in losses else expected
+    for source in model, *saved(model, tmp_path):
+        assert_same_but_for_last_digits(hedgerow.load_model(source).predict(FRAME), expected)
+
+
+@pytest.mark.parametrize("reason", ["unlike losses", "sums regressors", "does not record its loss", "its loss, Novel,"])
+def test_model_whose_link_is_not_known_gives_only_raw_scores(reason, tmp_path):
+    losses = ["Poisson", "Poisson" if "regressors" in reason else "RMSE"]
+    model = catboost.sum_models([numeric_model(loss, np.exp(SIGNAL / 3)) for loss in losses])
+    expected, metadata = model.predict(FRAME[["x"]]), model.get_metadata()
+    if "record" in reason:
+        del metadata["model0:params"], metadata["model1:params"]
+    elif "Novel" in reason:
+        metadata["loss_function"] = json.dumps({"type": "Novel"})
+    for path in saved(model, tmp_path):
+        with pytest.raises(hedgerow.ConfigError, match=f"{reason}.*`raw: true`"):
+            hedgerow.load_model(path)
+        ours = hedgerow.load_model(path, raw=True)
+        assert_same_bits(ours.predict(FRAME), expected)
+        with pytest.raises(hedgerow.ConfigError, match=reason):
+            ours.predict(FRAME, raw=False)
+
+
+@pytest.mark.filterwarnings("ignore:Can't optim")
+@pytest.mark.parametrize("kind", [catboost.CatBoostClassifier, catboost.CatBoostRegressor])
+def test_only_a_live_model_tells_the_link_of_a_custom_loss(kind, tmp_path):
+    class Loss:
+        curvature = -1.0
+
+        def calc_ders_range(self, scores, labels, weights):
+            return [(label - score, self.curvature) for score, label in zip(scores, labels, strict=True)]
+
+    model = kind(3, loss_function=Loss(), eval_metric="AUC", verbose=0, allow_writing_files=False)
+    model.fit(FRAME[["x"]], classes(SIGNAL))
+    expected = (
+        model.predict_proba(FRAME[["x"]])[:, 1] if hasattr(model, "predict_proba") else model.predict(FRAME[["x"]])
+    )
+    assert_same_but_for_last_digits(hedgerow.load_model(model).predict(FRAME), expected)
+    for path in saved(model, tmp_path):
+        with pytest.raises(hedgerow.ConfigError, match="custom one"):
+            hedgerow.load_model(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new", "reason"),
+    [
+        ("cbm", b"FlabuffersModel_v1", b"FlabuffersModel_v2", "format version"),
+        ("json", b'"AsIs"', b'"AsZero"', "NaN treatment 'AsZero'"),
+        ("json", b'"float_features"', b'"graph_features": [1], "float_features"', "kind of feature 'graph_features'"),
+    ],
+)
+def test_what_the_reader_does_not_know_is_refused(suffix, old, new, reason, tmp_path):
+    path = tmp_path / "model"
+    numeric_model("RMSE", SIGNAL).save_model(path, format=suffix)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(hedgerow.ConfigError, match=reason):
+        hedgerow.load_model(path)
 
 
 def test_categories_in_any_form():

@@ -67,12 +67,13 @@ def train(options, path):
     return path
 
 
-def assert_scores_as_lightgbm(path, engine):
-    model, booster = hedgerow.load_model(path), lightgbm.Booster(model_file=path)
+def assert_scores_as_lightgbm(path, engine, linked=True):
+    model, booster = hedgerow.load_model(path, raw=not linked), lightgbm.Booster(model_file=path)
     rows = rows_on_splits(read_forest(path), 3000)
     for own in rows, rows.astype(np.float32):
         assert_same_bits(model.predict(own, raw=True, engine=engine), booster.predict(own, raw_score=True))
-    assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(rows))
+    if linked:
+        assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(rows))
 
 
 @pytest.mark.parametrize("name", TRAININGS)
@@ -82,7 +83,15 @@ def test_trained_model(name, engine, tmp_path):
 
 @pytest.mark.parametrize("name", CORPUS_MODELS)
 def test_corpus_model(name, engine, corpus):
-    assert_scores_as_lightgbm(corpus / name, engine)
+    assert_scores_as_lightgbm(corpus / name, engine, linked="lg_rf_iris" not in name)
+
+
+def test_forest_of_lightgbm_2_gives_only_raw_scores(tmp_path):
+    path = train(TRAININGS["random forest"], tmp_path / "model.txt")
+    path.write_text(path.read_text().replace("version=v4", "version=v2"))
+    with pytest.raises(hedgerow.ConfigError, match=r"link is not known.*`raw: true`"):
+        hedgerow.load_model(path)
+    assert_scores_as_lightgbm(path, "flat", linked=False)
 
 
 def test_every_lightgbm_model_of_the_corpus_is_listed(corpus):
@@ -173,7 +182,12 @@ def test_corpus_model_with_string_categories(corpus):
         (r"\nthreshold=\S+", "\nthreshold=nan", "not a number"),
         (r"num_leaves=\S+", "num_leaves=99999999999", "num_leaves"),
         (r"cat_boundaries=0 \S+", "cat_boundaries=0 99999", "out of range"),
-        (r"leaf_value=", "leaves=", "lacks the field 'leaf_value'"),
+        (r"leaf_value=.*", "", "lacks the field 'leaf_value'"),
+        (r"shrinkage=", "leaf_scale=", "tree field 'leaf_scale'"),
+        (r"decision_type=\S+", "decision_type=18", "decision type 18"),
+        (r"version=v4", "version=v5", "format version 'v5'"),
+        (r"objective=\S+", "objective=regression cube", "objective option 'cube'"),
+        (r"objective=\S+", "objective=binary", "lacks the field 'sigmoid'"),
         (r"objective=\S+", "objective=novel", "'novel' is not supported"),
         (r"num_tree_per_iteration=1", "num_tree_per_iteration=99999999999", "whole rounds"),
         (r"^tree", "trie", "not a"),

@@ -98,6 +98,8 @@ def test_expectiles(engine):
 @pytest.mark.parametrize("name", CORPUS_MODELS)
 def test_corpus_model(name, engine, corpus):
     booster = xgboost.Booster(model_file=corpus / name)
+    if "logitraw" in name:  # its trainer took 0.5 for a probability, as today's XGBoost does not
+        booster.set_param("base_score", 0)
     assert_scores_as_xgboost(corpus / name, booster, engine, linked=".cls." not in name)
     if ".cls." in name:  # with several classes, the order of the trees tells how many make a round
         ours = hedgerow.load_model(corpus / name, rounds=1).predict(ROWS[:, :4], raw=True)
@@ -109,6 +111,40 @@ def test_corpus_model(name, engine, corpus):
 
 def test_every_xgboost_model_of_the_corpus_is_listed(corpus):
     assert {str(path.relative_to(corpus)) for path in corpus.glob("*/*.json")} == set(CORPUS_MODELS)
+
+
+def saved_after(edit, booster, path):
+    document = json.loads(booster.save_raw("json"))
+    edit(document)
+    path.write_text(json.dumps(document))
+    return path
+
+
+@pytest.mark.parametrize(("version", "start"), [([1, 2, 1], 0), ([1, 3, 0], 0), ([1, 3, 1], 0.5)])
+def test_logitraw_base_score_was_once_a_probability(version, start, tmp_path):
+    booster = train({"objective": "binary:logitraw", "base_score": 0.5}, classes(SIGNAL), rounds=1)
+    path = saved_after(lambda document: document.update(version=version), booster, tmp_path / "model.json")
+    expected = booster.inplace_predict(ROWS, base_margin=np.full(len(ROWS), start))
+    assert_same_bits(hedgerow.load_model(path).predict(ROWS), expected)
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (lambda model: model.update(tree_scales=[2]), "field 'tree_scales'"),
+        (lambda model: model["trees"][0].update(leaf_slopes=[]), "tree field 'leaf_slopes'"),
+        (lambda model: model["trees"][0]["split_type"].__setitem__(0, 2), "kind of split 2"),
+        (lambda model: model["trees"][0]["split_type"].__setitem__(0, 1), "do not match its category sets"),
+    ],
+)
+def test_what_the_reader_does_not_know_is_refused(edit, reason, tmp_path):
+    path = saved_after(
+        lambda document: edit(document["learner"]["gradient_booster"]["model"]),
+        train({"tree_method": "hist"}, SIGNAL, rounds=1),
+        tmp_path / "model.json",
+    )
+    with pytest.raises(hedgerow.ConfigError, match=reason):
+        hedgerow.load_model(path)
 
 
 def test_old_binary_format_is_refused(corpus):

@@ -1,6 +1,6 @@
 """What several readers need to build a Forest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,13 @@ def checked_count(count: Any, what: str, most: int) -> int:
     if not 1 <= int(count) <= most:
         raise ValueError(f"it claims {count} {what}; the limit is {most:,}")
     return int(count)
+
+
+def refuse_unknown(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
+    """Whatever a newer trainer adds to its format may change the scores, so no reader passes over it."""
+    for name in found:
+        if name not in known:
+            raise ValueError(f"it has the {what} {name!r}, which is not supported; a newer trainer may have added it")
 
 
 def tree_from_nodes(

@@ -119,6 +119,7 @@ class Forest:
     start: np.ndarray  # each sum before the first tree, in the dtype of the leaves
     link: Link
     finish: Finish = Finish()
+    link_doubt: str = ""  # why the link is not known, if it is not; only raw scores can then be given
     positive_class: int | None = None  # the only sum to show, where the link needs the other class too
     best_rounds: int | None = None  # where early stopping tells the trainer to use only so many
     float32_input: bool = False  # the thresholds already allow for this; a missing marker must too

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow.forests.building import keyed_by_column, number_features
+from hedgerow.forests.building import keyed_by_column, number_features, refuse_unknown
 from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, LooseCategories, Number
 from hedgerow.forests.trees import Linear, Tree, join
 
@@ -15,6 +15,14 @@ ZERO = float(np.float32(1e-35))
 
 CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of `decision_type`
 MISSING_NONE, MISSING_ZERO = 0, 1  # the two bits above them
+DECISION_TYPES = range(12)  # with the third missing type, NaN
+
+TREE_FIELDS = {
+    *("num_leaves", "left_child", "right_child", "split_feature", "threshold", "decision_type", "leaf_value"),
+    *("num_cat", "cat_boundaries", "cat_threshold"),
+    *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
+    *("split_gain", "leaf_weight", "leaf_count", "internal_value", "internal_weight", "internal_count", "shrinkage"),
+}
 
 RULES = Number(), Number(missing=(-ZERO, ZERO)), Number(whole="towards zero"), Number(zero=ZERO)
 PLAIN, ZERO_AS_MISSING, CODE, TERM = range(len(RULES))
@@ -40,6 +48,7 @@ def read(content: bytes) -> Forest:
     if not end:
         raise ValueError("it is cut short: the line 'end of trees' is missing")
     header, *blocks = (_fields(block) for block in re.split(r"\nTree=\d+\n", body))
+    refuse_unknown("format version", [header["version"]], ["v2", "v3", "v4"])
     names = header["feature_names"].split(" ")
     outputs = int(header["num_tree_per_iteration"])
     if len(names) != int(header["max_feature_idx"]) + 1:
@@ -49,6 +58,7 @@ def read(content: bytes) -> Forest:
 
     trees = join([_tree(block, number % outputs) for number, block in enumerate(blocks)], np.float64)
     trees, features = number_features(trees, keyed_by_column(RULES), len(names) * len(RULES))
+    link = _link(header, rounds=len(blocks) // outputs)
     return Forest(
         library="LightGBM",
         columns=tuple(Column(name) for name in names),
@@ -56,7 +66,8 @@ def read(content: bytes) -> Forest:
         trees=trees,
         round_ends=np.arange(outputs, len(trees) + 1, outputs),
         start=np.zeros(outputs),
-        link=_link(header, rounds=len(blocks) // outputs),
+        link=link,
+        link_doubt=_link_doubt(header, link),
         named=names != [f"Column_{number}" for number in range(len(names))],
         spaces_became_underscores=True,
         loose_categories=_category_lists(trailer, header["feature_infos"].split(" ")[: len(names)]),
@@ -64,18 +75,20 @@ def read(content: bytes) -> Forest:
 
 
 def _fields(block: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n") if line)}
 
 
 def _tree(fields: dict[str, str], output: int) -> Tree:
     def array(key: str, dtype: type) -> np.ndarray:
         return np.array(fields[key].split(), dtype)
 
+    refuse_unknown("tree field", fields, TREE_FIELDS)
     column, kind = array("split_feature", np.int32).astype(np.int64), array("decision_type", np.int32)
     threshold, leaves = array("threshold", np.float64), array("leaf_value", np.float64)
     left, right = array("left_child", np.int32), array("right_child", np.int32)
     if len(leaves) != int(fields["num_leaves"]):
         raise ValueError("a tree's leaf values do not match num_leaves")
+    refuse_unknown("decision type", set(kind.tolist()), DECISION_TYPES)
     linear = None
     if fields.get("is_linear", "0") != "0":
         terms = array("leaf_features", np.int32).astype(np.int64) * len(RULES) + TERM, array("leaf_coeff", np.float64)
@@ -121,11 +134,19 @@ def _link(header: dict[str, str], rounds: int) -> Link:
     if objective not in LINKS:
         raise ValueError(f"the objective '{objective}' is not supported")
     settings = {key: value for key, _, value in (option.partition(":") for option in options)}
+    refuse_unknown("objective option", settings, ["num_class", "sigmoid", "sqrt"])
     function = LINKS[objective]
     if "sqrt" in settings and function == "identity":
         function = "signed_square"
     divisor = rounds if "average_output" in header else 1
-    return Link(function, divisor, slope=float(settings.get("sigmoid", 1)))
+    slope = float(settings["sigmoid"]) if objective in ("binary", "multiclassova") else 1.0
+    return Link(function, divisor, slope)
+
+
+def _link_doubt(header: dict[str, str], link: Link) -> str:
+    if header["version"] == "v2" and "average_output" in header and link.function != "identity":
+        return "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
+    return ""
 
 
 def _category_lists(trailer: str, infos: Sequence[str]) -> tuple[LooseCategories, ...]:

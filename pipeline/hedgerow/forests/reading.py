@@ -9,6 +9,7 @@ import pickle
 import re
 import struct
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,13 +29,18 @@ PICKLE_STARTS = b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\
 # Readers take a file's structure on trust, and a damaged one trips them in one of these ways.
 DAMAGE = TypeError, IndexError, AttributeError, ArithmeticError, RecursionError, struct.error, pa.ArrowException
 
+# Takes a live or unpickled model and the forest read from it, and raises `ValueError` to refuse them.
+LiveCheck = Callable[[Any, Forest], None]
 
-def read_forest(source: Any, trust_pickle: bool = False, shown_as: object = None) -> Forest:
+
+def read_forest(
+    source: Any, trust_pickle: bool = False, shown_as: object = None, check: LiveCheck | None = None
+) -> Forest:
     is_path = isinstance(source, str | os.PathLike)
     name = shown_as or (source if is_path else type(source).__name__)
     try:
         with np.errstate(all="ignore"):
-            return _read_path(Path(source), trust_pickle) if is_path else _read_object(source)
+            return _read_path(Path(source), trust_pickle, check) if is_path else _read_live(source, check)
     except OSError as error:
         raise ConfigError(f"cannot read the model {name}: {error.strerror or error}") from None
     except KeyError as error:
@@ -45,7 +51,7 @@ def read_forest(source: Any, trust_pickle: bool = False, shown_as: object = None
         raise ConfigError(f"cannot use the model {name}: it is damaged ({error})") from None
 
 
-def _read_path(path: Path, trust_pickle: bool) -> Forest:
+def _read_path(path: Path, trust_pickle: bool, check: LiveCheck | None) -> Forest:
     if path.is_dir():
         forest, digest = spark.read(path), hashlib.sha256()
         for part in sorted(path.rglob("part-*")):
@@ -54,10 +60,11 @@ def _read_path(path: Path, trust_pickle: bool) -> Forest:
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
     content = path.read_bytes()
-    return replace(_read_content(content, path.suffix, trust_pickle), sha256=hashlib.sha256(content).hexdigest())
+    forest = _read_content(content, path.suffix, trust_pickle, check)
+    return replace(forest, sha256=hashlib.sha256(content).hexdigest())
 
 
-def _read_content(content: bytes, suffix: str, trust_pickle: bool) -> Forest:
+def _read_content(content: bytes, suffix: str, trust_pickle: bool, check: LiveCheck | None) -> Forest:
     if content.startswith(b"CBM1"):
         return assemble(cbm.parse(content))
     if content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
@@ -75,7 +82,7 @@ def _read_content(content: bytes, suffix: str, trust_pickle: bool) -> Forest:
                 "it looks like a pickle, which can run any code; "
                 "if you trust it, set `trust_pickle: true` (or --trust-pickle)"
             )
-        return _read_object(_unpickle(content))
+        return _read_live(_unpickle(content), check)
     raise ValueError(
         "it is not a LightGBM text, XGBoost JSON or UBJSON, or CatBoost cbm or JSON model; "
         "XGBoost's old binary format must be saved again as JSON"
@@ -101,6 +108,13 @@ def _unpickle(content: bytes) -> Any:
         raise ValueError(f"unpickling failed: {type(error).__name__}: {error}") from None
 
 
+def _read_live(model: Any, check: LiveCheck | None) -> Forest:
+    forest = _read_object(model)
+    if check:
+        check(model, forest)
+    return forest
+
+
 def _read_object(model: Any) -> Forest:
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     is_fitted = getattr(model, "is_fitted", None) or getattr(model, "__sklearn_is_fitted__", None)
@@ -115,7 +129,8 @@ def _read_object(model: Any) -> Forest:
     if "catboost" in libraries:
         with tempfile.TemporaryDirectory() as folder:
             model.save_model(f"{folder}/model.cbm")
-            return _read_path(Path(folder, "model.cbm"), trust_pickle=False)
+            stored = cbm.parse(Path(folder, "model.cbm").read_bytes())
+        return assemble(stored, is_classifier=hasattr(model, "predict_proba"))
     if "sklearn" in libraries:
         return sklearn.read(model)
     raise ValueError(

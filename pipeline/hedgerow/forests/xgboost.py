@@ -12,6 +12,14 @@ from hedgerow.forests.trees import Tree, join
 from hedgerow.forests.xgboost_objectives import link_and_start
 
 RULES = Number(), Number(whole="down from float32")
+NUMERIC_SPLIT, CATEGORY_SPLIT = 0, 1
+MODEL_FIELDS = {"cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"}
+TREE_FIELDS = {
+    *("id", "tree_param", "parents", "left_children", "right_children", "leaf_child_counts"),
+    *("split_indices", "split_conditions", "split_type", "default_left"),
+    *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
+    *("base_weights", "leaf_weights", "loss_changes", "sum_hessian"),
+}
 
 
 def read(document: dict[str, Any], stops_early: bool | None = None, missing: float | None = None) -> Forest:
@@ -21,6 +29,7 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     if booster["name"] not in ("gbtree", "dart"):
         raise ValueError(f"its booster is {booster['name']}, which has no trees")
     model = booster.get("gbtree", booster)["model"]
+    building.refuse_unknown("field", model, MODEL_FIELDS)
     width = building.checked_count(settings["num_feature"], "columns", building.MOST_COLUMNS)
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
     outputs = building.checked_count(outputs, "outputs", building.MOST_OUTPUTS)
@@ -59,6 +68,7 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
     def integers(key: str) -> np.ndarray:
         return np.array(tree.get(key, []), np.int64)
 
+    building.refuse_unknown("tree field", tree, TREE_FIELDS)
     left, right = integers("left_children"), integers("right_children")
     conditions = np.array(tree["split_conditions"], np.float32)
     values_a_leaf = int(tree["tree_param"].get("size_leaf_vector", 0))
@@ -74,6 +84,11 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
     sets = {int(node): members[first : first + size] for node, first, size in spans}
     is_set = np.zeros(len(left), bool)
     is_set[list(sets)] = True
+    if "split_type" in tree:
+        kinds = np.where(left >= 0, integers("split_type"), is_set)  # a leaf's kind means nothing
+        building.refuse_unknown("kind of split", np.unique(kinds).tolist(), [NUMERIC_SPLIT, CATEGORY_SPLIT])
+        if ((kinds == CATEGORY_SPLIT) != is_set).any():
+            raise ValueError("its category splits do not match its category sets")
     # A row goes right when x >= t. Nothing exceeds the float below -inf, so that test becomes "not x > inf".
     always_right = (conditions == -np.inf) & ~is_set
     threshold = building.before_rounding(np.nextafter(conditions, np.float32(-np.inf)))

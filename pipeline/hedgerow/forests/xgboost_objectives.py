@@ -51,6 +51,8 @@ def link_and_start(objective: str, base_score: str, outputs: int, version: tuple
     link, to_margin = OBJECTIVES[objective]
     if link.function == "sorted" and version < (3, 4):
         link = Link()
+    if objective == "binary:logitraw" and version <= (1, 3, 0):  # its base score was then a probability
+        to_margin = _logit
     base = np.broadcast_to(np.array(json.loads(base_score), np.float32), outputs).copy()
     if to_margin is _logit and version >= (3, 2):
         base = base.clip(EPSILON, 1 - EPSILON)

@@ -20,7 +20,9 @@ def describe_model(forest: Forest, most_features: int | None = None) -> Facts:
         "library": forest.library,
         "trees": f"{len(trees):,} in {rounds:,} rounds{best}; {shape}",
         "outputs": f"{forest.outputs}, summed in {forest.start.dtype}",
-        "link": forest.link.function.replace("_", " "),
+        "link": f"not known, since {forest.link_doubt}; it needs `raw: true`"
+        if forest.link_doubt
+        else forest.link.function.replace("_", " "),
         "engine": f"{Costs.of(trees).likely_engine(JOB_BATCH_ROWS)}, by estimate; a job measures",
         "features": f"{len(forest.columns):,}, of which the trees test {len(used):,}"
         + ("" if forest.named else "; unnamed, so a job must list them as `features`"),

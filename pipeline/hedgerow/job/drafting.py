@@ -51,6 +51,8 @@ def draft_job(data: str, models: Sequence[str], trust_pickle: bool) -> str:
 
 def _model_keys(forest: Forest, columns: list[str]) -> list[str]:
     lines = [f"output:  # which of its outputs to rank by, 0 to {forest.outputs - 1}"] if forest.outputs > 1 else []
+    if forest.link_doubt:
+        lines.append("raw:  # its link is not known, so this must be true")
     stored = {*columns, *(name.replace(" ", "_") for name in columns if forest.spaces_became_underscores)}
     lacking = [forest.columns[at].name for at in forest.used_columns if forest.columns[at].name not in stored]
     if lacking and not forest.named:

@@ -8,6 +8,7 @@ from hedgerow.errors import ConfigError, Problems
 from hedgerow.features import options as apply
 from hedgerow.forests.forest import Forest
 from hedgerow.forests.reading import read_forest
+from hedgerow.job.crosscheck import crosscheck
 from hedgerow.job.schema import ModelOptions
 from hedgerow.ranking.predictor import Member
 from hedgerow.storage.fetching import local_copy
@@ -17,9 +18,9 @@ from hedgerow.storage.urls import Url
 def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
     """From a path, a URL or a live object."""
     if not isinstance(source, Url):
-        return read_forest(source, trust_pickle)
+        return read_forest(source, trust_pickle, check=crosscheck)
     with local_copy(source) as copy:
-        return read_forest(copy, trust_pickle, shown_as=source)
+        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck)
 
 
 def load_member(name: str, source: Any, options: ModelOptions) -> Member:

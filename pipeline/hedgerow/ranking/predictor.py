@@ -28,6 +28,13 @@ class Member:
     raw: bool = False
     output: int | None = None
 
+    def __post_init__(self) -> None:
+        if self.forest.link_doubt and not self.raw:
+            raise ConfigError(
+                f"model {self.name}: its link is not known, since {self.forest.link_doubt}; "
+                "set `raw: true`, and apply any link to the raw score yourself"
+            )
+
     def result(self, sums: np.ndarray) -> np.ndarray:
         """`(rows,)` for one output, and otherwise `(rows, outputs)`."""
         raw_scores = apply_finish(self.forest.finish, sums)

@@ -7,33 +7,24 @@ import numpy as np
 
 from hedgerow.forests import building
 from hedgerow.forests.catboost.ctrs import ctr_features, seen_hashes
+from hedgerow.forests.catboost.losses import link_function, losses_of
 from hedgerow.forests.catboost.stored import Stored
-from hedgerow.forests.forest import Column, Feature, Finish, Forest, Link, LinkFunction
+from hedgerow.forests.forest import Column, Feature, Finish, Forest, Link
 from hedgerow.forests.trees import Tree, join
 
-LINKS: dict[str, LinkFunction] = {
-    **dict.fromkeys(["Logloss", "CrossEntropy", "Focal", "MultiLogloss", "MultiCrossEntropy"], "sigmoid"),
-    "MultiClassOneVsAll": "sigmoid",
-    "MultiClass": "softmax",
-    "Poisson": "exp",
-    "Tweedie": "exp",
-    "RMSEWithUncertainty": "mean_and_variance",
-}
 
-
-def assemble(stored: Stored) -> Forest:
+def assemble(stored: Stored, is_classifier: bool | None = None) -> Forest:
+    """Only a live model tells whether it is a classifier; a file tells only if it lists its classes."""
     columns = _columns(stored)
     features = [Feature((column,)) for column in range(len(columns))] + ctr_features(stored)
     classes = stored.info.get("class_params") or stored.info.get("multiclass_params") or {}
-    loss = stored.info.get("params", {}).get("loss_function", {}).get("type", "")
     trees, bias = _with_tests(stored, len(columns)), stored.bias
-    if loss.startswith("MultiClass"):
+    if any(loss.startswith("MultiClass") for loss in losses_of(stored.info)):
         trees, bias = _with_absent_classes(trees, bias, classes)
     joined, used = building.number_features(join(trees, np.float64), features.__getitem__, len(features))
     if joined.leaves.shape[1] != len(bias):
         raise ValueError("its leaves do not match its outputs")
-    custom_classifier = bool(classes) and loss.startswith("Python")
-    function = ("softmax" if len(bias) > 1 else "sigmoid") if custom_classifier else LINKS.get(loss, "identity")
+    function, link_doubt = link_function(stored.info, True if classes else is_classifier, outputs=len(bias))
     return Forest(
         library="CatBoost",
         columns=columns,
@@ -42,6 +33,7 @@ def assemble(stored: Stored) -> Forest:
         round_ends=np.arange(1, len(joined) + 1),
         start=np.zeros(len(bias)),
         link=Link(function),
+        link_doubt=link_doubt,
         finish=Finish(scale=stored.scale, bias=bias),
         float32_input=True,
         named=any(column.name != str(at) for at, column in enumerate(columns)),

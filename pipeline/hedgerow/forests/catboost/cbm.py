@@ -1,13 +1,12 @@
 """CatBoost's binary format: `CBM1`, a FlatBuffer with the trees, then one for each CTR table."""
 
-import json
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
 
-from hedgerow.forests.building import MOST_OUTPUTS, checked_count, tree_from_nodes
+from hedgerow.forests.building import MOST_OUTPUTS, checked_count, refuse_unknown, tree_from_nodes
 from hedgerow.forests.catboost.flatbuffer import Table
 from hedgerow.forests.catboost.stored import (
     MOST_DEPTH,
@@ -17,12 +16,14 @@ from hedgerow.forests.catboost.stored import (
     FloatFeature,
     Projection,
     Stored,
+    decoded_info,
     symmetric_tree,
 )
 from hedgerow.forests.trees import Tree
 
 CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"
-NAN_AS_TRUE = 2
+FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
+NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
 BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
 NO_KEY = 2**64 - 1
 
@@ -37,6 +38,7 @@ class Slot(IntEnum):
 def parse(content: bytes) -> Stored:
     buffer, rest = _sized(memoryview(content)[4:])
     core = Table.root(buffer)
+    refuse_unknown("format version", [core.text(0)], [FORMAT_VERSION])
     model = core.table(1)
     if any(len(model.array(slot, "<u4")) for slot in (Slot.TEXTS, Slot.ESTIMATED, Slot.EMBEDDINGS)):
         raise ValueError("it has text or embedding features, which are not supported")
@@ -56,7 +58,7 @@ def parse(content: bytes) -> Stored:
         trees=list(_trees(model, outputs)),
         scale=model.number(Slot.SCALE, "d", 1.0),
         bias=biases if len(biases) else np.full(outputs, model.number(Slot.BIAS, "d")),
-        info={key: json.loads(info[key]) for key in ("params", "class_params", "multiclass_params") if info.get(key)},
+        info=decoded_info(info),
     )
 
 
@@ -69,7 +71,9 @@ def _sized(buffer: memoryview) -> tuple[memoryview, memoryview]:
 
 
 def _float_feature(table: Table) -> FloatFeature:
-    missing_is_above = bool(table.number(0, "B")) and table.number(5, "b") == NAN_AS_TRUE
+    nan_treatment = table.number(5, "b")
+    refuse_unknown("NaN treatment", [nan_treatment], [NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE])
+    missing_is_above = bool(table.number(0, "B")) and nan_treatment == NAN_AS_TRUE
     return FloatFeature(table.number(2, "i", -1), table.text(4), table.array(3, "<f4"), missing_is_above)
 
 

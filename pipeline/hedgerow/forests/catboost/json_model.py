@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests.building import tree_from_nodes
+from hedgerow.forests.building import refuse_unknown, tree_from_nodes
 from hedgerow.forests.catboost.cbm import NO_KEY
 from hedgerow.forests.catboost.stored import (
     CategoryFeature,
@@ -13,15 +13,20 @@ from hedgerow.forests.catboost.stored import (
     FloatFeature,
     Projection,
     Stored,
+    decoded_info,
     symmetric_tree,
 )
 from hedgerow.forests.trees import Tree
 
+FEATURE_FIELDS = "float_features", "categorical_features", "ctrs", "cat_features_hash"
+
 
 def parse(document: dict[str, Any]) -> Stored:
-    features, info = document["features_info"], document.get("model_info", {})
+    features = document["features_info"]
+    info = decoded_info(document.get("model_info", {}))
     if any(features.get(kind) for kind in ("text_features", "embedding_features", "estimated_features")):
         raise ValueError("it has text or embedding features, which are not supported")
+    refuse_unknown("kind of feature", [kind for kind in features if features[kind]], FEATURE_FIELDS)
     categories, ctrs = features.get("categorical_features", []), features.get("ctrs", [])
     _refuse_lossy_tables(ctrs, info)
     tables = {name: _table(table) for name, table in document.get("ctr_data", {}).items()}
@@ -64,7 +69,9 @@ def _refuse_lossy_tables(ctrs: list[dict[str, Any]], info: dict[str, Any]) -> No
 
 
 def _float_feature(feature: dict[str, Any]) -> FloatFeature:
-    missing_is_above = bool(feature.get("has_nans")) and feature.get("nan_value_treatment") == "AsTrue"
+    nan_treatment = feature.get("nan_value_treatment", "AsIs")
+    refuse_unknown("NaN treatment", [nan_treatment], ["AsIs", "AsFalse", "AsTrue"])
+    missing_is_above = bool(feature.get("has_nans")) and nan_treatment == "AsTrue"
     borders = np.array(feature.get("borders") or [], np.float32)
     return FloatFeature(feature["flat_feature_index"], feature.get("feature_id", ""), borders, missing_is_above)
 

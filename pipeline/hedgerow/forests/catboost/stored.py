@@ -1,10 +1,12 @@
 """What CatBoost's two formats both hold."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.forests.catboost.losses import LOSS_KEY
 from hedgerow.forests.trees import Tree
 
 MOST_DEPTH = 16
@@ -59,6 +61,15 @@ class Stored:
     scale: float
     bias: np.ndarray
     info: dict[str, Any]
+
+
+def decoded_info(metadata: dict[str, Any]) -> dict[str, Any]:
+    """The metadata that scoring needs. Each value is JSON text, though the JSON format has decoded some already."""
+    return {
+        key: json.loads(value) if isinstance(value, str) else value
+        for key, value in metadata.items()
+        if value and (key in ("class_params", "multiclass_params") or LOSS_KEY.fullmatch(key))
+    }
 
 
 def symmetric_tree(tests: np.ndarray, values: np.ndarray) -> Tree:
