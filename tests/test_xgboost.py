@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from typer.testing import CliRunner
 
 import hedgerow
+from hedgerow.cli import app
 from hedgerow.forests.reading import read_forest
 from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.training import WORDS, classes, mixed_task, numeric_task
@@ -239,7 +241,50 @@ def test_categories_that_are_not_ascii():
     assert_same_bits(hedgerow.load_model(wrapper, **keys).predict(frame), wrapper.predict(codes))
 
 
-def test_category_column_is_refused_where_the_model_knows_only_codes():
-    frame = pd.DataFrame(ROWS).add_prefix("f").astype({"f3": "category"})
-    with pytest.raises(hedgerow.DataError, match="'f3' is categorical"):
-        hedgerow.load_model(train({}, SIGNAL)).predict(frame)
+@pytest.fixture
+def without_lists(tmp_path):
+    """A file as XGBoost wrote before 3.1, a frame of its values, their codes, and the trainer's scores."""
+    frame, signal = mixed_task()
+    frame = frame[["x", "shop"]].replace({"shop": {-7: 1, 2**40: 2}})
+    coded = frame.astype({"shop": "category"})
+    booster = xgboost.train({}, xgboost.DMatrix(coded, signal, enable_categorical=True), 5)
+    path = saved_after(
+        lambda document: document["learner"]["gradient_booster"]["model"].pop("cats"), booster, tmp_path / "old.json"
+    )
+    return path, frame, frame.assign(shop=coded.shop.cat.codes), booster.inplace_predict(coded)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float64", "category", "str"])
+def test_named_column_is_not_taken_for_codes(dtype, without_lists):
+    path, values, _, expected = without_lists
+    values = values.astype({"shop": dtype})
+    with pytest.raises(hedgerow.ConfigError, match=r"'shop' only by codes.*`categories: \{shop: codes\}`"):
+        hedgerow.load_model(path).predict(values)
+    assert_same_bits(hedgerow.load_model(path, categories={"shop": [1, 2, 3, 10, 500]}).predict(values), expected)
+
+
+def test_codes_come_in_an_array_or_in_a_column_said_to_hold_them(without_lists):
+    path, _, codes, expected = without_lists
+    assert_same_bits(hedgerow.load_model(path).predict(codes.to_numpy()), expected)
+    assert_same_bits(hedgerow.load_model(path, categories={"shop": "codes"}).predict(codes), expected)
+    with pytest.raises(hedgerow.ConfigError, match="or the word codes"):
+        hedgerow.load_model(path, categories={"shop": "code"})
+
+
+def test_inspect_init_jobs_and_rankers_ask_for_the_list_or_codes(without_lists, tmp_path):
+    path, _, codes, expected = without_lists
+    codes = codes.assign(user=np.arange(len(codes)), item=0)
+    codes.to_parquet(tmp_path / "in.parquet")
+    assert "`categories` must give one, or say `codes`" in CliRunner().invoke(app, ["inspect", str(path)]).stdout
+    draft = CliRunner().invoke(app, ["init", str(tmp_path / "in.parquet"), str(path)]).stdout
+    job = tmp_path / "job.yaml"
+    job.write_text(draft)
+    assert CliRunner().invoke(app, ["check", str(job)]).exit_code == 2
+    job.write_text(draft.replace("  shop:  #", "  shop: codes  #"))
+    assert CliRunner().invoke(app, ["run", str(job)]).exit_code == 0
+    assert_same_bits(pd.read_parquet(tmp_path / "ranked").sort_values("user").old.to_numpy(), expected)
+
+    with pytest.raises(hedgerow.ConfigError, match="'shop' only by codes"):
+        hedgerow.Ranker({"old": path}).top_k(codes, k=1, group="user", item="item")
+    ranker = hedgerow.Ranker({"old": {"path": path, "categories": {"shop": "codes"}}})
+    assert_same_bits(ranker.top_k(codes, k=1, group="user", item="item").old.to_numpy(), expected)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from hedgerow.errors import ConfigError
+from hedgerow.errors import ConfigError, Problems
 from hedgerow.features.placing import place_categories
 from hedgerow.forests.forest import Column, Forest
 
@@ -32,8 +32,11 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
             f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`"
         )
     forest = place_categories(replace(forest, columns=tuple(columns)), types)
-    for position in used:
-        _check_complete(forest.columns[position])
+    problems = Problems()
+    for position in sorted(used):
+        with problems.gather():
+            _check_complete(forest.columns[position])
+    problems.raise_any()
     return forest
 
 
@@ -42,6 +45,12 @@ def _check_complete(column: Column) -> None:
         raise ConfigError(
             f"its list for '{column.name}' is damaged, as XGBoost before 3.4 saves any that is not ASCII; "
             "give the values, in their training order, as `categories`"
+        )
+    if column.list_is_unknown:
+        raise ConfigError(
+            f"it knows the category '{column.name}' only by codes, and stores no list of their values; give the values "
+            f"in their training order, as `categories: {{{column.name}: [...]}}`, or, if the column holds the codes "
+            f"themselves, say `categories: {{{column.name}: codes}}`"
         )
     if isinstance(column.fill, str) and column.categories is None and not column.hashed:
         try:

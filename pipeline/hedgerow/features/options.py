@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from hedgerow.errors import ConfigError, Problems, some_of, suggestion
 from hedgerow.forests.building import marker_bounds
@@ -34,16 +35,20 @@ def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
     return replace(forest, columns=tuple(columns), given_names=forest.given_names | set(rename.values()))
 
 
-def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryValue]]) -> Forest:
+def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryValue] | Literal["codes"]]) -> Forest:
+    """The word `codes` says that a column already holds the numbers that the trees test."""
     columns = list(forest.columns)
-    for position, (name, values) in zip(_positions(forest, categories, "categories"), categories.items(), strict=True):
+    positions = _positions(forest, categories, "categories")
+    for position, (name, given) in zip(positions, categories.items(), strict=True):
+        values = None if given == "codes" else tuple(given)
         if columns[position].hashed:
             raise ConfigError(f"`categories` cannot apply to '{name}', since CatBoost knows a value by its hash")
-        if len(set(values)) < len(values):
+        if values is None and forest.arrays_hold_values:
+            raise ConfigError(f"`codes` cannot apply to '{name}', since {forest.library} takes only values")
+        if values and len(set(values)) < len(values):
             raise ConfigError(f"`categories` repeats a value for '{name}'")
-        columns[position] = replace(columns[position], categories=tuple(values), list_is_lost=False)
-    loose = forest.loose_categories if len(categories) < len(forest.loose_categories) else ()
-    return replace(forest, columns=tuple(columns), loose_categories=loose)
+        columns[position] = replace(columns[position], categories=values, list_is_lost=False, list_is_unknown=False)
+    return replace(forest, columns=tuple(columns), given_categories=frozenset(positions))
 
 
 def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue) -> Forest:

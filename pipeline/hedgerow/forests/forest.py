@@ -32,6 +32,7 @@ class Column:
     other_code: int | None = None  # for unlisted values and nulls, which otherwise count as missing
     null_code: int | None = None  # where the trainer took a null for a category of its own
     list_is_lost: bool = False  # the file's list is damaged, so the user must give one
+    list_is_unknown: bool = False  # the file has no list for this category; the user gives one, or says `codes`
     hashed: bool = False  # the number is CatBoost's hash of the value's text
     seen_hashes: frozenset[int] | None = None  # those met in training, where the model tells
     needs_value: bool = False  # the trainer refuses a null
@@ -86,7 +87,8 @@ class LooseCategories:
     """A category list that the file stores without its column. Such lists are in column order."""
 
     values: tuple[CategoryValue, ...]
-    fits: tuple[int, ...]  # the columns whose training values could be its codes
+    # The columns whose training values could be its codes, each with how many codes they span, or 0 if not recorded.
+    fits: dict[int, int]
     likely: int | None  # its column, if the model was trained in the usual way
 
 
@@ -128,6 +130,8 @@ class Forest:
     spaces_became_underscores: bool = False
     given_names: frozenset[str] = frozenset()  # those that the user chose, which match a column exactly
     loose_categories: tuple[LooseCategories, ...] = ()
+    categorical_columns: frozenset[int] = frozenset()  # those trained as categories, where the lists are loose
+    given_categories: frozenset[int] = frozenset()  # the columns that the user's `categories` settled
     sha256: str = ""  # of its file
 
     def __post_init__(self) -> None:

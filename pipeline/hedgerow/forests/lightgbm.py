@@ -1,13 +1,12 @@
 """Reads LightGBM's text format."""
 
-import json
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
 from hedgerow.forests.building import keyed_by_column, number_features, refuse_unknown
-from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, LooseCategories, Number
+from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, Number
+from hedgerow.forests.lightgbm_categories import categorical_columns, category_lists
 from hedgerow.forests.trees import Linear, Tree, join
 
 # LightGBM takes any value this close to zero as zero, before every test.
@@ -47,9 +46,12 @@ def read(content: bytes) -> Forest:
     body, end, trailer = text.partition("\nend of trees" if "\nend of trees" in text else "\nfeature importances:")
     if not end:
         raise ValueError("it is cut short: the line 'end of trees' is missing")
+    if "\nparameters:" in trailer and "\nend of parameters" not in trailer:
+        raise ValueError("it is cut short: the line 'end of parameters' is missing")
     header, *blocks = (_fields(block) for block in re.split(r"\nTree=\d+\n", body))
     refuse_unknown("format version", [header["version"]], ["v2", "v3", "v4"])
     names = header["feature_names"].split(" ")
+    infos = header["feature_infos"].split(" ")[: len(names)]
     outputs = int(header["num_tree_per_iteration"])
     if len(names) != int(header["max_feature_idx"]) + 1:
         raise ValueError("its feature names do not match max_feature_idx")
@@ -70,7 +72,8 @@ def read(content: bytes) -> Forest:
         link_doubt=_link_doubt(header, link),
         named=names != [f"Column_{number}" for number in range(len(names))],
         spaces_became_underscores=True,
-        loose_categories=_category_lists(trailer, header["feature_infos"].split(" ")[: len(names)]),
+        loose_categories=category_lists(trailer, infos, trees, features),
+        categorical_columns=categorical_columns(trailer, infos),
     )
 
 
@@ -147,40 +150,3 @@ def _link_doubt(header: dict[str, str], link: Link) -> str:
     if header["version"] == "v2" and "average_output" in header and link.function != "identity":
         return "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
     return ""
-
-
-def _category_lists(trailer: str, infos: Sequence[str]) -> tuple[LooseCategories, ...]:
-    """`pandas_categorical` has a list for each column of category dtype, but does not say which those were."""
-    if "\nparameters:" in trailer and "\nend of parameters" not in trailer:
-        raise ValueError("it is cut short: the line 'end of parameters' is missing")
-    stored = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
-    lists = (json.loads(stored[1]) if stored else None) or []
-    if not all(isinstance(values, list) and all(isinstance(v, str | int | float) for v in values) for values in lists):
-        raise ValueError("pandas_categorical is not a list of category lists")
-    if not lists:
-        return ()
-
-    # A constant column's info is 'none', whatever its kind; only the parameters tell that it was categorical.
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
-    categorical = sorted(
-        {column for column, info in enumerate(infos) if info != "none" and not info.startswith("[")}
-        | set(map(int, declared[1].split(",")) if declared else ())
-    )
-    needed = np.array([_codes_needed(info) for info in infos])
-    return tuple(
-        LooseCategories(
-            values=tuple(values),
-            fits=tuple(np.flatnonzero(needed <= len(values)).tolist()),
-            likely=categorical[number] if len(categorical) == len(lists) else None,
-        )
-        for number, values in enumerate(lists)
-    )
-
-
-def _codes_needed(info: str) -> float:
-    """The shortest category list that could have given a column's training values: `[low:high]` or `code:code:...`."""
-    if info == "none":
-        return 0
-    values = [float(value) for value in info.strip("[]").split(":")]
-    could_be_codes = not info.startswith("[") or all(value >= 0 and value.is_integer() for value in values)
-    return max(values) + 1 if could_be_codes else np.inf

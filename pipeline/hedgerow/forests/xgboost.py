@@ -50,9 +50,10 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
         raise ValueError(f"its best iteration, {best}, is not among its rounds")
     link, start = link_and_start(learner["objective"]["name"], settings["base_score"], outputs, version)
     marker = building.marker_bounds(wrapper.get("missing") if missing is None else missing, float32=True)
+    categorical = {feature.columns[0] for feature in features if feature.rule == RULES[CATEGORY_SPLIT]}
     return Forest(
         library="XGBoost",
-        columns=_columns(learner.get("feature_names"), width, model, version, marker),
+        columns=_columns(learner.get("feature_names"), width, model, version, marker, categorical),
         features=features,
         trees=trees,
         round_ends=round_ends,
@@ -121,14 +122,19 @@ def _round_ends(
 
 
 def _columns(
-    names: list[str] | None, width: int, model: dict[str, Any], version: tuple[int, ...], marker: Any
+    names: list[str] | None,
+    width: int,
+    model: dict[str, Any],
+    version: tuple[int, ...],
+    marker: Any,
+    categorical: set[int],
 ) -> tuple[Column, ...]:
     names = names or [f"f{number}" for number in range(width)]
     lists = model.get("cats", {}).get("enc") or [{}] * width
     if not len(names) == len(lists) == width:
         raise ValueError("its feature names do not match num_feature")
     columns = []
-    for name, stored in zip(names, lists, strict=True):
+    for position, (name, stored) in enumerate(zip(names, lists, strict=True)):
         values, categories, lost = np.array(stored.get("values", []), np.int64), None, False
         if len(stored.get("offsets", [])):
             text = values.astype(np.uint8).tobytes()
@@ -138,7 +144,8 @@ def _columns(
         elif len(values):
             unsigned = _UNSIGNED_TYPES.get(stored["type"])
             categories = tuple((values.astype(unsigned) if unsigned else values).tolist())
-        columns.append(Column(str(name), categories, list_is_lost=lost, marker=marker))
+        is_unknown = position in categorical and categories is None  # before 3.1, or trained on an array
+        columns.append(Column(str(name), categories, list_is_lost=lost, list_is_unknown=is_unknown, marker=marker))
     return tuple(columns)
 
 

@@ -49,6 +49,8 @@ def describe_member(member: Member) -> str:
 def _kind(column: Column, categories: tuple[object, ...] | None, has_sets: bool) -> str:
     if column.list_is_lost:
         kind = "category; its list is damaged, so give `categories`"
+    elif column.list_is_unknown:
+        kind = "category; it has no list, so `categories` must give one, or say `codes`"
     elif categories:
         kind = f"category: {some_of(map(repr, categories))}"
     else:

@@ -44,9 +44,20 @@ def draft_job(data: str, models: Sequence[str], trust_pickle: bool) -> str:
     for path, forest in forests.items():
         names.append(_fresh_name(Path(path), [*types, *names, RANK, SCORE]))
         lines += [f"  {names[-1]}:", f"    path: {_text(path)}", *["    trust_pickle: true"] * trust_pickle]
+        lines += [f"    {line}" for line in _category_keys(forest)]
         lines += [f"    {line}" for line in _model_keys(forest, [name for name in types if name not in (group, item)])]
     lines += [f"score: {' + '.join(names)}"] * (len(names) > 1)
     return "\n".join([*lines, "top_k: 10", "output:", "  path: ranked"])
+
+
+def _category_keys(forest: Forest) -> list[str]:
+    tested = [forest.columns[position] for position in forest.used_columns]
+    lines = [
+        f"  {_text(column.name)}:  # its values in training order, as [a, b]; or codes, if the column holds the codes"
+        for column in tested
+        if column.list_is_unknown or column.list_is_lost
+    ]
+    return ["categories:  # under the data's names for these columns", *lines] if lines else []
 
 
 def _model_keys(forest: Forest, columns: list[str]) -> list[str]:

@@ -97,6 +97,9 @@ OneOrMore = Annotated[
 Paths = Annotated[OneOrMore[JobPath], Field(min_length=1)]
 Types = dict[Name, Annotated[str, AfterValidator(_declared_type)]]
 CountOrAll = Annotated[Count | Literal["all"], _or_else("must be a whole number from 1, or all")]
+ListOrCodes = Annotated[
+    list[CategoryValue] | Literal["codes"], _or_else("must be a list of strings or numbers, or the word codes")
+]
 Share = Annotated[float, Field(ge=0, le=1)]
 Limits = Annotated[Share | dict[Name, Share], _or_else("must be a share from 0 to 1, or map columns to such shares")]
 EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat", "alveo"]
@@ -130,7 +133,7 @@ class ModelOptions(Section):
     output: Annotated[int, Field(ge=0)] | None = None
     features: list[Name] | None = None
     rename: dict[Name, Name] = {}
-    categories: dict[Name, list[CategoryValue]] = {}
+    categories: dict[Name, ListOrCodes] = {}
     fill: Annotated[
         dict[Name, CategoryValue] | CategoryValue, _or_else("must be a value, or map columns to values")
     ] = {}
