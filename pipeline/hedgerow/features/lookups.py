@@ -18,6 +18,8 @@ from hedgerow.features.keys import as_key, hash_keys, in_common_type, runs_of
 from hedgerow.features.numbers import as_floats
 from hedgerow.widths import SHORT_BYTES, row_bytes
 
+LARGE_BYTES = 32 << 20
+
 
 @dataclass(frozen=True)
 class LookupShape:
@@ -50,7 +52,12 @@ class LookupRows:
         chunks = _chunks_by_column(chain([shape.no_rows()], parts))
         # One column at a time, letting go of its chunks, so that the table is never held twice.
         self._keys = _joined(chunks.pop(shape.key))
-        self._columns = {name: _compact(_joined(chunks.pop(name))) for name in list(chunks)}
+        self._columns: dict[str, pa.Array] = {}
+        is_large = sum(chunk.get_total_buffer_size() for column in chunks.values() for chunk in column) > LARGE_BYTES
+        for name in list(chunks):
+            if is_large:  # Arrow's allocator would keep the freed chunks for a while, and cannot fit a column in them
+                pa.default_memory_pool().release_unused()
+            self._columns[name] = _compact(_joined(chunks.pop(name)))
         self.absent = len(self._keys) - 1
         self._seed = 0
         self._sides: dict[object, Side] = {}

@@ -13,7 +13,9 @@ import pyarrow as pa
 from hedgerow.arrays import from_numpy, to_numpy, whole
 from hedgerow.storage.writing import Stage, drafting
 
-BUCKET_BYTES, HELD_BYTES, CHUNK_BYTES = 32 << 20, 64 << 20, 128 << 10
+BUCKET_BYTES = 32 << 20
+HELD_BYTES = 40 << 20  # of rows that a task gathers before it spills; sorting them takes three times as much
+CHUNK_BYTES = 128 << 10
 CHUNKS_A_WRITE = 32
 _FIRST_SLOTS = b"first slots"
 

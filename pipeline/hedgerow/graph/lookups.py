@@ -27,7 +27,7 @@ from hedgerow.storage.writing import Stage, writing
 from hedgerow.widths import SHORT_BYTES, fixed_bytes, row_bytes
 
 LOADED_BYTES = 128 << 20  # for all of a job's lookups together
-READ_BYTES = 32 << 20
+READ_BYTES = 16 << 20
 INDEX_ROW_BYTES = 24
 VARYING_COPIES = 3  # while text is loaded, it is held as read, as joined, and in a dictionary
 

@@ -24,7 +24,7 @@ from hedgerow.storage.writing import Stage
 from hedgerow.widths import fixed_bytes, row_bytes
 
 SAMPLES_A_BUCKET = 64
-READ_BYTES = 32 << 20
+READ_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)

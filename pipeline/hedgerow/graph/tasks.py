@@ -63,7 +63,9 @@ def rank_partition(work: Work, partition: Partition) -> Outcome:
             _check_key_range(best[group], partition)
             # Once some rows have been spilled, any user here may have rows among them.
             first, last = (0, 0) if outcome.spills else _own_rows(best[group], partition)
-            if last - first < len(best):
+            if first == last:
+                spill(best)
+            elif last - first < len(best):
                 spill(pa.concat_tables([best.slice(0, first), best.slice(last)]))
             _write_ranked(work, partition.number, best.slice(first, last - first), outcome)
     return outcome
