@@ -16,7 +16,7 @@ import hedgerow
 from benchmarks.measure import print_header, print_row
 from benchmarks.whole_job import write_job
 from hedgerow.graph.cluster import task_graph
-from hedgerow.graph.remote import LOOPBACK
+from hedgerow.graph.processes import LOOPBACK
 from hedgerow.storage.footers import Footer, KeyRange, RowGroup
 from hedgerow.storage.listing import InputFile
 from hedgerow.storage.partitions import cut

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import nullcontext
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -41,6 +42,21 @@ def test_check_stops_a_bad_result(key, passing, failing, message, space):
     with pytest.raises(hedgerow.DataError, match=f"{message}.*checks.{key}"):
         space.run(lookups=LOOKUP, checks={key: failing})
     assert space.snapshot() == before
+
+
+@pytest.mark.parametrize(("known", "passes"), [(20, True), (19, False)])
+def test_category_column_fails_above_nine_unseen_values_in_ten(known, passes, space):
+    space.write(FRAME.assign(country=["US"] * known + ["new"] * (200 - known)))
+    with nullcontext() if passes else pytest.raises(hedgerow.DataError, match="only 19 of the 200 values of column"):
+        assert space.run().unseen_categories == {"country": 180}
+
+
+def test_rows_that_a_null_filter_drops_are_counted_apart(space):
+    report = space.run(lookups=LOOKUP, filter="b > 0.15")
+    assert (report.rows_filtered, report.rows_filtered_by_null) == (100, 50)
+    assert "false for 50 and null for 50" in repr(report)
+    fates = hedgerow.Job.load(space.folder / "job.yaml").explain(0)["fate"].to_pylist()
+    assert (fates.count("filtered out"), fates.count("filtered out, by a null")) == (5, 5)
 
 
 def test_checks_relax_the_default_gates(space):

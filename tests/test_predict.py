@@ -2,12 +2,14 @@
 
 import pickle
 
+import dask.dataframe as dd
 import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xgboost
 
 import hedgerow
 from hedgerow.features import vectors
@@ -47,6 +49,8 @@ def in_small_chunks(frame):
         in_small_chunks,
         lambda frame: pa.table(pd.concat([frame[:5], frame])).slice(5),
         pl.from_pandas,
+        lambda frame: dd.from_pandas(frame[frame.columns[::-1]], 3),
+        lambda frame: frame.set_index(["a", "country"]),
         lambda frame: pl.from_pandas(frame).with_columns(pl.col("country").cast(pl.Categorical)),
     ],
 )
@@ -89,6 +93,33 @@ def test_shapes(model, tmp_path):
 def test_unseen_and_null_categories_count_as_missing(model):
     frame = FRAME.assign(country=np.resize(["FR", "new", None], len(FRAME)))
     assert_same_bits(model.predict(frame), trainer_scores(frame))
+
+
+def test_category_column_that_hardly_matches_is_refused_as_in_a_job(model):
+    codes = FRAME.assign(country=FRAME.c)
+    for frame in codes, codes[:100], FRAME.assign(country=["US"] + ["new"] * 699):
+        with pytest.raises(hedgerow.DataError, match="values of column 'country' can be found among"):
+            model.predict(frame)
+    unseen = trainer_scores(FRAME.assign(country="new")).tolist()
+    assert model.predict(codes[:99]).tolist() == unseen[:99]
+    assert model.predict(FRAME.assign(country="new")).tolist() == unseen
+    assert model.predict(codes, checks={"max_unseen_share": 1}).tolist() == unseen
+    with pytest.raises(hedgerow.DataError, match="1 of 1 values are unseen"):
+        model.predict(codes[:1], checks={"max_unseen_share": {"country": 0.5}})
+    for checks in {"max_unseen_share": {"contry": 1}}, {"min_users": 1}:
+        with pytest.raises(hedgerow.ConfigError, match="checks"):
+            model.predict(FRAME, checks=checks)
+
+
+def test_two_levels_of_column_names():
+    frame = FRAME[["a", "b"]].set_axis(pd.MultiIndex.from_tuples([("spend", "mean"), ("age", "")]), axis=1)
+    trained = xgboost.XGBRegressor(n_estimators=3, n_jobs=1).fit(frame, FRAME.a + FRAME.b.fillna(2))
+    assert hedgerow.load_model(trained).predict(frame.iloc[:, ::-1]).tolist() == trained.predict(frame).tolist()
+
+
+def test_frame_of_another_library_is_not_bound_by_position(model):
+    with pytest.raises(hedgerow.DataError, match="a LazyFrame cannot be bound by name"):
+        model.predict(pl.from_pandas(FRAME).lazy())
 
 
 def test_large_integers_are_not_rounded_to_float32(tmp_path):

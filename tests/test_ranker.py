@@ -1,5 +1,6 @@
 """`Ranker` in a notebook. test_recipes.py checks its options against jobs."""
 
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -14,7 +15,7 @@ import pytest
 from distributed import Client
 
 import hedgerow
-from hedgerow.graph.remote import LOOPBACK
+from hedgerow.graph.processes import LOOPBACK
 from hedgerow.notebook.ranking import FrameRanker
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, trainer_scores
 
@@ -60,6 +61,47 @@ def test_index_and_dtypes_are_kept(kind):
     assert_same_rows(*(own[columns].sort_values("item", ignore_index=True) for own in (best, frame)))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_columns_named_as_the_scores_do_not_lend_them_their_types(kind):
+    into, back = KINDS[kind]
+    best = ranker().top_k(into(FRAME.assign(click=0, score=7, rank="first")), 3, "user", "item")
+    assert_same_rows(by_user(back(best)), expected_top_k(FRAME))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+def test_index_is_a_column_like_any_other(kind):
+    into, back = KINDS[kind]
+    items = FRAME.set_index("item")[["a"]]
+    frame = into(FRAME.drop(columns="a").set_index("item"))
+    best = ranker(lookups=[{"table": items, "key": "item"}]).top_k(frame, 3, "user", "item")
+    assert_same_rows(by_user(back(best)), expected_top_k(FRAME))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "call", [hedgerow.Ranker.score, partial(hedgerow.Ranker.top_k, k=3, group="user", item="item")]
+)
+def test_checks_apply_to_the_whole_frame(kind, call):
+    into, back = KINDS[kind]
+    # All of the first Dask partition is unseen or absent, and a quarter of the whole.
+    frame = FRAME.reset_index(drop=True).assign(country=["new"] * 150 + ["US"] * 450, shop=np.arange(600) // 150)
+    shops = [{"table": pd.DataFrame({"shop": [1, 2, 3]}), "key": "shop"}]
+
+    def rows(frame, **options):
+        return len(back(call(ranker(lookups=shops, **options), into(frame))))
+
+    assert rows(frame, checks={"max_unseen_share": 0.25, "max_absent_share": {"shop": 0.25}}) == rows(frame) > 0
+    for options, message in [
+        ({"checks": {"max_unseen_share": {"country": 0.2}}}, "150 of 600 values are unseen"),
+        ({"checks": {"max_absent_share": 0.2}}, "150 of 600 keys are not in"),
+        ({"filter": "shop == 0"}, "none of the 150 values"),
+    ]:
+        with pytest.raises(hedgerow.DataError, match=message):
+            rows(frame, **options)
+    with pytest.raises(hedgerow.ConfigError, match="did you mean 'country'"):
+        rows(frame, checks={"max_unseen_share": {"contry": 0}})
+
+
 def test_dask_stays_lazy_has_the_right_meta_and_reads_only_what_is_needed(space):
     space.write_split(FRAME.assign(unused="x"), [200, 200, 400])
     frame = dd.read_parquet(space.folder / "in")
@@ -102,7 +144,13 @@ def test_frame_straight_from_parquet_is_read_without_copies_and_as_it_was_listed
 def test_cluster_gets_each_model_once_and_never_a_stale_one(space):
     def count_arrivals():
         arrive, FrameRanker.arrivals = FrameRanker.__init__, []
-        FrameRanker.__init__ = lambda self, *rest: (FrameRanker.arrivals.append(1), arrive(self, *rest))[1]
+
+        def note_arrival(self, recipe, *rest):
+            if len(recipe.members[0].forest.trees) > 1:  # the checks get a stand-in
+                FrameRanker.arrivals.append(1)
+            arrive(self, recipe, *rest)
+
+        FrameRanker.__init__ = note_arrival
 
     space.write_split(FRAME, [200, 400])
     frame = dd.from_pandas(FRAME, npartitions=12)
@@ -126,6 +174,11 @@ def test_cluster_gets_each_model_once_and_never_a_stale_one(space):
         (lambda: hedgerow.Ranker({"a": booster(), "b": booster()}), hedgerow.ConfigError, "say how to rank"),
         (lambda: ranker("multiclass"), hedgerow.ConfigError, "pick one with `output`"),
         (lambda: ranker(lookups=[{"pth": "x", "key": "user"}]), hedgerow.ConfigError, "did you mean 'path'"),
+        (
+            lambda: ranker(lookups=[{"table": FRAME[[]], "key": "x"}]).score(FRAME),
+            hedgerow.DataError,
+            "'x' .* is missing",
+        ),
         (lambda: ranker().score(FRAME.assign(score=1)), hedgerow.ConfigError, "already has a column 'score'"),
         (lambda: ranker().score(np.zeros((3, 4))), hedgerow.ConfigError, "not a ndarray"),
         (lambda: ranker().top_k(FRAME, 0, "user", "item"), hedgerow.ConfigError, "k: must be a whole number"),

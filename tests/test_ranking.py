@@ -13,7 +13,7 @@ from distributed import Client
 
 import hedgerow
 from hedgerow.graph import exchange
-from hedgerow.graph.remote import LOOPBACK
+from hedgerow.graph.processes import LOOPBACK
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, plain_top_k, trainer_scores
 
 
@@ -23,7 +23,7 @@ def test_random_layouts(seed, space, shrink):
     sizes = rng.integers(1, rng.choice([3, 30, 100]), rng.integers(1, 50))
     sizes[rng.integers(len(sizes))] += rng.choice([0, 1500])
     frame = candidates(sizes, seed)
-    frame["item"] %= rng.choice([7, len(frame)])  # repeated items leave ties for the kept column to settle
+    frame["item"] %= rng.choice([7, len(frame)])  # repeated pairs, whose ties the kept column settles
     if rng.random() < 0.4:
         frame = frame.assign(user="ü" + frame.user.astype(str), item=frame.item.astype(str))
     order = [frame.user, frame.user.map(hash), rng.random(len(frame)), frame.index + rng.normal(0, 30, len(frame))]
@@ -109,11 +109,36 @@ def test_without_top_k_every_row_is_scored_in_the_input_order(space, shrink):
     assert report.users is None
 
 
-def test_infinite_scores_rank_at_the_ends(space):
-    frame = candidates([4]).assign(item=range(4), price=[-np.inf, 1, np.inf, -np.inf])
-    space.write(frame)
-    space.run(score="click + price")
-    assert space.result().item.tolist() == [2, 1, 0]
+def test_score_of_minus_infinity_ranks_last_and_plus_infinity_fails(space):
+    space.write(candidates([4]).assign(item=range(4), price=[1, 0, 2, 0]))
+    space.run(score="log(price)")
+    assert space.result().item.tolist() == [2, 0, 1]
+    with pytest.raises(hedgerow.DataError, match=r"score is infinite where user is -3, item is 1, .*price is 0"):
+        space.run(score="1 / price")
+
+
+def test_repeated_pair_is_ranked_once_by_its_best_row(space):
+    space.write(candidates([6]).assign(item=[7, 7, 7, 8, 9, 7], price=[9, 8, 7, 2, 1, 9]))
+    space.run(score="price", top_k=2)
+    assert space.result()[["item", "score"]].to_numpy().tolist() == [[7, 9], [8, 2]]
+    fates = hedgerow.Job.load(space.folder / "job.yaml").explain(-3)["fate"].to_pylist()
+    assert fates == ["kept", *["repeats its item"] * 3, "kept", "below the top k"]
+
+
+@pytest.mark.parametrize("name", [".pred", "fate", "nº", "a.b"])
+def test_odd_name_is_just_a_name(name, space):
+    space.write(candidates([3]).assign(item=range(3), no=0, **{name: [1, 3, 2]}))
+    space.run(score=name if name.isidentifier() else f"col('{name}')", output={"path": "recs", "keep": [name]})
+    assert space.result().item.tolist() == [1, 2, 0]
+    assert hedgerow.Job.load(space.folder / "job.yaml").explain(-3)[name].to_pylist() == [3, 2, 1]
+
+
+def test_explain_finds_a_user_who_is_named_by_a_lookup(space):
+    frame = candidates([3, 4])
+    space.write(frame.drop(columns="user"))
+    space.write(frame[["item", "user"]], "../owners.parquet")
+    job = space.job_file(lookups=[{"path": "owners.parquet", "key": "item"}])
+    assert sorted(hedgerow.Job.load(job).explain(-2)["item"].to_pylist()) == sorted(frame.item[3:])
 
 
 def test_current_client_is_used(space, shrink, caplog):

@@ -21,7 +21,7 @@ class Tables:
         rng = np.random.default_rng(seed)
         frame = candidates(rng.integers(1, 120, 25), seed)
         frame["item"] %= 150
-        frame = frame.drop_duplicates(["user", "item"])
+        frame = frame if seed % 5 == 4 else frame.drop_duplicates(["user", "item"])
         frame = frame.astype({"user": str, "item": str}) if string_keys else frame
         self.users = frame.groupby("user", as_index=False)[["b", "country"]].first().sample(frac=0.9, random_state=seed)
         self.items = frame.groupby("item", as_index=False)[["c", "price"]].first().sample(frac=0.9, random_state=seed)
@@ -42,7 +42,8 @@ def with_scores(frame, rounds=None):
 
 def plain_cascade(frame, k, trees, keep):
     full = with_scores(frame).assign(early=with_scores(frame, trees).score)
-    survivors = full.sort_values(["early", "item"], ascending=[False, True]).groupby("user").head(keep)
+    ordered = full.sort_values(["early", "item", "score"], ascending=[False, True, False])
+    survivors = ordered.drop_duplicates(["user", "item"]).groupby("user").head(keep)
     return plain_top_k(survivors.drop(columns="early"), k)
 
 

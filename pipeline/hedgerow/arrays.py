@@ -43,11 +43,16 @@ def whole(column: pa.ChunkedArray) -> pa.Array:
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type that holds the same values without a dictionary, view or extension, which compute functions lack."""
+    """The type that holds the same values without a dictionary, view, extension or narrow decimal.
+
+    Arrow's compute functions lack those.
+    """
     if pa.types.is_dictionary(kind):
         return plain_type(kind.value_type)
     if isinstance(kind, pa.BaseExtensionType):
         return plain_type(kind.storage_type)
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return pa.decimal128(kind.precision, kind.scale)
     return _VIEWS.get(kind, kind)
 
 

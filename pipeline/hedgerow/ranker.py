@@ -13,9 +13,10 @@ from hedgerow.features import frames
 from hedgerow.job.choosing import engine_choice
 from hedgerow.job.columns import LookupTable, TableColumns
 from hedgerow.job.describing import describe_member
+from hedgerow.job.gates import notebook_checks
 from hedgerow.job.loading import validated
 from hedgerow.job.recipe import Recipe
-from hedgerow.job.schema import Checks, EngineName, LookupSpec, Ranking, Run
+from hedgerow.job.schema import EngineName, LookupSpec, Ranking, Run
 from hedgerow.job.tables import open_lookup
 from hedgerow.model import Model, load_model
 from hedgerow.notebook.lazy import lazy_score, lazy_top_k
@@ -53,14 +54,13 @@ class Ranker(Shown):
         for number, lookup in enumerate([lookups] if isinstance(lookups, Mapping) else lookups):
             with problems.gather():
                 tables.append(_lookup(number, lookup, problems))
-        limits = validated(Checks, "checks", checks or {})
-        if limits.model_fields_set - {"max_unseen_share", "max_absent_share"}:
-            problems.add(ConfigError("of a job's checks, a Ranker takes only max_unseen_share and max_absent_share"))
+        with problems.gather():
+            limits = notebook_checks(checks, "a Ranker", ["max_unseen_share", "max_absent_share"])
         choice = engine_choice(validated(Run, "run", {"engine": engine, "alveo": alveo}))
         self._recipe, self._names = Recipe(members, score, filter, tables, choice), tuple(models)
         self._recipe.check(self._names, problems)
         problems.raise_any()
-        self._in_memory = FrameRanker(self._recipe, limits)
+        self._frames = FrameRanker(self._recipe, limits)
 
     def facts(self) -> Facts:
         recipe = self._recipe
@@ -78,8 +78,8 @@ class Ranker(Shown):
         if taken := [name for name in added if name in list(names)]:
             raise ConfigError(f"the frame already has a column '{taken[0]}'; drop it, or give the model another name")
         if library_of(frame) == "dask":
-            return lazy_score(self._recipe, frame, layout)
-        scores, passed = self._in_memory.score(frame, layout, CPU_COUNT)
+            return lazy_score(self._frames, frame, layout)
+        scores, passed = self._frames.score(frame, layout, CPU_COUNT)
         return with_scores(frame, scores.select(added), passed)
 
     def top_k(
@@ -91,18 +91,14 @@ class Ranker(Shown):
         cascade: Mapping[str, int] | None = None,
         keep: Sequence[str] = (),
     ) -> Frame:
-        """Each group's best `k` rows, with the columns of a job's output. The group may be a pandas or Dask index."""
+        """Each group's best `k` rows, with the columns of a job's output. A key may be a pandas or Dask index."""
         given = validated(Ranking, "", {"k": k, "group": group, "item": item, "cascade": cascade, "keep": keep})
         early = Cascade(given.cascade.trees, given.cascade.keep) if given.cascade else None
         layout = Layout(group, item, self._names, tuple(given.keep), ALL if given.k == "all" else given.k, early)
-        data: Any = frame
-        if library_of(frame) in ("pandas", "dask") and group not in data.columns and data.index.name == group:
-            data = data.reset_index()
         if library_of(frame) == "dask":
-            return lazy_top_k(self._recipe, data, layout)
-        best, scoring = self._in_memory.best(data, layout, CPU_COUNT)
-        rows = finished(best, layout)
-        return like(data, rows if library_of(frame) == "pandas" else rows.cast(scoring.schema))
+            return lazy_top_k(self._frames, frame, layout)
+        best, scoring = self._frames.best(frame, layout, CPU_COUNT)
+        return like(frame, finished(best, layout), scoring.types)
 
 
 def _member(name: str, source: Any) -> Member:

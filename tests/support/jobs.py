@@ -49,7 +49,7 @@ def plain_top_k(scored, k, group="user", item="item"):
     """`scored` has the output's columns, but for rank."""
     rest = [name for name in scored.columns if name not in (group, item, "score")]
     ordered = scored.sort_values([group, "score", item, *rest], ascending=[True, False] + [True] * (1 + len(rest)))
-    best = ordered.groupby(group).head(k).reset_index(drop=True)
+    best = ordered.drop_duplicates([group, item]).groupby(group).head(k).reset_index(drop=True)
     best.insert(2, "rank", best.groupby(group).cumcount() + 1)
     return best
 

@@ -1,7 +1,7 @@
 """`exp` and `log` from basic float operations, which round alike everywhere.
 
 The platform's versions vary with the CPU and with a value's place in its array, so two workers could rank the same
-candidates differently. These are within one unit in the last place of the true value.
+candidates differently. `exp` and `log` are within one unit in the last place of the true value.
 """
 
 import math
@@ -23,9 +23,13 @@ def _split(value: Decimal, bits: int = 53) -> tuple[float, float]:
     return high, float(_EXACT.subtract(value, Decimal(high)))
 
 
-_LN2_HIGH, _LN2_LOW = _split(_EXACT.ln(2), bits=32)  # short, so that whole multiples of it are exact
+LN2_HIGH, LN2_LOW = _split(_EXACT.ln(2), bits=32)  # short, so that whole multiples of it are exact
 _ROOT = _EXACT.power(2, _EXACT.divide(1, _STEPS))
 _HIGH, _LOW = np.array([_split(_EXACT.power(_ROOT, step)) for step in range(_STEPS)]).T.copy()
+_LOG2_OF_E = float(_EXACT.divide(1, _EXACT.ln(2)))
+_LOG10_OF_E = float(_EXACT.divide(1, _EXACT.ln(10)))
+_POWERS_OF_TWO = np.ldexp(1.0, np.arange(-1074, 1024))
+_POWERS_OF_TEN = np.array([float(f"1e{exponent}") for exponent in range(-307, 309)])
 
 
 def sigmoid(x: np.ndarray) -> np.ndarray:
@@ -45,18 +49,27 @@ def _two_to(power: int) -> float:
     return np.int64(power + 1023 << 52).view(np.float64)
 
 
+@inline
+def exp_of_sum(x: float, x_low: float) -> float:
+    """exp(x) = 2**(k / 128) * exp(r), with the first from a table and r small enough for a short series.
+
+    `x_low` is any part of the argument that is too small for `x` to hold.
+    """
+    within = (x if x < 750 else 750.0) if x > -750 else -750.0
+    k = np.int32(np.rint(within * (_STEPS / LN2_HIGH)))
+    r = within - k * (LN2_HIGH / _STEPS) - (k * (LN2_LOW / _STEPS) - x_low)
+    series = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
+    high = _HIGH[k & _STEPS - 1]
+    low = _LOW[k & _STEPS - 1]
+    twos = k >> _STEP_BITS
+    # In two factors, since the whole power of two may be out of range.
+    return (high + (low + high * series)) * _two_to(twos >> 1) * _two_to(twos - (twos >> 1)) if x == x else x
+
+
 @kernel
 def _exp_in_place(values: np.ndarray) -> None:
-    """exp(x) = 2**(k / 128) * exp(r), with the first from a table and r small enough for a short series."""
     for at in range(len(values)):
-        x = values[at]
-        within = (x if x < 750 else 750.0) if x > -750 else -750.0
-        k = np.int32(np.rint(within * (_STEPS / _LN2_HIGH)))
-        r = within - k * (_LN2_HIGH / _STEPS) - k * (_LN2_LOW / _STEPS)
-        series = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
-        high, low, twos = _HIGH[k & _STEPS - 1], _LOW[k & _STEPS - 1], k >> _STEP_BITS
-        # In two factors, since the whole power of two may be out of range.
-        values[at] = (high + (low + high * series)) * _two_to(twos >> 1) * _two_to(twos - (twos >> 1)) if x == x else x
+        values[at] = exp_of_sum(values[at], 0.0)
 
 
 def log(x: np.ndarray) -> np.ndarray:
@@ -69,7 +82,7 @@ def log(x: np.ndarray) -> np.ndarray:
         series = np.zeros_like(s)
         for power in range(25, 1, -2):
             series = (series + 2 / power) * (s * s)
-        result = k * _LN2_HIGH + (f - (half_square - (s * (half_square + series) + k * _LN2_LOW)))
+        result = k * LN2_HIGH + (f - (half_square - (s * (half_square + series) + k * LN2_LOW)))
         return np.where((x > 0) & (x < np.inf), result, np.log(x))
 
 
@@ -78,3 +91,19 @@ def log1p(x: np.ndarray) -> np.ndarray:
         rounded = 1 + x
         lost = (x - (rounded - 1)) / rounded
         return log(rounded) + np.where(np.isfinite(lost), lost, 0)
+
+
+def log2(x: np.ndarray) -> np.ndarray:
+    return _between_powers(x, log(x) * _LOG2_OF_E, _POWERS_OF_TWO, -1074)
+
+
+def log10(x: np.ndarray) -> np.ndarray:
+    return _between_powers(x, log(x) * _LOG10_OF_E, _POWERS_OF_TEN, -307)
+
+
+def _between_powers(x: np.ndarray, estimate: np.ndarray, powers: np.ndarray, first_exponent: int) -> np.ndarray:
+    """Makes a logarithm whole at each power of its base and nowhere else, so that `floor` and `ceil` are right."""
+    place = np.searchsorted(powers, x, side="right") - 1
+    whole = (place + first_exponent).astype(np.float64)
+    inside = np.clip(estimate, np.nextafter(whole, np.inf), np.nextafter(whole + 1, -np.inf))
+    return np.where((place >= 0) & (x < np.inf), np.where(powers[place] == x, whole, inside), estimate)

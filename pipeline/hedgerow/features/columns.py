@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import filled, from_texts, is_text
+from hedgerow.arrays import filled, from_texts, is_text, plain_type
 from hedgerow.errors import DataError
-from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
+from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder, as_number
 from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
 from hedgerow.features.numbers import as_floats, is_number, without_band
 from hedgerow.forests.forest import Column
+from hedgerow.values.uuids import is_uuid
 
 
 @dataclass
@@ -90,8 +91,12 @@ def type_fault(column: Column, kind: pa.DataType) -> str | None:
     """Why a model cannot take data of this type for the column, if it cannot."""
     if column.hashed:
         return None if is_hashable(kind) else f"is {kind}, but a CatBoost category must be strings or integers"
-    if column.categories is not None and (is_number(kind) or is_text(kind)):
-        return None
+    if column.categories is not None:
+        if is_number(kind) or is_text(kind) or is_uuid(kind):
+            return None
+        # A number among the categories would be a count of some unit, which only `input.types` can give.
+        if pa.types.is_temporal(plain_type(kind)) and all(as_number(value) is None for value in column.categories):
+            return None
     if is_text(kind):
         return (
             "holds strings, but the model has no category list for it; "

@@ -22,15 +22,39 @@ def as_table(data: Any, rough_names: Collection[str] | None) -> pa.Table | pa.Re
     if isinstance(data, pa.Table | pa.RecordBatch):
         return data
     if hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(data, "dask"):
-        own = [
-            (str(name), series) for name, series in data.items() if rough_names is None or roughly(name) in rough_names
-        ]
-        arrays = [_as_arrow(name, series) for name, series in own]
-        return pa.table(arrays, [name for name, _ in own]) if own else pa.table({"": pa.nulls(len(data))})
-    return pa.table(data) if hasattr(data, "__arrow_c_stream__") else None
+        columns = pandas_columns(data, rough_names)
+        arrays = [_as_arrow(name, values) for name, values in columns]
+        return pa.table(arrays, [name for name, _ in columns]) if columns else pa.table({"": pa.nulls(len(data))})
+    return pa.table(data) if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2 else None
+
+
+def pandas_columns(frame: Any, rough_names: Collection[str] | None) -> list[tuple[str, Any]]:
+    """The wanted columns with their names. A named level of the index is a column too, unless one has its name."""
+    names = [column_name(label, rough_names) for label in frame.columns]
+    columns = [(name, values) for name, (_, values) in zip(names, frame.items(), strict=True) if name is not None]
+    for level, label in enumerate(frame.index.names):
+        if label is not None and (name := column_name(label, rough_names)) is not None and name not in names:
+            columns.append((name, frame.index.get_level_values(level)))
+    return columns
+
+
+def column_name(label: object, rough_names: Collection[str] | None) -> str | None:
+    """The name under which a pandas column is wanted, if it is. XGBoost joins a label's levels with spaces."""
+    spellings = [str(label)]
+    if isinstance(label, tuple):
+        joined = " ".join(map(str, label))
+        spellings = [joined.strip(), joined, *spellings]
+    return next((name for name in spellings if rough_names is None or roughly(name) in rough_names), None)
+
+
+def wanted_labels(frame: Any, rough_names: Collection[str]) -> list[object]:
+    """Of a pandas or Dask frame's columns."""
+    return [label for label in frame.columns if column_name(label, rough_names) is not None]
 
 
 def as_matrix(data: Any, width: int) -> np.ndarray:
+    if hasattr(type(data), "columns"):  # by position, columns in another order would give wrong scores
+        raise DataError(f"a {type(data).__name__} cannot be bound by name; give a pandas, Arrow, Polars or Dask frame")
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements=["A", "E"])

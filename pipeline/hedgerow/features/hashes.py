@@ -6,11 +6,15 @@ import pyarrow.compute as pc
 from clickhouse_cityhash.cityhash import CityHash64
 
 from hedgerow.arrays import filled, is_text, plain, plain_type
+from hedgerow.values.conversion import convert
+from hedgerow.values.uuids import is_uuid
 
 
 def is_hashable(kind: pa.DataType) -> bool:
-    checks = pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
-    return is_text(kind) or any(check(plain_type(kind)) for check in checks)
+    """Whether the type's values have just one usual text."""
+    kind = plain_type(kind)
+    checks = is_text, is_uuid, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
+    return any(check(kind) for check in checks) or (pa.types.is_decimal(kind) and kind.scale == 0)
 
 
 def hash_text(text: bytes) -> int:
@@ -23,7 +27,9 @@ def hash_distinct(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     if not pa.types.is_dictionary(column.type) or len(column.dictionary) > len(column):
         column = pc.dictionary_encode(plain(column))
     values = plain(column.dictionary)
+    if pa.types.is_boolean(values.type):
+        values = values.cast(pa.int8())
     if not is_text(values.type):
-        values = (values.cast(pa.int8()) if pa.types.is_boolean(values.type) else values).cast(pa.large_string())
+        values = convert(values, pa.large_string())
     hashes = [np.nan if text is None else hash_text(text) for text in values.cast(pa.large_binary()).to_pylist()]
     return np.array([*hashes, np.nan]), filled(column.indices.cast(pa.int64()), len(hashes))

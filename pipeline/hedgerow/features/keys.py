@@ -4,17 +4,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_numpy, is_text, plain, plain_type, to_numpy
+from hedgerow.arrays import from_numpy, is_text, plain_type, to_numpy
 from hedgerow.engines.hashing import hash_strings
 from hedgerow.errors import DataError
+from hedgerow.values.conversion import convert
 
 
 def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
     if column.type == plain_type(kind):
         return column
     try:
-        return plain(column).cast(plain_type(kind))
-    except pa.ArrowInvalid as error:
+        return convert(column, kind)
+    except ValueError as error:
         raise DataError(f"column '{name}' does not fit {kind}, its type elsewhere: {error}") from None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.arrays import filled, plain, plain_type
+from hedgerow.values.conversion import as_counts, convert
 
 _FLOATS = pa.float32(), pa.float64()
 
@@ -27,9 +28,9 @@ def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
     if column.type not in _FLOATS:
         column = plain(column)
         if pa.types.is_temporal(column.type):  # a job has put it in the unit that it declares
-            column = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
+            column = as_counts(column)
         elif pa.types.is_decimal(column.type):
-            column = column.cast(pa.string())  # the direct cast is not correctly rounded
+            column = convert(column, pa.float64())
         narrow = column.type in (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32())
         column = column.cast(pa.float32() if narrow else pa.float64(), safe=False)
     return filled(column, np.nan)

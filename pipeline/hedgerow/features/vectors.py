@@ -1,6 +1,6 @@
 """Makes the feature vectors that several bound forests test, each one once."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -74,6 +74,12 @@ class Features:
         for rows, index in joins:
             vectors = vectors.joined(rows.side_for(self.as_stored), index)
         return vectors
+
+    def count_categories(self, data: pa.RecordBatch, counts: Counts, names: Collection[str]) -> None:
+        """Count the values of these columns that the models know, and do not, as `vectors` would."""
+        for reader in self._readers:
+            if reader.name in names:
+                reader.numbers(data.column(reader.name), counts)
 
     def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
         is_matrix = isinstance(data, np.ndarray)

@@ -158,6 +158,15 @@ class Forest:
     def used_columns(self) -> list[int]:
         return sorted({column for feature in self.features for column in feature.columns})
 
+    def just_columns(self) -> "Forest":
+        """A stand-in that binds and reads columns as this forest does, but is small, and scores nothing of use."""
+        return replace(
+            self,
+            features=tuple(Feature((column,)) for column in self.used_columns),
+            trees=self.trees.between(0, 1).renumbered([0] * len(self.features)),
+            round_ends=np.array([1]),
+        )
+
     def later_rounds(self, count: int) -> "Forest":
         """The trees that follow so many rounds, to be added to the sums of `first_rounds`."""
         first = int(self.round_ends[count - 1])

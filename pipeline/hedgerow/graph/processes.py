@@ -10,6 +10,13 @@ from distributed import LocalCluster, WorkerPlugin
 from hedgerow.errors import ConfigError
 from hedgerow.graph.cluster import CARD_RESOURCE
 
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "protocol": "tcp://",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
+
 
 def start_processes(count: int, threads: int) -> LocalCluster:
     return LocalCluster(
@@ -18,10 +25,7 @@ def start_processes(count: int, threads: int) -> LocalCluster:
         resources={CARD_RESOURCE: 1},
         plugins=[_StorageSettings()],
         silence_logs=logging.ERROR,
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
+        **LOOPBACK,
     )
 
 

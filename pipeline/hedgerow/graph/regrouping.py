@@ -75,11 +75,23 @@ def _spill(work: Regrouping, partition: Partition) -> Outcome:
     outcome = Outcome(rows_in=partition.rows)
     for rows in exchange.in_loads(_tables(work, partition, work.schema.names)):
         keys = whole(rows[work.group])
-        slots = sum(to_numpy(pc.search_sorted(work.boundaries, keys, side=side)) for side in ("left", "right"))
+        boundaries, keys = _searchable(work.boundaries), _searchable(keys)
+        slots = sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right"))
         name = f"{partition.number:09}-{len(outcome.spills):06}"
         outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, name))
         del rows, keys  # or two loads would be held while the next is read
     return outcome
+
+
+def _searchable(keys: pa.Array) -> pa.Array:
+    """Arrow cannot search decimals or UUIDs, so these become plain bytes that have the same order."""
+    if pa.types.is_decimal(keys.type):
+        width = keys.type.byte_width
+        stored = np.frombuffer(keys.buffers()[1] or b"", np.uint8, len(keys) * width, keys.offset * width)
+        highest_first = stored.reshape(-1, width)[:, ::-1].copy()
+        highest_first[:, 0] ^= 0x80  # the sign
+        keys = pa.Array.from_buffers(pa.binary(width), len(keys), [None, pa.py_buffer(highest_first)])
+    return keys.cast(pa.large_binary()) if pa.types.is_fixed_size_binary(keys.type) else keys
 
 
 def _write(work: Regrouping, bucket: Bucket) -> Outcome:

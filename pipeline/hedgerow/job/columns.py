@@ -11,6 +11,7 @@ from hedgerow.errors import ConfigError, DataError, Problems, some_of, suggestio
 from hedgerow.features.lookups import Lookup, LookupShape
 from hedgerow.graph.lookups import LookupFiles, lookups_for
 from hedgerow.storage.footers import Footer
+from hedgerow.values.promotion import promote
 
 FindFault = Callable[[pa.DataType], str | None]
 
@@ -68,20 +69,19 @@ class TableColumns:
         return {schema.field(name).type: own[0] for schema, own in self._schemas if schema.names.count(name) == 1}
 
 
-def common_type(name: str, places: Mapping[pa.DataType, object], is_key: bool) -> pa.DataType:
+def common_type(
+    name: str, places: Mapping[pa.DataType, object], is_key: bool, is_declared: bool = False
+) -> pa.DataType:
     """One type that holds the column's values from every place."""
     kinds = [kind for kind in places if kind != pa.null()] or [pa.null()]
     if len(kinds) == 1 and not pa.types.is_dictionary(kinds[0]):
         return kinds[0]
-    listing = some_of(f"{kind} in {place}" for kind, place in places.items())
-    mismatch = DataError(f"column '{name}' needs one type, but is {listing}; rewrite the odd ones")
-    if is_key and len({pa.types.is_floating(plain_type(kind)) for kind in kinds}) > 1:
-        raise mismatch  # large integers would merge as floats
-    try:
-        schemas = [pa.schema([(name, plain_type(kind))]) for kind in kinds]
-        promoted = pa.unify_schemas(schemas, promote_options="permissive").field(name).type
-    except pa.ArrowException:
-        raise mismatch from None
+    promoted = promote(kinds, exactly=is_key, naive_is_utc=is_declared)
+    if promoted is None:
+        listing = some_of(f"{kind} in {place}" for kind, place in places.items())
+        raise DataError(f"column '{name}' needs one type, but is {listing}; declare one in input.types")
+    if pa.uuid() in kinds:
+        return pa.uuid()
     are_coded = all(pa.types.is_dictionary(kind) and is_text(kind) for kind in kinds)
     return pa.dictionary(pa.int32(), promoted) if are_coded else promoted
 
@@ -114,20 +114,22 @@ class JoinedColumns:
         self._required[name].require(name, user, fault_of, problems, filled)
 
     def common_type(self, name: str, is_key: bool = False) -> pa.DataType:
-        return common_type(name, self._required[name].types_of(name), is_key)
+        return common_type(name, self._required[name].types_of(name), is_key, name in self.declared)
 
     def lookups(self, key_fault: FindFault, problems: Problems) -> list[Lookup]:
         """Each with just the columns that have been required."""
         tables = []
-        for own in self._lookups:
-            for table in self._candidates, own.columns:
-                table.require(own.key, f"the key of the lookup {own.name}", key_fault, problems)
+        for lookup in self._lookups:
+            key = lookup.key
+            for table in self._candidates, lookup.columns:
+                table.require(key, f"the key of the lookup {lookup.name}", key_fault, problems)
             with problems.gather():
-                key_type = common_type(
-                    own.key, own.columns.types_of(own.key) | self._candidates.types_of(own.key), True
-                )
-                columns = {name: self.common_type(name) for name, home in self._required.items() if home is own.columns}
-                tables.append((LookupShape(own.name, own.key, key_type, columns), own.source))
-        with problems.gather():
-            return lookups_for(tables)
+                places = lookup.columns.types_of(key) | self._candidates.types_of(key)
+                key_type = common_type(key, places, is_key=True, is_declared=key in self.declared)
+                names = [name for name, home in self._required.items() if home is lookup.columns]
+                shape = LookupShape(lookup.name, key, key_type, {name: self.common_type(name) for name in names})
+                tables.append((shape, lookup.source))
+        if not problems.errors:
+            with problems.gather():
+                return lookups_for(tables)
         return []

@@ -16,6 +16,7 @@ MOST_VALUES = 200_000
 MOST_DEPTH = 20
 MOST_CHARACTERS = 4 << 20  # once aliases and parameters are written out
 NULLS = "null", "Null", "NULL", "~"
+EXPRESSION_KEYS = "score", "filter"
 PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "timestamp", "seq", "map")}
 
 Keys = tuple[str | int, ...]
@@ -64,7 +65,17 @@ class _Loader(yaml.BaseLoader):
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
+        if getattr(index, "value", None) in EXPRESSION_KEYS and isinstance(event, yaml.ScalarEvent):
+            node.value = _with_line_ends(node)
         return node
+
+
+def _with_line_ends(node: Any) -> str:
+    """YAML folds a value's lines into one, where a `#` comment would swallow the rest. A blank line is not folded."""
+    if "#" not in node.value or node.style == "|" or node.start_mark.line == node.end_mark.line:
+        return node.value
+    as_typed = node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer]
+    return yaml.load(re.sub(r"(\r?\n)", r"\1\1", as_typed), yaml.BaseLoader)
 
 
 class Document:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-import pyarrow as pa
-
 from hedgerow.arrays import is_text
 from hedgerow.errors import Problems
 from hedgerow.forests.forest import Forest
@@ -16,6 +14,8 @@ from hedgerow.job.loading import location_of
 from hedgerow.job.members import fetch_forest
 from hedgerow.job.tables import open_table
 from hedgerow.ranking.layout import RANK, SCORE
+from hedgerow.values.promotion import is_exact_number
+from hedgerow.values.uuids import is_uuid
 
 GROUP_WORDS = "user|customer|member|account|query|qid|session|visitor|group"
 ITEM_WORDS = "item|product|candidate|doc|article|post|sku|video|offer"
@@ -31,7 +31,7 @@ def draft_job(data: str, models: Sequence[str], trust_pickle: bool) -> str:
     problems.raise_any()
 
     features = {column.name for forest in forests.values() for column in forest.columns}
-    keys = [name for name, kind in types.items() if is_text(kind) or pa.types.is_integer(kind)]
+    keys = [name for name, kind in types.items() if is_text(kind) or is_uuid(kind) or is_exact_number(kind)]
     keys.sort(key=lambda name: (name in features, not name.lower().endswith("id")))
     group = next((name for name in keys if re.search(GROUP_WORDS, name, re.IGNORECASE)), None)
     item = next((name for name in keys if name != group and re.search(ITEM_WORDS, name, re.IGNORECASE)), None)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from hedgerow.errors import MOST_PROBLEMS, ConfigError, Problems, suggestion
-from hedgerow.job.document import MOST_DEPTH, Document, Keys, Limits
+from hedgerow.expressions.source import quoted_positions
+from hedgerow.job.document import EXPRESSION_KEYS, MOST_DEPTH, Document, Keys, Limits
 
 PARAMETER = re.compile(r"\$\{([^${}]*)\}")
 PATH_SECTIONS = "input", "output", "validation"  # like each model, these may be written as just their path
@@ -71,6 +72,8 @@ def substitute(document: Document, given: Mapping[str, object], problems: Proble
             if match[1] not in values and len(problems.errors) <= MOST_PROBLEMS:
                 problems.add(document.error(location, f"{match[0]} is not in `params`{suggestion(match[1], values)}"))
             text = values.get(match[1]) or match[0]
+            if match.start() in quoted:  # a quote in the value must not end the expression's text
+                text = re.sub(r"""['"\\]""", r"\\\g<0>", text)
             limits.count_text(text)
             return text
 
@@ -82,6 +85,7 @@ def substitute(document: Document, given: Mapping[str, object], problems: Proble
         if node is None:
             return None
         limits.count_text(node)
+        quoted = quoted_positions(node) if location[0] in EXPRESSION_KEYS else set()
         return PARAMETER.sub(value_of, node)
 
     return expand(data, ())

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from hedgerow.engines.scorer import EngineChoice
 from hedgerow.errors import ConfigError, Problems, suggestion
+from hedgerow.expressions.expression import Expression
 from hedgerow.features.columns import type_fault
 from hedgerow.features.names import bind
 from hedgerow.job.columns import JoinedColumns, LookupTable, TableColumns, no_fault, order_fault
 from hedgerow.job.members import about_model
-from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import ALL, Layout
 from hedgerow.ranking.predictor import Member, Predictor
 from hedgerow.ranking.scoring import Scoring
@@ -86,7 +86,14 @@ def _bind_models(members: Sequence[Member], columns: JoinedColumns, problems: Pr
             for column in (forest.columns[at] for at in forest.used_columns):
                 user, filled = f"for model {member.name}", column.fill is not None
                 columns.require(column.name, user, partial(type_fault, column), problems, filled)
+                if column.hashed and column.name in columns.declared:
+                    _check_not_a_time(column.name, columns.types.get(column.name, pa.null()))
     return bound
+
+
+def _check_not_a_time(name: str, kind: pa.DataType) -> None:
+    if pa.types.is_temporal(kind):
+        raise ConfigError(f"CatBoost knows the category '{name}' by its text, so declare it as string, not as a time")
 
 
 def _bind_expression(

@@ -22,6 +22,7 @@ class Report(Shown):
     models: dict[str, str]  # each one's SHA-256
     rows_in: int
     rows_filtered: int
+    rows_filtered_by_null: int  # those of them where the filter was null, rather than false
     rows_out: int
     users: int | None  # None where nothing was ranked
     files_out: int
@@ -51,6 +52,7 @@ class Report(Shown):
             models=plan.model_hashes,
             rows_in=outcome.rows_in,
             rows_filtered=tally.filtered,
+            rows_filtered_by_null=tally.filtered_by_null,
             rows_out=outcome.rows_out,
             users=outcome.groups if plan.scoring.layout.k else None,
             files_out=len(outcome.parts),
@@ -79,12 +81,18 @@ class Report(Shown):
             *([("resumed", f"tasks that an earlier run finished: {self.tasks_reused:,}")] if self.tasks_reused else []),
             *([("skipped", f"damaged files: {len(self.skipped_files):,}")] if self.skipped_files else []),
             *(("absent", f"{count:,} rows have no key in {name}") for name, count in self.absent_keys.items() if count),
-            *([("filtered", f"{self.rows_filtered:,} rows out")] if self.rows_filtered else []),
+            *([("filtered", self._filtered)] if self.rows_filtered else []),
             *(("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()),
             *(("engine", str(calibration)) for calibration in self.calibrations),
             *([("recall", f"{self.recall:.4f} of the true top k, on a sample")] if self.recall is not None else []),
             ("wrote", f"{self.rows_out:,} rows{users} to {self.output}"),
         ]
+
+    @property
+    def _filtered(self) -> str:
+        by_null = self.rows_filtered_by_null
+        reasons = f": the filter was false for {self.rows_filtered - by_null:,} and null for {by_null:,}"
+        return f"{self.rows_filtered:,} rows out{reasons if by_null else ''}"
 
     def plot(self) -> Any:
         """A matplotlib figure of the output's scores and of the time by stage."""

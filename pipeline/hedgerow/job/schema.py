@@ -20,7 +20,7 @@ from pydantic import (
 
 from hedgerow.engines.bitslice.masks import TILE_ROWS
 from hedgerow.forests.forest import CategoryValue
-from hedgerow.storage.declared import DECLARED_TYPES
+from hedgerow.storage.declared import declared_type
 from hedgerow.storage.urls import Location, Url
 
 T = TypeVar("T")
@@ -82,8 +82,7 @@ def _or_else(message: str) -> WrapValidator:
 
 
 def _declared_type(name: str) -> str:
-    if name not in DECLARED_TYPES:
-        raise ValueError(f"must be one of {', '.join(DECLARED_TYPES)}")
+    declared_type(name)
     return name
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import ConfigError, Problems
+from hedgerow.expressions.expression import Expression
 from hedgerow.features import frames
 from hedgerow.job.columns import TableColumns
-from hedgerow.job.gates import check_matches
+from hedgerow.job.gates import check_matches, check_names
 from hedgerow.job.recipe import Recipe
 from hedgerow.job.schema import Checks
 from hedgerow.model import CALIBRATE_ROWS
-from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import Layout
 from hedgerow.ranking.scoring import Scoring
 from hedgerow.ranking.tally import Tally
@@ -29,9 +29,11 @@ Result = TypeVar("Result")
 class FrameRanker:
     """Travels to a worker as its recipe. There it binds to each schema that it meets, once."""
 
-    def __init__(self, recipe: Recipe, checks: Checks | None) -> None:
-        """A partition has no `checks`: that nothing in it matches a lookup or a category list proves nothing."""
-        self.recipe, self._checks = recipe, checks
+    def __init__(self, recipe: Recipe, checks: Checks, sees_whole_frames: bool = True) -> None:
+        """The `checks` apply only to whole frames: that nothing in one partition matches proves nothing."""
+        self.recipe = recipe
+        self.checks = checks
+        self._sees_whole_frames = sees_whole_frames
         self._recent: list[tuple[object, Scoring]] = []
         self._binding = threading.Lock()
         expressions = [Expression("", text) for text in (recipe.score, recipe.filter) if text]
@@ -42,17 +44,24 @@ class FrameRanker:
         ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrameRanker, (self.recipe, self._checks)
+        return FrameRanker, (self.recipe, self.checks, self._sees_whole_frames)
 
-    def bound(self, frame: Any, layout: Layout) -> tuple[pa.Table, Scoring]:
+    def as_table(self, frame: Any, layout: Layout) -> pa.Table:
         table = frames.as_table(frame, set(map(frames.roughly, [*self._wanted, *layout.copied])))
         if table is None:
             raise ConfigError(f"give a pandas, Arrow, Polars or Dask frame, not a {type(frame).__name__}")
+        return table
+
+    def bound(self, frame: Any, layout: Layout) -> tuple[pa.Table, Scoring]:
+        table = self.as_table(frame, layout)
         key = table.schema, layout
         with self._binding:
-            scoring = next((own for known, own in self._recent if known == key), None)
+            scoring = next((scoring for known, scoring in self._recent if known == key), None)
             if scoring is None:
-                scoring = self.recipe.bind(layout, TableColumns([(table.schema, ["the frame"])]), Problems())
+                problems = Problems()
+                scoring = self.recipe.bind(layout, TableColumns([(table.schema, ["the frame"])]), problems)
+                check_names(self.checks, scoring, problems)
+                problems.raise_any()
                 self._recent = [(key, scoring), *self._recent[: RECENT_SCORINGS - 1]]
         return table.select(scoring.needed_columns), scoring
 
@@ -70,7 +79,7 @@ class FrameRanker:
         self, frame: Any, layout: Layout, threads: int, use: Callable[[pa.Table, np.ndarray], Result]
     ) -> tuple[list[Result], Scoring]:
         table, scoring = self.bound(frame, layout)
-        calibrate = len(table) >= (CALIBRATE_ROWS if self._checks else frames.FEWEST_BATCH_ROWS)
+        calibrate = len(table) >= (CALIBRATE_ROWS if self._sees_whole_frames else frames.FEWEST_BATCH_ROWS)
 
         def run(batch: pa.RecordBatch) -> tuple[Result, Tally]:
             candidates = scoring.select(batch, tally := Tally())
@@ -84,11 +93,11 @@ class FrameRanker:
         )
         with ThreadPoolExecutor(threads) as pool:
             results = list(pool.map(run, batches) if threads > 1 else map(run, batches))
-        if self._checks:
+        if self._sees_whole_frames:
             total, problems = Tally(), Problems()
             for _, tally in results:
                 total.add(tally)
-            check_matches(self._checks, total, scoring, problems)
+            check_matches(self.checks, total, scoring, problems)
             problems.raise_any()
         return [result for result, _ in results], scoring
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.engines.selection import contenders
 from hedgerow.features.keys import group_numbers, short_hashes
+from hedgerow.ranking.contenders import contending_rows
 from hedgerow.ranking.layout import ALL, Cascade
 
 SAMPLED_ROWS, LEAST_SAMPLED_SHARE = 100_000, 0.001
@@ -19,7 +19,7 @@ def is_sampled(users: pa.Array, cascade: Cascade) -> np.ndarray:
     return short_hashes(users) < cascade.sampled_share * 2**32
 
 
-def rows_to_finish(users: pa.Array, early: np.ndarray, cascade: Cascade) -> np.ndarray:
-    """A row that is not among its user's best `keep` in this batch cannot be so in the whole input."""
+def rows_to_finish(users: pa.Array, items: pa.Array, early: np.ndarray, cascade: Cascade) -> np.ndarray:
+    """An item that is not among its user's best `keep` in this batch cannot be so by these rows at all."""
     numbers, distinct = group_numbers(users)
-    return np.flatnonzero(contenders(numbers, early, np.where(is_sampled(distinct, cascade), ALL, cascade.keep)))
+    return contending_rows(numbers, items, early, np.where(is_sampled(distinct, cascade), ALL, cascade.keep))

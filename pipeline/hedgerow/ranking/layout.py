@@ -42,5 +42,5 @@ class Layout:
 
     def order(self, by: str = SCORE) -> list[tuple[str, str]]:
         """Every column takes part, so that rows which tie are the same row, and no layout can change the result."""
-        rest = [(name, "ascending") for name in self.scored_columns[1:] if name != by]
-        return [(str(self.group), "ascending"), (by, "descending"), *rest]
+        names = [str(self.group), by, *(name for name in self.scored_columns[1:] if name != by)]
+        return [(name, "descending" if name in (by, SCORE) else "ascending") for name in names]

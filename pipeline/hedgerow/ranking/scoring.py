@@ -10,13 +10,14 @@ import pyarrow as pa
 
 from hedgerow.arrays import from_numpy, rows_where, to_numpy
 from hedgerow.errors import DataError
+from hedgerow.expressions.expression import Expression
 from hedgerow.features.keys import as_key, in_common_type
 from hedgerow.features.lookups import Join, Lookup
 from hedgerow.ranking.cascade import rows_to_finish
-from hedgerow.ranking.expression import Expression
 from hedgerow.ranking.layout import EARLY, RANK, SCORE, Layout
 from hedgerow.ranking.predictor import Predictor
 from hedgerow.ranking.tally import Tally
+from hedgerow.values.conversion import value_text
 
 VERIFIED_ROWS = 16
 
@@ -72,7 +73,7 @@ class Scoring:
             sizes += lookup.bytes_for(keys, shape.columns.keys() & self._row_by_row)
         return sizes
 
-    def select(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
+    def join(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
         joins = []
         for number, lookup in enumerate(self.lookups):
             with tally.timing("join"):
@@ -83,12 +84,19 @@ class Scoring:
                     batch = batch.append_column(name, rows.take(name, row_of))
             tally.lookups.unseen[number] += (absent := int(np.count_nonzero(row_of == rows.absent)))
             tally.lookups.matched[number] += len(batch) - absent
+        return Candidates(batch, joins, np.ones(len(batch), bool))
+
+    def select(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
+        joined = self.join(batch, tally)
         if not self.filter:
-            return Candidates(batch, joins, np.ones(len(batch), bool))
+            return joined
         with tally.timing("filter"):
-            passed = np.abs(self.filter.evaluate(batch, len(batch))) > 0
+            truths = self.filter.evaluate(joined.data, len(batch))
+            passed = np.abs(truths) > 0
             tally.filtered += len(batch) - int(np.count_nonzero(passed))
-            return Candidates(rows_where(batch, passed), [Join(a, b[passed]) for a, b in joins], passed)
+            tally.filtered_by_null += int(np.count_nonzero(np.isnan(truths)))
+            joins = [Join(rows, row_of[passed]) for rows, row_of in joined.joins]
+            return Candidates(rows_where(joined.data, passed), joins, passed)
 
     def rows(self, candidates: Candidates, tally: Tally, calibrate: bool, verify: bool = False) -> pa.Table:
         """With a cascade, only the rows that may be among their user's best by the early score."""
@@ -107,7 +115,8 @@ class Scoring:
             if layout.cascade:
                 results, so_far = self.predictor.predict_early(vectors, checked)
                 columns[EARLY] = early = self._scores(results, inputs, columns)[SCORE]
-                chosen = rows_to_finish(columns[str(layout.group)], to_numpy(early), layout.cascade)
+                users, items = (columns[name] for name in layout.keys)
+                chosen = rows_to_finish(users, items, to_numpy(early), layout.cascade)
                 vectors, so_far = vectors.take(chosen), {name: sums.take(chosen, 1) for name, sums in so_far.items()}
                 columns, inputs = _take(columns, chosen), _take(inputs, chosen)
             tally.verified += min(checked, vectors.rows)
@@ -127,11 +136,12 @@ class Scoring:
     ) -> dict[str, pa.Array]:
         models = dict(zip(self.layout.models, map(from_numpy, results), strict=True))
         score = self.score.evaluate(models | dict(inputs), len(results[0])) if self.score else results[0]
-        if (is_nan := np.isnan(score)).any():
-            row = int(is_nan.argmax())
+        if not (is_usable := score < np.inf).all():  # false for NaN too
+            row = int(is_usable.argmin())
             shown = {name: copied[name] for name in self.layout.keys} | models | dict(inputs)
-            facts = [f"{name} is {own[row] if own[row].is_valid else 'null'}" for name, own in shown.items()]
-            raise DataError(f"the score is NaN where {', '.join(facts)}; use coalesce(), or filter such rows out")
+            facts = ", ".join(f"{name} is {value_text(column, row)}" for name, column in shown.items())
+            fault, remedy = ("NaN", "coalesce()") if np.isnan(score[row]) else ("infinite", "clip()")
+            raise DataError(f"the score is {fault} where {facts}; use {remedy}, or filter such rows out")
         return models | {SCORE: from_numpy(score.astype(np.float64, copy=False))}
 
 

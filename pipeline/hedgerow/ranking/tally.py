@@ -19,6 +19,7 @@ class Tally:
     lookups: Counts = field(default_factory=Counts)  # candidates whose key each lookup did and did not have
     nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
     filtered: int = 0
+    filtered_by_null: int = 0  # those of them where the filter was null, rather than false
     verified: int = 0  # rows that were scored again on `flat`
     true_best: int = 0  # rows in the true top k of the users that a cascade sampled
     true_best_kept: int = 0
@@ -31,6 +32,7 @@ class Tally:
         self.lookups.add(other.lookups)
         self.nulls.update(other.nulls)
         self.filtered += other.filtered
+        self.filtered_by_null += other.filtered_by_null
         self.verified += other.verified
         self.true_best += other.true_best
         self.true_best_kept += other.true_best_kept

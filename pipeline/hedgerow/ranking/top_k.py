@@ -1,13 +1,13 @@
-"""Keeps each group's best k of any number of rows, arriving in any order."""
+"""Keeps each user's best k items of any number of rows, arriving in any order. An item counts by its best row."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.arrays import from_numpy, to_numpy, whole
-from hedgerow.engines.selection import contenders
 from hedgerow.features.keys import group_numbers
 from hedgerow.ranking.cascade import is_sampled
+from hedgerow.ranking.contenders import contending_rows, is_first_of_pair
 from hedgerow.ranking.layout import ALL, EARLY, RANK, SCORE, Layout
 from hedgerow.ranking.tally import Tally
 
@@ -42,48 +42,75 @@ class TopK:
         return best
 
     def _thinned(self, rows: pa.Table) -> pa.Table:
-        groups = _groups(rows, self._layout)
-        kept = [contenders(groups, to_numpy(whole(rows[by])), limit) for by, limit in self._limits.items()]
-        return rows.take(from_numpy(np.flatnonzero(np.any(kept, axis=0))))
+        users, items = _keys(rows, self._layout)
+        kept = np.zeros(len(rows), bool)
+        for score_name, limit in self._limits.items():
+            kept[contending_rows(users, items, to_numpy(whole(rows[score_name])), limit)] = True
+        return rows.take(from_numpy(np.flatnonzero(kept)))
 
     def _settled(self) -> pa.Table:
         rows = self._thinned(pa.concat_tables(self._held))
-        order = to_numpy(pc.sort_indices(rows, self._layout.order()))
-        kept = _ranks(_groups(rows, self._layout)[order]) <= self._limits[SCORE]
+        order = sorted_order(rows, self._layout)
+        users, items = _keys(rows, self._layout)
+        kept = _among_first(users[order], items.take(from_numpy(order)), self._limits[SCORE])
         if self._layout.cascade:
             kept |= survivors(rows, self._layout)[order]
         return rows.take(from_numpy(order[kept]))
 
 
+def sorted_order(rows: pa.Table, layout: Layout, by: str = SCORE) -> np.ndarray:
+    """The rows' positions by user, and then from the best down."""
+    # As fields, since Arrow would take a name that starts with a dot for a path.
+    sort_keys = [(pc.field(name), direction) for name, direction in layout.order(by)]
+    return to_numpy(pc.sort_indices(rows, sort_keys))
+
+
 def survivors(rows: pa.Table, layout: Layout) -> np.ndarray:
-    """Which rows are among their user's best `keep` by the early score. Only users with a tie at the cut are sorted."""
-    if not layout.cascade:
-        return np.ones(len(rows), bool)
-    groups, keep = _groups(rows, layout), layout.cascade.keep
-    kept = contenders(groups, to_numpy(whole(rows[EARLY])), keep)
-    crowded = np.flatnonzero(kept & (np.bincount(groups[kept]) > keep)[groups])
-    order = crowded[to_numpy(pc.sort_indices(rows.take(from_numpy(crowded)), layout.order(EARLY)))]
-    kept[order] = _ranks(groups[order]) <= keep
+    """Which rows a cascade keeps: of each user's best `keep` items by the early score, the best row by that score."""
+    assert layout.cascade
+    keep = layout.cascade.keep
+    users, items = _keys(rows, layout)
+    contending = contending_rows(users, items, to_numpy(whole(rows[EARLY])), keep)
+    kept = np.zeros(len(rows), bool)
+    kept[contending] = True
+
+    # Only users with a tie at the cut, or a repeated item, need sorting.
+    is_unsettled = np.bincount(users[contending]) > keep
+    is_repeat = ~is_first_of_pair(users[contending], items.take(from_numpy(contending)))
+    is_unsettled[users[contending[is_repeat]]] = True
+    unsettled = contending[is_unsettled[users[contending]]]
+    order = unsettled[sorted_order(rows.take(from_numpy(unsettled)), layout, EARLY)]
+    kept[order] = _among_first(users[order], items.take(from_numpy(order)), keep)
     return kept
 
 
 def ranked(best: pa.Table, layout: Layout, tally: Tally) -> pa.Table:
     """The output for whole users, from what a `TopK` has kept of them."""
-    groups, k = _groups(best, layout), layout.k or ALL
+    users, items = _keys(best, layout)
     if layout.cascade:
+        k = layout.k or ALL
         survived = survivors(best, layout)
-        truly_best = (_ranks(groups) <= k) & is_sampled(whole(best[layout.group]), layout.cascade)
+        truly_best = _among_first(users, items, k) & is_sampled(whole(best[layout.group]), layout.cascade)
         tally.true_best += int(truly_best.sum())
         tally.true_best_kept += int((truly_best & survived).sum())
-        kept = np.flatnonzero(survived)[_ranks(groups[survived]) <= k]
-        best, groups = best.drop_columns(EARLY).take(from_numpy(kept)), groups[kept]
-    return best.add_column(len(layout.keys), RANK, from_numpy(_ranks(groups)))
+        kept = np.flatnonzero(survived)[_ranks(users[survived]) <= k]
+        best = best.drop_columns(EARLY).take(from_numpy(kept))
+        users = users[kept]
+    return best.add_column(len(layout.keys), RANK, from_numpy(_ranks(users)))
 
 
-def _groups(rows: pa.Table, layout: Layout) -> np.ndarray:
-    return group_numbers(whole(rows[layout.group]))[0]
+def _keys(rows: pa.Table, layout: Layout) -> tuple[np.ndarray, pa.Array]:
+    """Each row's user, as a number from 0, and its item."""
+    return group_numbers(whole(rows[layout.group]))[0], whole(rows[layout.item])
 
 
-def _ranks(groups: np.ndarray) -> np.ndarray:
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
-    return np.arange(1, len(groups) + 1) - np.repeat(starts, np.diff(starts, append=len(groups)))
+def _among_first(users: np.ndarray, items: pa.Array, count: int) -> np.ndarray:
+    """Of rows in order, which are the first row of one of their user's first `count` items."""
+    kept = is_first_of_pair(users, items)
+    kept[kept] = _ranks(users[kept]) <= count
+    return kept
+
+
+def _ranks(users: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.diff(users, prepend=-1))
+    return np.arange(1, len(users) + 1) - np.repeat(starts, np.diff(starts, append=len(users)))

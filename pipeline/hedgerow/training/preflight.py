@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from hedgerow.arrays import is_text, plain_type
+from hedgerow.arrays import is_text
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
 from hedgerow.features.columns import type_fault
 from hedgerow.features.numbers import is_number
@@ -18,6 +18,7 @@ from hedgerow.storage.retrying import with_retries
 from hedgerow.training.histograms import MOST_ROWS
 from hedgerow.training.saving import check_output
 from hedgerow.training.schema import Examples, TrainSpec
+from hedgerow.values.uuids import is_uuid
 
 
 def preflight(spec: TrainSpec, problems: Problems) -> tuple[list[StoredTable], dict[str, bool]]:
@@ -37,7 +38,7 @@ def preflight(spec: TrainSpec, problems: Problems) -> tuple[list[StoredTable], d
 
     types, names = tables[0].columns.types, _feature_names(source, tables[0], problems)
     marked = {*source.categorical, *with_retries(partial(pandas_categories, tables[0].footers[0].file))}
-    is_category = {name: name in marked or is_text(types.get(name, pa.null())) for name in names}
+    is_category = {name: name in marked or _holds_labels(types.get(name, pa.null())) for name in names}
     for table in tables:
         for name, role in (source.label, "the label"), (source.weight, "the weight"):
             if name:
@@ -73,14 +74,16 @@ def _feature_names(source: Examples, table: StoredTable, problems: Problems) -> 
     return names
 
 
+def _holds_labels(kind: pa.DataType) -> bool:
+    return is_text(kind) or is_uuid(kind)
+
+
 def _number_fault(kind: pa.DataType) -> str | None:
     return None if is_number(kind) else f"is {kind}, but must be numbers or booleans"
 
 
 def _feature_fault(is_category: bool, kind: pa.DataType) -> str | None:
-    if is_category and pa.types.is_decimal(plain_type(kind)):
-        return f"is {kind}, but a category must be strings, integers, floats or booleans"
-    if is_text(kind) and not is_category:
+    if _holds_labels(kind) and not is_category:
         return "holds strings here, but numbers elsewhere; declare its type in input.types"
-    fault = type_fault(Column("", categories=()), kind)
+    fault = type_fault(Column("", categories=(0,)), kind)
     return fault and f"{fault}, or else list it in input.exclude"

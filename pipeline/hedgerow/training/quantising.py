@@ -1,6 +1,7 @@
 """Chooses each column's bins from a sample, and turns batches into one byte for each row and feature."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from hedgerow.engines.vectors import Vectors
 from hedgerow.errors import DataError
 from hedgerow.features.columns import ColumnReader, Counts
 from hedgerow.features.numbers import as_floats
-from hedgerow.forests.forest import Column
+from hedgerow.forests.forest import CategoryValue, Column
 from hedgerow.forests.lightgbm import ZERO, around_zero
+from hedgerow.values.uuids import is_uuid, uuids_as_text
 
 LARGEST = 1e300  # so that a cut beside an infinite value is finite
 
@@ -38,7 +40,10 @@ def comparable(column: pa.Array, is_category: bool, rows: pa.Array) -> pa.Array 
     values = plain(column).take(rows)
     if not is_category:
         return as_floats(values)
-    if pa.types.is_temporal(values.type) or pa.types.is_floating(values.type):
+    if is_uuid(values.type):
+        values = uuids_as_text(values)
+    has_fraction = pa.types.is_floating(values.type) or (pa.types.is_decimal(values.type) and values.type.scale > 0)
+    if pa.types.is_temporal(values.type) or has_fraction:
         return from_numpy(as_floats(values))
     return values.cast(pa.large_binary()) if is_text(values.type) else values
 
@@ -75,9 +80,17 @@ def _commonest(name: str, parts: Sequence[pa.Array]) -> tuple:
     table = pa.Table.from_struct_array(counted).sort_by([("counts", "descending"), ("values", "ascending")])
     try:
         kept = table["values"][: MOST_CUTS + 1].to_pylist()
-        return tuple(sorted({own.decode() if isinstance(own, bytes) else own for own in kept}))
+        return tuple(sorted(set(map(_as_category, kept))))
     except UnicodeDecodeError:
-        raise DataError(f"column '{name}' holds bytes that are not UTF-8 text; list it in input.exclude") from None
+        remedy = "declare it as uuid in input.types, or list it in input.exclude"
+        raise DataError(f"column '{name}' holds bytes that are not UTF-8 text; {remedy}") from None
+
+
+def _as_category(value: bytes | Decimal | CategoryValue) -> CategoryValue:
+    """In a form that the model's JSON can hold. A decimal here is whole."""
+    if isinstance(value, bytes):
+        return value.decode()
+    return int(value) if isinstance(value, Decimal) else value
 
 
 class Binner:

@@ -1,0 +1,156 @@
+"""Comparisons, made in a type that holds both sides exactly."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.arrays import filled, from_numpy, from_texts, is_text, to_numpy
+from hedgerow.errors import ConfigError, DataError
+from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term
+from hedgerow.features.categories import as_number
+from hedgerow.features.numbers import as_floats, is_number
+from hedgerow.values.conversion import convert
+from hedgerow.values.promotion import decimal_type, digits_of, is_exact_number, promote
+from hedgerow.values.uuids import UUID_BYTES, UUID_PATTERN, holds_16_bytes, uuids_as_text
+
+_MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less", "greater_equal": "less_equal"}
+
+
+@dataclass(frozen=True)
+class Comparison(Term):
+    function: str  # Arrow's name for it
+    left: Term
+    right: Term
+
+    def numbers(self, columns: Columns) -> np.ndarray:
+        if isinstance(self.left, Literal) and not isinstance(self.right, Literal):
+            return Comparison(_MIRRORED.get(self.function, self.function), self.right, self.left).numbers(columns)
+        if isinstance(self.right, Literal):
+            left, right = _beside_literals(self.left, [self.right.value], columns)
+        else:
+            left, right = _beside_each_other(self.left, self.right, columns)
+        # A constant has one value, for every row.
+        operands = [side[0] if len(side) == 1 != len(other) else side for side, other in ((left, right), (right, left))]
+        truths = filled(pc.call_function(self.function, operands), False)
+        return np.where(_is_null(left) | _is_null(right), np.nan, truths)
+
+
+@dataclass(frozen=True)
+class Membership(Term):
+    """`subject in (...)`, for a list of constants. It takes one pass, however long the list."""
+
+    subject: Term
+    choices: tuple[LiteralValue, ...] = field(repr=False)
+
+    def numbers(self, columns: Columns) -> np.ndarray:
+        subject, choices = _beside_literals(self.subject, self.choices, columns)
+        if pa.types.is_floating(subject.type):  # Arrow's sets tell -0.0 from 0.0
+            subject, choices = from_numpy(to_numpy(subject) + 0.0), from_numpy(to_numpy(choices) + 0.0)
+        return np.where(_is_null(subject), np.nan, to_numpy(pc.is_in(subject, value_set=choices)))
+
+
+def _is_null(values: pa.Array) -> np.ndarray:
+    return to_numpy(values.is_null(nan_is_null=True))
+
+
+def _floats(term: Term, columns: Columns) -> pa.Array:
+    return from_numpy(np.atleast_1d(term.numbers(columns)).astype(np.float64, copy=False))
+
+
+def _beside_literals(term: Term, values: Sequence[LiteralValue], columns: Columns) -> tuple[pa.Array, pa.Array]:
+    """A term's values and some constants, in one type."""
+    column = term.stored(columns)
+    if column is not None and pa.types.is_null(column.type):
+        return from_numpy(np.full(len(column), np.nan)), from_numpy(np.zeros(len(values)))
+    texts = [value for value in values if isinstance(value, str)]
+    if column is not None and not is_number(column.type) and len(texts) == len(values):
+        return _beside_texts(column, texts)
+    column = term.stored_number(columns)
+    if column is not None and not is_number(column.type):
+        remedy = "put the value in quotes, or declare the column's type in input.types"
+        raise ConfigError(f"{column.type} cannot be compared with a number; {remedy}")
+    return _beside_numbers(_floats(term, columns) if column is None else column, [_number(value) for value in values])
+
+
+def _number(value: LiteralValue) -> Decimal:
+    number = as_number(value) if isinstance(value, str) else Decimal(value)
+    if number is None or not number.is_finite():
+        raise ConfigError(f"a number cannot be compared with the text '{value}'")
+    return number
+
+
+def _beside_numbers(column: pa.Array, numbers: Sequence[Decimal]) -> tuple[pa.Array, pa.Array]:
+    floats = np.array([float(number) for number in numbers])
+    is_beyond_floats = pa.types.is_decimal(column.type) or np.abs(floats).max() >= LARGEST_EXACT
+    if is_exact_number(column.type) and is_beyond_floats:
+        digits = [(number.adjusted() + 1, -int(number.as_tuple().exponent)) for number in numbers]
+        if kind := decimal_type([digits_of(column.type), *digits]):
+            constants = from_texts([f"{number:f}" for number in numbers]).cast(kind)
+            with suppress(ValueError):  # the column's own type is quicker, if it holds them
+                return column, convert(constants, column.type)
+            return convert(column, kind), constants
+    if column.type in (pa.float32(), pa.float16()):  # or a stored 0.1 would not equal 0.1
+        narrow = floats.astype(f"f{column.type.byte_width}")
+        floats = np.where(floats == np.rint(floats), floats, narrow)
+    return from_numpy(as_floats(column).astype(np.float64, copy=False)), from_numpy(floats)
+
+
+def _beside_texts(column: pa.Array, texts: Sequence[str]) -> tuple[pa.Array, pa.Array]:
+    kind = column.type
+    if kind in (pa.binary(), pa.large_binary()) and any(re.match(UUID_PATTERN, text) for text in texts):
+        return _with_uuids_spelt_out(column), from_texts([_usual_form(text) for text in texts]).cast(pa.large_binary())
+    if pa.types.is_duration(kind):
+        raise ConfigError(f"{kind} cannot be compared with text; give its unit in input.types, and use a number")
+    constants = from_texts(texts)
+    try:
+        if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and kind.unit in ("s", "ms")):
+            kind = pa.timestamp("us", getattr(kind, "tz", None))  # the text may be finer than the column
+        return convert(column, kind), convert(constants, kind)
+    except ValueError as error:
+        raise ConfigError(f"{column.type} cannot be compared with this text: {error}") from None
+
+
+def _with_uuids_spelt_out(column: pa.Array) -> pa.Array:
+    """Polars writes a UUID as plain bytes."""
+    column = column.cast(pa.large_binary())
+    is_raw = from_numpy(holds_16_bytes(column))
+    texts = uuids_as_text(column.filter(is_raw).cast(UUID_BYTES))
+    return pc.replace_with_mask(column, is_raw, texts.cast(pa.large_binary()))
+
+
+def _usual_form(text: str) -> str:
+    return text.lower() if re.match(UUID_PATTERN, text) and "-" in text else text
+
+
+def _beside_each_other(left: Term, right: Term, columns: Columns) -> tuple[pa.Array, pa.Array]:
+    """Two terms' values, in one type."""
+    a, b = left.stored(columns), right.stored(columns)
+    if a is None or b is None:
+        return _floats(left, columns), _floats(right, columns)
+    if pa.null() in (a.type, b.type):
+        return from_numpy(np.full(len(a), np.nan)), from_numpy(np.full(len(b), np.nan))
+    if is_number(a.type) or is_number(b.type):
+        a, b = left.stored_number(columns), right.stored_number(columns)
+        assert a is not None and b is not None
+    kinds = {a.type, b.type}
+    if all(map(is_exact_number, kinds)) and pa.uint64() in kinds:
+        kind = decimal_type([digits_of(kind) for kind in kinds])  # no integer type holds both signs and all 64 bits
+    elif pa.float32() in kinds and any(map(pa.types.is_decimal, kinds)):
+        kind = pa.float32()  # as for a constant
+    elif all(map(is_number, kinds)) and not all(map(is_exact_number, kinds)):
+        return _floats(left, columns), _floats(right, columns)
+    else:
+        kind = promote(kinds, exactly=True)
+    if kind is None or pa.types.is_nested(kind):
+        hint = "; declare the type of the text in input.types" if any(map(is_text, kinds)) else ""
+        raise ConfigError(f"{a.type} cannot be compared with {b.type}{hint}")
+    try:
+        return convert(a, kind), convert(b, kind)
+    except ValueError as error:
+        raise DataError(f"{a.type} cannot be compared with {b.type}: {error}") from None

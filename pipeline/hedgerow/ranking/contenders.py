@@ -1,0 +1,49 @@
+"""Finds the rows that could be among a user's best, counting a repeated (user, item) pair once."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.arrays import from_numpy, to_numpy
+from hedgerow.engines.hashing import SPREAD
+from hedgerow.engines.selection import contenders
+
+
+def contending_rows(users: np.ndarray, items: pa.Array, scores: np.ndarray, limit: int | np.ndarray) -> np.ndarray:
+    """The positions of rows that include every row of each user's best `limit` items, and any that tie with them.
+
+    `users` numbers each row's user from 0, and `limit` may differ for each. Repeats are rare, so they are first looked
+    for only among the best rows, which are few.
+    """
+    best_rows = np.flatnonzero(contenders(users, scores, limit))
+    if len(best_rows) == len(users) or not _may_repeat(users[best_rows], items.take(from_numpy(best_rows))):
+        return best_rows
+    pairs, pair_count = _pair_numbers(users, items)
+    user_of_pair = np.empty(pair_count, users.dtype)
+    user_of_pair[pairs] = users
+    score_of_pair = np.full(pair_count, -np.inf)
+    np.maximum.at(score_of_pair, pairs, scores)
+    return np.flatnonzero(contenders(user_of_pair, score_of_pair, limit)[pairs])
+
+
+def is_first_of_pair(users: np.ndarray, items: pa.Array) -> np.ndarray:
+    """Which rows have a user and an item that no earlier row has."""
+    if not _may_repeat(users, items):
+        return np.ones(len(users), bool)
+    pairs, _ = _pair_numbers(users, items)
+    return np.diff(np.maximum.accumulate(pairs), prepend=-1) > 0
+
+
+def _may_repeat(users: np.ndarray, items: pa.Array) -> bool:
+    """Never false if a pair repeats, and hardly ever true otherwise."""
+    item_numbers = to_numpy(items if pa.types.is_integer(items.type) else pc.dictionary_encode(items).indices)
+    hashes = users.astype(np.uint64) * SPREAD + item_numbers.astype(np.uint64)
+    hashes.sort()
+    return bool((hashes[1:] == hashes[:-1]).any())
+
+
+def _pair_numbers(users: np.ndarray, items: pa.Array) -> tuple[np.ndarray, int]:
+    """Numbers the pairs in the order in which they first appear, and says how many there are."""
+    item_numbers = to_numpy(pc.dictionary_encode(items).indices)
+    pairs = pc.dictionary_encode(from_numpy(users.astype(np.int64) << 32 | item_numbers))
+    return to_numpy(pairs.indices), len(pairs.dictionary)
