@@ -14,6 +14,7 @@ from hedgerow.forests.reading import read_forest
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.support.training import classes, mixed_task
+from tests.support.values import SAMPLES, check_every_use, rows_of
 
 pytestmark = pytest.mark.spark
 
@@ -33,6 +34,7 @@ def spark(tmp_path_factory):
         "spark.driver.extraJavaOptions": f"-Ddev.ludovic.netlib.blas.nativeLibPath={blas}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
+        "spark.sql.session.timeZone": "UTC",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "2",
@@ -164,3 +166,14 @@ def test_input_that_spark_wrote(spark, space):
     result = space.result()
     assert set(result.pop("until")) == {pd.Timestamp("9999-12-31")}
     assert_same_rows(result, expected_top_k(frame))
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "uuid"])  # Spark keeps a UUID as text
+@pytest.mark.parametrize("in_folders", [False, True], ids=["files", "folders"])
+def test_each_type_as_spark_writes_it(name, in_folders, spark, space):
+    sample = SAMPLES[name]
+    source = space.write(rows_of(sample), "../source.parquet")
+    writer = spark.read.parquet(str(source)).write
+    (writer.partitionBy("k") if in_folders else writer).parquet(str(space.folder / "in"))
+    # Spark's timestamps lose their zone, so the lookup's key needs declaring too.
+    check_every_use(space, sample, {"k": sample.declared} if in_folders or name == "zoned timestamp" else {})

@@ -13,6 +13,8 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import hedgerow
+
 
 class Sample(NamedTuple):
     values: pa.Array  # in rising order
@@ -91,3 +93,44 @@ def model_of_codes():
 def scores_of_codes(codes):
     rows = pd.DataFrame({"k": pd.Categorical(np.array(codes, float), categories=[0.0, 1.0, 2.0])})
     return model_of_codes().predict(rows, num_threads=1).tolist()
+
+
+def rows_of(sample, with_null=True):
+    """Two rows for each value, and for null. `code` tells which value a row has."""
+    codes = [*range(len(sample.values)), *([None] if with_null else [])] * 2
+    return pa.table({"k": sample.values.take(codes), "code": pa.array(codes, pa.int64()), "item": range(len(codes))})
+
+
+def model_keys(space, sample):
+    model_of_codes().save_model(space.folder / "codes.txt")
+    return {"m": {"path": str(space.folder / "codes.txt"), "categories": {"k": sample.texts}}}
+
+
+def check_every_use(space, sample, types):
+    """The input in the workspace holds `rows_of(sample)`."""
+    count, rows = len(sample.values), rows_of(sample)
+    source = {"path": "in", "types": types}
+    models = model_keys(space, sample)
+    space.write(pa.table({"k": sample.values, "found": range(count)}), "../table.parquet")
+
+    def run(**keys):
+        report = space.run(**{"input": source, "models": models, "top_k": None, "run": {"engine": "flat"}} | keys)
+        return report, pq.read_table(space.output).sort_by("item")
+
+    report, result = run(
+        lookups=[{"path": "table.parquet", "key": "k"}], output={"path": "recs", "keep": ["item", "found"]}
+    )
+    assert result["m"].to_pylist() == scores_of_codes(rows["code"].to_pylist())
+    assert result["found"].to_pylist() == rows["code"].to_pylist()
+    assert not report.unseen_categories
+
+    first, last = sample.literal(0), sample.literal(-1)
+    tests = f"(k == {last}) + 2 * (k > {first}) + 4 * (k in ({first}, {last})) + 8 * ({last} != k)"
+    _, result = run(score=f"coalesce({tests}, -1)", output={"path": "recs", "keep": ["item"]})
+    assert result["score"].to_pylist() == [12, *[10] * (count - 2), 7, -1] * 2
+
+    ranked = {"input": source | {"group": "k", "item": "item"}, "filter": "k is not null", "score": "item", "top_k": 1}
+    _, result = run(**ranked)
+    assert result["item"].to_pylist() == [count + 1 + code for code in range(count)]
+    explained = hedgerow.Job.load(space.folder / "job.yaml").explain(sample.texts[-1])
+    assert explained["item"].to_pylist() == [2 * count, count - 1]
