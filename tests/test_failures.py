@@ -215,3 +215,15 @@ def test_workers_need_no_model_file_and_take_any_layout(job, space, cluster):
     space.write(shuffled[500:], "b.parquet", row_group_size=50)
     hedgerow.Job.load(job).run(lambda *progress: (space.folder / "click.txt").unlink(missing_ok=True))
     assert_result(space, 3)
+
+
+def test_input_rewritten_with_its_old_size_and_time_is_scored_again(space):
+    frame = candidates([20])
+    path = space.write(frame.assign(item=range(20)), compression="none")
+    space.run()
+    before = path.stat()
+    space.write(frame.assign(item=range(100, 120)), compression="none")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    assert space.run(force=False).status == "published"
+    assert space.result().item.min() >= 100

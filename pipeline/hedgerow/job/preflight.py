@@ -86,7 +86,8 @@ def _fingerprint(spec: JobSpec, tables: Sequence[StoredTable], members: Sequence
     """Paths are resolved, so that it does not matter from which folder the job is run."""
     config = [(key, value) for key, value in spec if key != "run"]
     files = [
-        [(str(own.path.resolve()), own.size, own.version, own.hive_keys) for own in table.files] for table in tables
+        [(str(file.path.resolve()), file.size, file.version, file.changed_at, file.hive_keys) for file in table.files]
+        for table in tables
     ]
     facts = [BUILD, config, files, [member.forest.sha256 for member in members]]
 

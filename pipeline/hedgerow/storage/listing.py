@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import takewhile
@@ -49,13 +49,16 @@ class InputFile:
     path: Location
     size: int
     version: str  # its time, or its ETag
+    # When the system last changed it, which `cp -p` cannot set back. It may differ between machines, so only the
+    # fingerprint goes by it.
+    changed_at: int = field(default=0, compare=False)
 
     @classmethod
     def at(cls, path: Location) -> "InputFile":
         if isinstance(path, Url):
             return cls(path, *path.identity())
         status = path.stat()
-        return cls(path, status.st_size, str(status.st_mtime_ns))
+        return cls(path, status.st_size, str(status.st_mtime_ns), status.st_ctime_ns)
 
     @property
     def hive_keys(self) -> dict[str, str | None]:
