@@ -1,5 +1,7 @@
 """However wide a column is, a task holds a bounded number of its bytes. The limits are scaled down to kilobytes."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,13 +14,15 @@ from hedgerow.features.lookups import LookupShape
 from hedgerow.graph import exchange, lookups, tasks
 from hedgerow.job.tables import open_table
 from hedgerow.ranking.scoring import Scoring
-from hedgerow.storage import reading
+from hedgerow.storage import decoding, reading
 from hedgerow.storage.partitions import pieces_within
+from hedgerow.storage.urls import Url
 from hedgerow.storage.writing import Stage
 from hedgerow.training import dataset
 from hedgerow.widths import value_bytes
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.test_cli import command
+from tests.test_object_storage import s3  # noqa: F401
 
 LIMIT = 50_000
 ROWS = 1200
@@ -162,3 +166,45 @@ def test_training_samples_less_of_long_text(space, monkeypatch):
     space.train(pa.table({"long": REPEATED, "short": (rows % 5).astype(str), "y": rows % 3}), "regression", trees=1)
     assert 0 < sum(part.nbytes for part in samples["long"]) < 4 * LIMIT
     assert sum(map(len, samples["short"])) == ROWS
+
+
+@pytest.fixture
+def read_remotely(s3, space, monkeypatch):  # noqa: F811
+    """Reads a table back from S3, and gives the size of each request for its rows."""
+    bucket = uuid.uuid4().hex
+    s3.mkdir(bucket)
+    requests = []
+    read_bytes = Url.read_bytes
+
+    def recorded(*arguments, **options):
+        content = read_bytes(*arguments, **options)
+        requests.append(len(content))
+        return content
+
+    def read(table, **options):
+        s3.put_file(str(space.write(table, compression="none", **options)), f"{bucket}/in.parquet")
+        (piece,) = pieces_within(footers_of(Url.parse(f"s3://{bucket}/in.parquet")), None)
+        monkeypatch.setattr(Url, "read_bytes", recorded)
+        batches = reading.read_batches(piece, table.column_names, (), {})
+        assert pa.Table.from_batches(batches).select(table.column_names) == table
+        return requests[1:]  # the first is for the footer
+
+    return read
+
+
+def numbers_and_text(rows):
+    rng = np.random.default_rng(0)
+    return pa.table({"a": rng.random(rows), "text": rng.random(rows).astype(str), "b": rng.random(rows)})
+
+
+def test_large_remote_row_group_is_fetched_a_window_at_a_time(read_remotely, shrink, monkeypatch):
+    shrink(batch_rows=4000)
+    monkeypatch.setattr(decoding, "RUN_BYTES", 100_000)
+    monkeypatch.setattr(decoding, "ALL_WINDOWS_BYTES", 300_000)
+    requests = read_remotely(numbers_and_text(50_000), use_dictionary=False, data_page_size=1000, write_batch_size=100)
+    assert max(requests) <= 100_000
+    assert len(requests) < 1.5 * sum(requests) / 100_000
+
+
+def test_small_remote_row_groups_are_fetched_together(read_remotely):
+    assert len(read_remotely(numbers_and_text(50_000), row_group_size=1000)) == 1

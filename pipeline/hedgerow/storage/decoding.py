@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 
 from hedgerow.arrays import is_text
 from hedgerow.errors import DataError
-from hedgerow.storage import prefetching
-from hedgerow.storage.footers import open_parquet, remote_reader
+from hedgerow.storage.footers import open_parquet
 from hedgerow.storage.listing import InputFile
+from hedgerow.storage.prefetching import Windows, joined
 from hedgerow.storage.urls import Url
 from hedgerow.widths import fixed_bytes
 
@@ -30,7 +30,7 @@ COLUMNS_A_CALL, VALUES_A_CALL = 10, 1 << 20
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
 RUN_BYTES = 32 << 20  # of dictionaries and fetched bytes, held while a run is read
 BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
-REMOTE_BUFFER_BYTES, ALL_REMOTE_BUFFERS_BYTES = 8 << 20, 64 << 20
+LARGEST_WINDOW_BYTES, ALL_WINDOWS_BYTES = 8 << 20, 64 << 20
 
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
@@ -130,35 +130,38 @@ class Decoder:
             run.held_bytes += held_bytes
         yield run
 
-    def _batches_of(self, run: _Run, most_rows: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
-        leaves = self._fixed + self._varying
-        fetched: prefetching.Fetched = []
-        buffer_bytes = BUFFER_BYTES
-        if self._is_remote and run.held_bytes <= RUN_BYTES:
-            places = map(_place_in_file, self._chunks(run.row_groups, leaves))
-            fetched = prefetching.fetch(remote_reader(self._file), places)
-        elif self._is_remote:
-            # Too large to hold, so each column is fetched as it is read, a buffer at a time.
-            buffer_bytes = min(REMOTE_BUFFER_BYTES, max(BUFFER_BYTES, ALL_REMOTE_BUFFERS_BYTES // len(leaves)))
+    def _windows(self, run: _Run, leaves: list[int]) -> Windows | None:
+        """How to fetch these columns of a remote file: all at once if the run is small, or else a window of each."""
+        if not self._is_remote:
+            return None
+        places = map(_place_in_file, self._chunks(run.row_groups, leaves))
+        if run.held_bytes <= RUN_BYTES:
+            return Windows(joined(places), RUN_BYTES)
+        shared_bytes = ALL_WINDOWS_BYTES // max(1, len(leaves))
+        return Windows(places, min(LARGEST_WINDOW_BYTES, max(BUFFER_BYTES, shared_bytes)))
 
+    def _batches_of(self, run: _Run, most_rows: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
+        # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
+        is_whole = run.rows <= most_rows
+        # A few whole columns at a time, which Arrow fetches together, take fewer requests than windows would.
+        pre_buffer = is_whole and self._is_remote and run.held_bytes > RUN_BYTES
+        windows = self._windows(run, self._varying if pre_buffer else self._fixed + self._varying)
         with ExitStack() as stack:
 
             def opened(pre_buffer: bool = False) -> pq.ParquetReader:
                 parquet = open_parquet(
                     self._file,
-                    fetched,
+                    windows,
                     metadata=self._metadata,
                     read_dictionary=self._coded,
                     pre_buffer=pre_buffer,
-                    buffer_size=buffer_bytes,
+                    buffer_size=BUFFER_BYTES,
                     page_checksum_verification=True,
                 )
                 return stack.enter_context(parquet).reader
 
-            # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
-            if run.rows <= most_rows:
-                reader = opened(pre_buffer=self._is_remote and not fetched)
-                batches = iter(_read_whole(reader, run, self._fixed).to_batches())
+            if is_whole:
+                batches = iter(_read_whole(opened(pre_buffer), run, self._fixed).to_batches())
             else:
                 batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
             if not self._varying:
@@ -171,10 +174,10 @@ class Decoder:
                     if not steps:
                         raise _wrong_row_count(self._file)
                     rows = sum(map(len, steps))
-                    joined = _side_by_side(batch.slice(0, rows), pa.concat_batches(steps))
+                    whole_rows = _side_by_side(batch.slice(0, rows), pa.concat_batches(steps))
                     del steps
-                    yield joined
-                    del joined
+                    yield whole_rows
+                    del whole_rows
                     batch = batch.slice(rows)
                 del batch
 

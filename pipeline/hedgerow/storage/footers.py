@@ -15,7 +15,7 @@ from hedgerow.arrays import is_text, plain
 from hedgerow.errors import DataError, Problems
 from hedgerow.storage.declared import convert, hive_value
 from hedgerow.storage.listing import DamagedError, InputFile, reading
-from hedgerow.storage.prefetching import Fetched, PrefetchedReader
+from hedgerow.storage.prefetching import WindowReader, Windows
 from hedgerow.storage.range_index import RangeIndex, first_rows
 from hedgerow.storage.retrying import with_retries
 from hedgerow.storage.urls import RangeReader, Url
@@ -66,14 +66,12 @@ class Footer:
     index_name: str | None = None  # of a column that is a `RangeIndex`
 
 
-def remote_reader(file: InputFile) -> RangeReader:
-    assert isinstance(file.path, Url)
-    return RangeReader(file.path, file.size)
-
-
-def open_parquet(file: InputFile, fetched: Fetched | None = None, **options: Any) -> pq.ParquetFile:
-    """`fetched` has any parts of a remote file that are already in memory."""
-    source = PrefetchedReader(remote_reader(file), fetched or []) if isinstance(file.path, Url) else file.path
+def open_parquet(file: InputFile, windows: Windows | None = None, **options: Any) -> pq.ParquetFile:
+    """A remote file is read through `windows`, if they are given."""
+    source: object = file.path
+    if isinstance(file.path, Url):
+        remote = RangeReader(file.path, file.size)
+        source = WindowReader(remote, windows) if windows else remote
     # Spark's INT96 timestamps are microseconds; as nanoseconds, a date such as 9999-12-31 would overflow.
     return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", **options)
 

@@ -1,35 +1,54 @@
-"""Fetches parts of an object ahead of their use, in few requests, since each request to object storage is slow."""
+"""Fetches parts of an object in few requests, since each request to object storage is slow.
+
+Arrow's own buffers will not do. Where a column's pages are small, they make one request for every page.
+"""
 
 import io
 from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any
 
-LARGEST_GAP_BYTES = 8 << 10  # parts this close are fetched as one
-
-Fetched = list[tuple[int, bytes]]  # each part's position and content, in order
+LARGEST_GAP_BYTES = 8 << 10
 
 
-def fetch(source: io.RawIOBase, wanted: Iterable[range]) -> Fetched:
-    joined: list[range] = []
-    for part in sorted(wanted, key=lambda part: part.start):
-        if joined and part.start - joined[-1].stop <= LARGEST_GAP_BYTES:
-            joined[-1] = range(joined[-1].start, max(joined[-1].stop, part.stop))
+def joined(parts: Iterable[range]) -> list[range]:
+    """The same parts of a file, with those that are close together as one."""
+    result: list[range] = []
+    for part in sorted(parts, key=lambda part: part.start):
+        if result and part.start - result[-1].stop <= LARGEST_GAP_BYTES:
+            result[-1] = range(result[-1].start, max(result[-1].stop, part.stop))
         else:
-            joined.append(part)
-    fetched = []
-    for part in joined:
-        source.seek(part.start)
-        fetched.append((part.start, source.read(len(part)) or b""))
-    return fetched
+            result.append(part)
+    return result
 
 
-class PrefetchedReader(io.RawIOBase):
-    """Reads from what has been fetched where it can, and otherwise from the source."""
+class Windows:
+    """Holds one window of each of some parts of a file, and moves it along as that part is read."""
 
-    def __init__(self, source: io.RawIOBase, fetched: Fetched) -> None:
+    def __init__(self, parts: Iterable[range], window_bytes: int) -> None:
+        self._parts = sorted(parts, key=lambda part: part.start)
+        self._window_bytes = window_bytes
+        self._held: dict[range, tuple[int, bytes]] = {}  # for a part, its window's position and content
+
+    def bytes_from(self, position: int, source: io.RawIOBase) -> memoryview:
+        """The bytes from this position to the end of its window. There are none if it is in no part."""
+        following = bisect_right(self._parts, position, key=lambda part: part.start)
+        if not following or position not in self._parts[following - 1]:
+            return memoryview(b"")
+        part = self._parts[following - 1]
+        start = position - (position - part.start) % self._window_bytes
+        if part not in self._held or self._held[part][0] != start:
+            source.seek(start)
+            self._held[part] = start, source.read(min(self._window_bytes, part.stop - start)) or b""
+        return memoryview(self._held[part][1])[position - start :]
+
+
+class WindowReader(io.RawIOBase):
+    """Reads through the windows where it can, and otherwise straight from the source."""
+
+    def __init__(self, source: io.RawIOBase, windows: Windows) -> None:
         self._source = source
-        self._fetched = fetched
+        self._windows = windows
 
     def readable(self) -> bool:
         return True
@@ -40,13 +59,17 @@ class PrefetchedReader(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         return self._source.seek(offset, whence)
 
-    def readinto(self, buffer: Any) -> int | None:
-        position = self._source.tell()
-        if following := bisect_right(self._fetched, position, key=lambda part: part[0]):
-            start, content = self._fetched[following - 1]
-            held = memoryview(content)[position - start :][: len(buffer)]
-            if len(held) == len(buffer):
-                buffer[:] = held
-                self._source.seek(len(held), io.SEEK_CUR)
-                return len(held)
-        return self._source.readinto(buffer)
+    def readinto(self, buffer: Any) -> int:
+        target = memoryview(buffer)
+        start = self._source.tell()
+        done = 0
+        while done < len(target):
+            held = self._windows.bytes_from(start + done, self._source)[: len(target) - done]
+            if not held:
+                break
+            target[done : done + len(held)] = held
+            done += len(held)
+        self._source.seek(start + done)
+        if done < len(target):
+            done += self._source.readinto(target[done:]) or 0
+        return done
