@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from hedgerow.engines import cpu
+from hedgerow.kernels import cpu
 
 PARTS = [
     "peers",

@@ -9,9 +9,9 @@ import hedgerow
 from benchmarks.measure import print_header, print_row, race, timer
 from hedgerow.engines.alveo.lowering import lower, why_not_on_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.packing import pack
-from hedgerow.engines.scorer import EngineChoice, Scorer
-from hedgerow.engines.vectors import Vectors
+from hedgerow.kernels.vectors import Vectors
 
 MODELS = "lgb_256x32.txt", "lgb_512x64.txt", "xgb_256xd6.json", "cat_1000xd6.cbm"
 BATCH_ROWS = 1 << 16
@@ -29,7 +29,7 @@ def main(folder):
     for name in MODELS:
         forest = hedgerow.load_model(folder / name).member.forest
         columns = [np.asarray(table[forest.columns[feature.columns[0]].name]) for feature in forest.features]
-        vectors, scorer = Vectors.of(columns, len(table)), Scorer({name: forest}, EngineChoice())
+        vectors, scorer = Vectors.of(columns, len(table)), Evaluator({name: forest}, EngineChoice())
         scorer.calibrate(vectors)
         calls = {
             "pack": partial(pack_all, lower(forest.trees, DEFAULT_BUILD), vectors),

@@ -11,16 +11,16 @@ from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import TILE_ROWS
 from hedgerow.engines.compiled.engine import Compiled
 from hedgerow.engines.engine import Blocks
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.flat import Flat
-from hedgerow.engines.scorer import EngineChoice, Scorer
-from hedgerow.features.columns import Counts
-from hedgerow.features.vectors import Features
+from hedgerow.features.columns import MatchCounts
+from hedgerow.features.extractor import FeatureExtractor
 from hedgerow.forests.reading import read_forest
 
 
 def prepared(forests, rows):
-    features = Features(forests)
-    return features.forests, features.vectors(as_table(rows).to_batches()[0], Counts())
+    features = FeatureExtractor(forests)
+    return features.forests, features.vectors(as_table(rows).to_batches()[0], MatchCounts())
 
 
 def race_engines(forest, vectors, contenders, rounds=9):
@@ -80,8 +80,8 @@ def one_pass(folder):
     forests, vectors = prepared(
         [read_forest(folder / file) for file in list(REFERENCE.values())[:3]], shuffled_rows(folder)
     )
-    together = Scorer(dict(zip("abc", forests, strict=True)), EngineChoice("bitslice"))
-    apart = [Scorer({"a": forest}, EngineChoice("bitslice")) for forest in forests]
+    together = Evaluator(dict(zip("abc", forests, strict=True)), EngineChoice("bitslice"))
+    apart = [Evaluator({"a": forest}, EngineChoice("bitslice")) for forest in forests]
     for scorer in together, *apart:
         scorer.calibrate(vectors)
     np.testing.assert_array_equal(together.sums(vectors), [own.sums(vectors)[0] for own in apart])
@@ -95,7 +95,7 @@ def calibrated_blocks(folder):
     print_header("Rows a tile, trees a range", "Calibrated", "Best of a sweep", "Times as slow", "Target")
     for name, file in REFERENCE.items():
         (forest,), vectors = prepared([read_forest(folder / file)], shuffled_rows(folder)[:65_536])
-        scorer, engine = Scorer({name: forest}, EngineChoice("bitslice")), Bitslice([forest.trees])
+        scorer, engine = Evaluator({name: forest}, EngineChoice("bitslice")), Bitslice([forest.trees])
         scorer.calibrate(vectors)
         chosen = scorer.calibrations[0].blocks
         sweep = [chosen, *(Blocks(rows, 2**power) for rows in TILE_ROWS for power in range(11))]

@@ -11,7 +11,7 @@ from benchmarks.cases import REFERENCE, corpus_cases, reference_cases
 from benchmarks.measure import print_header, print_row, race, save_chart, timer, verdict
 from benchmarks.remote import Remote
 from benchmarks.rivals import RIVALS, Unsupported
-from hedgerow.engines import cpu
+from hedgerow.kernels import cpu
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi2"}
 

@@ -15,11 +15,11 @@ from distributed import Client
 import hedgerow
 from benchmarks.measure import print_header, print_row
 from benchmarks.whole_job import write_job
-from hedgerow.graph.cluster import task_graph
-from hedgerow.graph.processes import LOOPBACK
-from hedgerow.storage.footers import Footer, KeyRange, RowGroup
-from hedgerow.storage.listing import InputFile
-from hedgerow.storage.partitions import cut
+from hedgerow.cluster.interface import task_graph
+from hedgerow.cluster.processes import LOOPBACK
+from hedgerow.tables.footers import Footer, KeyRange, RowGroup
+from hedgerow.tables.listing import InputFile
+from hedgerow.tables.partitions import cut
 
 ROWS, FILES, CANDIDATES = 100_000_000, 100, 1000
 NAMES = ["a", "b", "c", "d"]

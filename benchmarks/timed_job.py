@@ -11,7 +11,7 @@ import time
 import psutil
 
 import hedgerow
-from hedgerow.ranking.scoring import Scoring
+from hedgerow.ranking.pipeline import Scoring
 
 
 class FirstRows(Exception):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from hedgerow.cluster import exchange
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD
-from hedgerow.graph import exchange
 from hedgerow.ranking import top_k
-from hedgerow.storage import decoding, partitions
+from hedgerow.tables import decoder, partitions
 from tests.support.cards import NARROW_BUILD, Bench, compile_kernel
 from tests.support.clusters import Cluster
 from tests.support.jobs import Workspace
@@ -62,7 +62,7 @@ def shrink(monkeypatch):
     def apply(partition_rows=200, batch_rows=64, bucket_bytes=4000, held_bytes=1 << 20, settle_bytes=2000):
         monkeypatch.setattr(partitions, "FEWEST_ROWS", partition_rows)
         monkeypatch.setattr(partitions, "MOST_ROWS", partition_rows)
-        monkeypatch.setattr(decoding, "MOST_BATCH_ROWS", batch_rows)
+        monkeypatch.setattr(decoder, "MOST_BATCH_ROWS", batch_rows)
         monkeypatch.setattr(exchange, "BUCKET_BYTES", bucket_bytes)
         monkeypatch.setattr(exchange, "HELD_BYTES", held_bytes)
         monkeypatch.setattr(top_k, "SETTLE_BYTES", settle_bytes)

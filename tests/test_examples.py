@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import hedgerow
-from hedgerow.demo import write_demo
-from hedgerow.storage.folders import Folder
+from hedgerow.cli.demo import write_demo
+from hedgerow.publishing.folders import Folder
 
 ROOT, DAY = Path(__file__).parent.parent, "2026-01-01"
 SETTINGS = {"HEDGEROW": str(Path(sys.executable).with_name("hedgerow")), "RETRY_SECONDS": "0"}

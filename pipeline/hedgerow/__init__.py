@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from hedgerow.errors import ConfigError, DataError, HedgerowError, LockedError, PlatformError
+from hedgerow.frames.model import Model, load_model
+from hedgerow.frames.ranker import Ranker
 from hedgerow.job.job import Job
 from hedgerow.job.report import Report
-from hedgerow.model import Model, load_model
-from hedgerow.ranker import Ranker
 from hedgerow.version import VERSION
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-from hedgerow.cli import app
+from hedgerow.cli.commands import app
 
 if __name__ == "__main__":  # worker processes import this module too
     app(prog_name="hedgerow")

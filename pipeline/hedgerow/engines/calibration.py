@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from hedgerow.engines import cpu
-from hedgerow.engines.cache import recall, remember
 from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels import cpu
+from hedgerow.kernels.cache import recall, remember
 
 REPEATS = 3
 

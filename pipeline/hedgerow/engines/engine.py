@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hedgerow.engines.vectors import Vectors
+from hedgerow.kernels.vectors import Vectors
 
 
 class Blocks(NamedTuple):

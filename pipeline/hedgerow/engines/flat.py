@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hedgerow.engines.engine import Blocks
-from hedgerow.engines.jit import kernel
-from hedgerow.engines.sets import position_in
-from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import kernel
+from hedgerow.kernels.sorted_sets import position_in
+from hedgerow.kernels.vectors import Vectors
 
 
 class Flat:

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.engines.engine import Blocks, Engine
-from hedgerow.engines.jit import kernel
-from hedgerow.engines.vectors import Vectors, value_at
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import kernel
+from hedgerow.kernels.vectors import Vectors, value_at
 
 
 class WithLinearLeaves:

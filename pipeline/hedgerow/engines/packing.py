@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.binning import MISSING, path_to
+from hedgerow.bins.search import MISSING, path_to
 from hedgerow.engines.bitslice.engine import Workspace
 from hedgerow.engines.bitslice.lower_tests import PAGE, Tests
 from hedgerow.engines.bitslice.run_sets import answer_eight, find_kinds
 from hedgerow.engines.bitslice.run_tests import bin_tile
 from hedgerow.engines.engine import Blocks
-from hedgerow.engines.jit import aligned_zeros, inline, kernel
-from hedgerow.engines.lanes import load, store
-from hedgerow.engines.lookup import REGISTER_BYTES, lookup
-from hedgerow.engines.vectors import Vectors
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel
+from hedgerow.kernels.lanes import load, store
+from hedgerow.kernels.table_lookup import REGISTER_BYTES, lookup
+from hedgerow.kernels.vectors import Vectors
 
 TILE_ROWS = 2048
 

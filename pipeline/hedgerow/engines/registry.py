@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines import cpu
 from hedgerow.engines.alveo.lowering import why_not_on_card
 from hedgerow.engines.alveo.protocol import LARGEST_BUILD
 from hedgerow.engines.bitslice.engine import Bitslice
@@ -16,6 +15,7 @@ from hedgerow.engines.flat import Flat
 from hedgerow.engines.linear import WithLinearLeaves
 from hedgerow.engines.walk import Walk
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels import cpu
 
 ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {
     "bitslice": Bitslice,

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines import cpu
 from hedgerow.engines.engine import Blocks
-from hedgerow.engines.jit import aligned, inline, kernel, record, stage
-from hedgerow.engines.lanes import constant, load, pointer, prefetch, size_in_bytes, store_chosen
-from hedgerow.engines.sets import kind_of
-from hedgerow.engines.vectors import Vectors, value_at
 from hedgerow.forests.building import float32_floor
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels import cpu
+from hedgerow.kernels.jit import aligned, inline, kernel, record, stage
+from hedgerow.kernels.lanes import constant, load, pointer, prefetch, size_in_bytes, store_chosen
+from hedgerow.kernels.sorted_sets import kind_of
+from hedgerow.kernels.vectors import Vectors, value_at
 
 # A column of the tile holds a feature's values or, where it has members, their kinds.
 COLUMN = record("feature", "is_set", "first_member", "last_member")

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hedgerow.engines.elementary import exp, log, log1p, log2, log10, sigmoid
-from hedgerow.engines.powers import power
+from hedgerow.kernels.elementary import exp, log, log1p, log2, log10, sigmoid
+from hedgerow.kernels.powers import power
 
 Operation = Callable[..., np.ndarray]
 

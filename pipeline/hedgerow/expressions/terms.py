@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.errors import ConfigError, DataError
 from hedgerow.expressions.functions import Operation
-from hedgerow.features.numbers import as_floats, is_number
+from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.values.conversion import as_counts
+from hedgerow.values.numbers import as_floats, is_number
 from hedgerow.values.promotion import is_exact_number
 
 Columns = Mapping[str, pa.Array]

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import filled, from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.forests.forest import CategoryValue
+from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.values.conversion import convert
 from hedgerow.values.promotion import MOST_DIGITS
 from hedgerow.values.uuids import UUID_PATTERN, is_uuid, parse_uuids

@@ -6,23 +6,23 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import filled, from_texts, is_text, plain_type
 from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder, as_number
 from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
-from hedgerow.features.numbers import as_floats, is_number, without_band
 from hedgerow.forests.forest import Column
+from hedgerow.values.arrays import filled, from_texts, is_text, plain_type
+from hedgerow.values.numbers import as_floats, is_number, without_band
 from hedgerow.values.uuids import is_uuid
 
 
 @dataclass
-class Counts:
-    """How many category values a model did and did not know, by position in `Features.columns`."""
+class MatchCounts:
+    """How many category values a model did and did not know, by position in `FeatureExtractor.columns`."""
 
     matched: Counter[int] = field(default_factory=Counter)
     unseen: Counter[int] = field(default_factory=Counter)
 
-    def add(self, other: "Counts") -> None:
+    def add(self, other: "MatchCounts") -> None:
         self.matched.update(other.matched)
         self.unseen.update(other.unseen)
 
@@ -32,7 +32,7 @@ class ColumnReader:
         self.name, self._column, self._position = column.name, column, position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
 
-    def numbers(self, data: pa.Array | np.ndarray, counts: Counts) -> np.ndarray:
+    def numbers(self, data: pa.Array | np.ndarray, counts: MatchCounts) -> np.ndarray:
         column = self._column
         if column.hashed:
             return self._hashes(data, counts)
@@ -45,7 +45,7 @@ class ColumnReader:
             return np.where(missing, np.float64(self._fill()), values)
         return values
 
-    def _codes(self, coder: CategoryCoder, data: pa.Array, counts: Counts) -> np.ndarray:
+    def _codes(self, coder: CategoryCoder, data: pa.Array, counts: MatchCounts) -> np.ndarray:
         """A dictionary's entries are coded, and then just picked for each row."""
         column, entries = self._column, None
         if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
@@ -65,7 +65,7 @@ class ColumnReader:
         )
         return values if entries is None else values.take(entries, mode="clip")
 
-    def _hashes(self, data: pa.Array, counts: Counts) -> np.ndarray:
+    def _hashes(self, data: pa.Array, counts: MatchCounts) -> np.ndarray:
         hashes, positions = hash_distinct(data)
         rows = np.bincount(positions, minlength=len(hashes))
         missing = np.isnan(hashes)

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from clickhouse_cityhash.cityhash import CityHash64
 
-from hedgerow.arrays import filled, is_text, plain, plain_type
+from hedgerow.values.arrays import filled, is_text, plain, plain_type
 from hedgerow.values.conversion import convert
 from hedgerow.values.uuids import is_uuid
 

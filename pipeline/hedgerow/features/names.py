@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from hedgerow.errors import ConfigError, Problems
-from hedgerow.features.placing import place_categories
+from hedgerow.features.category_owners import place_categories
 from hedgerow.forests.forest import Column, Forest
 
 

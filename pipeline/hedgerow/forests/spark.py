@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import to_numpy, whole
 from hedgerow.forests import building
 from hedgerow.forests.forest import Column, Finish, Forest, Link
 from hedgerow.forests.spark_stages import Stage, input_columns, stages_of
 from hedgerow.forests.trees import Tree, join
+from hedgerow.values.arrays import to_numpy, whole
 
 KINDS = [
     f"{family}{task}Model"

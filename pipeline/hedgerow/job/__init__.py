@@ -1,1 +1,1 @@
-"""A job: its YAML, the checks before it starts, the run, its gates and its report."""
+"""A whole job: the checks before it starts, its tasks, its report, `explain` and `partition`."""

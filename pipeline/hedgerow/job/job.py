@@ -7,22 +7,22 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from hedgerow.cluster.progress import Progress, log, running
+from hedgerow.config.engine_choice import engine_choice
+from hedgerow.config.job_file import JobSpec, Run
+from hedgerow.config.loader import load_spec
+from hedgerow.engines.alveo.device import check_cards
 from hedgerow.errors import Problems
-from hedgerow.graph.cards import check_cards
-from hedgerow.graph.execution import execute
-from hedgerow.graph.pairs import count_repeated_pairs
-from hedgerow.graph.tasks import Work
-from hedgerow.job.choosing import engine_choice
-from hedgerow.job.explaining import explain
-from hedgerow.job.gates import check_gates
-from hedgerow.job.loading import load_spec
+from hedgerow.job.execution import execute
+from hedgerow.job.explanation import explain
 from hedgerow.job.preflight import Plan, destination_of, preflight
-from hedgerow.job.progress import Progress, log, running
+from hedgerow.job.repeated_pairs import count_repeated_pairs
 from hedgerow.job.report import Report
-from hedgerow.job.schema import JobSpec, Run
-from hedgerow.storage.listing import confirm_unchanged
-from hedgerow.storage.publishing import finished_run, publish, staged
-from hedgerow.storage.writing import new_run_id
+from hedgerow.job.tasks import Work
+from hedgerow.publishing.destination import finished_run, publish, staged
+from hedgerow.publishing.staging import new_run_id
+from hedgerow.ranking.gates import check_gates
+from hedgerow.tables.listing import confirm_unchanged
 
 
 class Job:

@@ -6,24 +6,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hedgerow.config.engine_choice import engine_choice
+from hedgerow.config.job_file import JobSpec, Output
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems, suggestion
-from hedgerow.job.choosing import engine_choice
-from hedgerow.job.describing import describe_member
-from hedgerow.job.gates import check_names
-from hedgerow.job.members import load_member
-from hedgerow.job.recipe import Recipe
-from hedgerow.job.schema import JobSpec, Output
-from hedgerow.job.tables import StoredTable, open_lookup, open_table
+from hedgerow.predict.descriptions import describe_member
+from hedgerow.predict.models import load_member
+from hedgerow.publishing.destination import Destination, check_apart
+from hedgerow.publishing.folders import Folder
+from hedgerow.publishing.prefixes import Prefix
+from hedgerow.ranking.binding import Recipe
 from hedgerow.ranking.cascade import sampled_share
-from hedgerow.ranking.layout import ALL, Cascade, Layout
-from hedgerow.ranking.predictor import Member
-from hedgerow.ranking.scoring import Scoring
-from hedgerow.storage.folders import Folder
-from hedgerow.storage.partitions import Partition, cut
-from hedgerow.storage.prefixes import Prefix
-from hedgerow.storage.publishing import Destination, check_apart
-from hedgerow.storage.urls import Location, Url
+from hedgerow.ranking.gates import check_names
+from hedgerow.ranking.pipeline import Scoring
+from hedgerow.ranking.predictor import LoadedModel
+from hedgerow.ranking.result import ALL, Cascade, ResultSpec
+from hedgerow.tables.partitions import Partition, cut
+from hedgerow.tables.stored import StoredTable, open_lookup, open_table
+from hedgerow.tables.urls import Location, Url
 from hedgerow.version import BUILD
 
 
@@ -82,7 +82,7 @@ def check_output(output: Output, tables: Sequence[StoredTable]) -> None:
     destination.check()
 
 
-def _fingerprint(spec: JobSpec, tables: Sequence[StoredTable], members: Sequence[Member]) -> str:
+def _fingerprint(spec: JobSpec, tables: Sequence[StoredTable], members: Sequence[LoadedModel]) -> str:
     """Paths are resolved, so that it does not matter from which folder the job is run."""
     config = [(key, value) for key, value in spec if key != "run"]
     files = [
@@ -117,7 +117,7 @@ def preflight(spec: JobSpec, problems: Problems) -> Plan:
 
     cascade = Cascade(spec.cascade.trees, spec.cascade.keep, sampled_share(candidates.rows)) if spec.cascade else None
     k = ALL if spec.top_k == "all" else spec.top_k
-    layout = Layout(source.group, source.item, tuple(spec.models), tuple(spec.output.keep), k, cascade)
+    layout = ResultSpec(source.group, source.item, tuple(spec.models), tuple(spec.output.keep), k, cascade)
     recipe = Recipe(members, spec.score, spec.filter, [lookup for lookup, _ in lookups], engine_choice(spec.run))
     scoring = replace(
         recipe.bind(layout, candidates.columns, problems), counts_nulls=spec.checks.max_null_share is not None

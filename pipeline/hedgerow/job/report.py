@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hedgerow.cluster.outcome import Outcome
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
-from hedgerow.graph.outcome import Outcome
 from hedgerow.job.preflight import Plan
-from hedgerow.storage.urls import Location
+from hedgerow.tables.urls import Location
 
 STAGES = "read", "join", "filter", "calibrate", "score", "rank", "exchange", "write"
 

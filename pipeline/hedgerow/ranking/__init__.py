@@ -1,1 +1,1 @@
-"""One batch at a time, Arrow in and out: several models, the score expression and the top k."""
+"""One batch, from candidates to lists, and what is counted on the way."""

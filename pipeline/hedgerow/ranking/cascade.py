@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.features.keys import group_numbers, short_hashes
 from hedgerow.ranking.contenders import contending_rows
-from hedgerow.ranking.layout import ALL, Cascade
+from hedgerow.ranking.result import ALL, Cascade
+from hedgerow.tables.keys import group_numbers, short_hashes
 
 SAMPLED_ROWS, LEAST_SAMPLED_SHARE = 100_000, 0.001
 

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_numpy, to_numpy
-from hedgerow.engines.hashing import SPREAD
-from hedgerow.engines.selection import contenders
+from hedgerow.kernels.hashing import SPREAD
+from hedgerow.kernels.selection import contenders
+from hedgerow.values.arrays import from_numpy, to_numpy
 
 
 def contending_rows(users: np.ndarray, items: pa.Array, scores: np.ndarray, limit: int | np.ndarray) -> np.ndarray:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.alveo.scorer import CardScorer
+from hedgerow.engines.alveo.evaluator import CardEvaluator
 from hedgerow.engines.calibration import Calibration
-from hedgerow.engines.links import apply_finish, apply_link
+from hedgerow.engines.evaluator import NOTHING_YET, EngineChoice, Evaluator
 from hedgerow.engines.registry import refusal
-from hedgerow.engines.scorer import NOTHING_YET, EngineChoice, Scorer
-from hedgerow.engines.vectors import Vectors
 from hedgerow.errors import ConfigError, DataError
-from hedgerow.features.vectors import Features
+from hedgerow.features.extractor import FeatureExtractor
 from hedgerow.forests.forest import Forest
+from hedgerow.kernels.vectors import Vectors
+from hedgerow.predict.links import apply_finish, apply_link
 
 
 @dataclass(frozen=True)
-class Member:
+class LoadedModel:
     """A forest, and which of its results is wanted."""
 
     name: str
@@ -50,7 +50,7 @@ class Predictor:
     With `early_rounds`, for a cascade, `predict_early` takes each model that far and `predict` carries on from there.
     """
 
-    def __init__(self, members: Sequence[Member], choice: EngineChoice, early_rounds: int | None = None) -> None:
+    def __init__(self, members: Sequence[LoadedModel], choice: EngineChoice, early_rounds: int | None = None) -> None:
         self.members, self._choice, self._early_rounds = members, choice, early_rounds
         for member in members:
             if reason := refusal(choice.engine, member.forest.trees):
@@ -64,8 +64,8 @@ class Predictor:
             if rounds < len(member.forest.round_ends):  # otherwise no trees are left, and it is simply scored again
                 forests[at] = member.forest.later_rounds(rounds)
                 self._carried.add(member.name)
-        self.features = Features([*forests, *(member.forest for member in self._early)])
-        self._scorers: dict[bool, Scorer] = {}
+        self.features = FeatureExtractor([*forests, *(member.forest for member in self._early)])
+        self._scorers: dict[bool, Evaluator] = {}
         self._preparing = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -84,7 +84,7 @@ class Predictor:
         self, vectors: Vectors, verify: int = 0, so_far: Mapping[str, np.ndarray] = NOTHING_YET
     ) -> list[np.ndarray]:
         """Each model's result. `verify` rows, from anywhere in the batch, are scored again on `flat`."""
-        return list(map(Member.result, self.members, self._sums(False, vectors, verify, so_far)))
+        return list(map(LoadedModel.result, self.members, self._sums(False, vectors, verify, so_far)))
 
     def predict_early(self, vectors: Vectors, verify: int) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
         """Each model's early result, and the sums so far."""
@@ -92,7 +92,7 @@ class Predictor:
         so_far = {
             member.name: own for member, own in zip(self.members, sums, strict=True) if member.name in self._carried
         }
-        return list(map(Member.result, self._early, sums)), so_far
+        return list(map(LoadedModel.result, self._early, sums)), so_far
 
     def _sums(self, early: bool, vectors: Vectors, verify: int, so_far: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         scorer = self._scorer(early)
@@ -104,11 +104,13 @@ class Predictor:
             )
         return sums
 
-    def _scorer(self, early: bool) -> Scorer:
+    def _scorer(self, early: bool) -> Evaluator:
         with self._preparing:
             if early not in self._scorers:
                 names = [member.name for member in (self._early if early else self.members)]
                 forests = self.features.forests[len(names) :] if early else self.features.forests[: len(names)]
                 named, choice = dict(zip(names, forests, strict=True)), self._choice
-                self._scorers[early] = CardScorer(named, choice, choice.card) if choice.card else Scorer(named, choice)
+                self._scorers[early] = (
+                    CardEvaluator(named, choice, choice.card) if choice.card else Evaluator(named, choice)
+                )
             return self._scorers[early]

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hedgerow.features.columns import Counts
+from hedgerow.features.columns import MatchCounts
 
 SAMPLE_SCORES = 2000
 
 
 @dataclass
 class Tally:
-    categories: Counts = field(default_factory=Counts)
-    lookups: Counts = field(default_factory=Counts)  # candidates whose key each lookup did and did not have
+    categories: MatchCounts = field(default_factory=MatchCounts)
+    lookups: MatchCounts = field(default_factory=MatchCounts)  # candidates whose key each lookup did and did not have
     nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
     filtered: int = 0
     filtered_by_null: int = 0  # those of them where the filter was null, rather than false

@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_numpy, to_numpy, whole
-from hedgerow.features.keys import group_numbers
 from hedgerow.ranking.cascade import is_sampled
 from hedgerow.ranking.contenders import contending_rows, is_first_of_pair
-from hedgerow.ranking.layout import ALL, EARLY, RANK, SCORE, Layout
+from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
+from hedgerow.tables.keys import group_numbers
+from hedgerow.values.arrays import from_numpy, to_numpy, whole
 
 SETTLE_BYTES = 16 << 20
 
@@ -20,7 +20,7 @@ class TopK:
     With a cascade it keeps the best by the early score too, since only a user's whole rows show which survive.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ResultSpec) -> None:
         self._layout = layout
         self._limits = {SCORE: layout.k or ALL} | ({EARLY: layout.cascade.keep} if layout.cascade else {})
         self._held: list[pa.Table] = []
@@ -58,14 +58,14 @@ class TopK:
         return rows.take(from_numpy(order[kept]))
 
 
-def sorted_order(rows: pa.Table, layout: Layout, by: str = SCORE) -> np.ndarray:
+def sorted_order(rows: pa.Table, layout: ResultSpec, by: str = SCORE) -> np.ndarray:
     """The rows' positions by user, and then from the best down."""
     # As fields, since Arrow would take a name that starts with a dot for a path.
     sort_keys = [(pc.field(name), direction) for name, direction in layout.order(by)]
     return to_numpy(pc.sort_indices(rows, sort_keys))
 
 
-def survivors(rows: pa.Table, layout: Layout) -> np.ndarray:
+def survivors(rows: pa.Table, layout: ResultSpec) -> np.ndarray:
     """Which rows a cascade keeps: of each user's best `keep` items by the early score, the best row by that score."""
     assert layout.cascade
     keep = layout.cascade.keep
@@ -84,7 +84,7 @@ def survivors(rows: pa.Table, layout: Layout) -> np.ndarray:
     return kept
 
 
-def ranked(best: pa.Table, layout: Layout, tally: Tally) -> pa.Table:
+def ranked(best: pa.Table, layout: ResultSpec, tally: Tally) -> pa.Table:
     """The output for whole users, from what a `TopK` has kept of them."""
     users, items = _keys(best, layout)
     if layout.cascade:
@@ -99,7 +99,7 @@ def ranked(best: pa.Table, layout: Layout, tally: Tally) -> pa.Table:
     return best.add_column(len(layout.keys), RANK, from_numpy(_ranks(users)))
 
 
-def _keys(rows: pa.Table, layout: Layout) -> tuple[np.ndarray, pa.Array]:
+def _keys(rows: pa.Table, layout: ResultSpec) -> tuple[np.ndarray, pa.Array]:
     """Each row's user, as a number from 0, and its item."""
     return group_numbers(whole(rows[layout.group]))[0], whole(rows[layout.item])
 

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.arrays import from_numpy, is_text
-from hedgerow.engines.jit import aligned_zeros
+from hedgerow.cluster.interface import Cluster
+from hedgerow.cluster.progress import Progress
+from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
-from hedgerow.features.numbers import as_floats
-from hedgerow.graph.cluster import Cluster
-from hedgerow.job.progress import Progress
-from hedgerow.job.tables import StoredTable
-from hedgerow.storage.partitions import Partition, cut
-from hedgerow.storage.reading import read_batches
-from hedgerow.storage.retrying import with_retries
+from hedgerow.kernels.jit import aligned_zeros
+from hedgerow.tables.batches import read_batches
+from hedgerow.tables.partitions import Partition, cut
+from hedgerow.tables.retries import with_retries
+from hedgerow.tables.stored import StoredTable
 from hedgerow.training.objectives import check_labels, check_weights
 from hedgerow.training.quantising import Binner, Quantised, comparable, quantise
-from hedgerow.training.schema import TrainSpec
-from hedgerow.widths import SHORT_BYTES, value_bytes
+from hedgerow.values.arrays import from_numpy, is_text
+from hedgerow.values.numbers import as_floats
+from hedgerow.values.widths import SHORT_BYTES, value_bytes
 
 SAMPLE_VALUES, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1 << 23, 20_000, 200_000
 SAMPLE_TEXT_BYTES = 32 << 20

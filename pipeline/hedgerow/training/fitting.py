@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from hedgerow.cluster.progress import Progress
+from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
-from hedgerow.job.progress import Progress
 from hedgerow.training import objectives, routing
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.growing import Grower, Grown
 from hedgerow.training.histograms import Scales
 from hedgerow.training.quantising import Quantised
-from hedgerow.training.schema import TrainSpec
 from hedgerow.training.threads import training_threads
 
 CHUNK_VALUES = 1 << 15  # sums of floats go by chunks of a fixed size, so that the number of threads cannot change them

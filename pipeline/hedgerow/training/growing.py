@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.jit import aligned_zeros
+from hedgerow.config.training_file import TrainSpec
+from hedgerow.kernels.jit import aligned_zeros
 from hedgerow.training import histograms, routing, splitting
 from hedgerow.training.histograms import BINS, TASK, Scales
 from hedgerow.training.quantising import Quantised
-from hedgerow.training.schema import TrainSpec
 from hedgerow.training.splitting import FEATURE, Found, Rules, Scratch
 
 POOL_BYTES = 128 << 20  # for histograms. A level that needs more is counted in parts, and cannot be subtracted from.

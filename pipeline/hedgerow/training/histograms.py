@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.jit import inline, record
-from hedgerow.engines.lanes import add_integers, load, pair, pointer, prefetch, store
+from hedgerow.kernels.jit import inline, record
+from hedgerow.kernels.lanes import add_integers, load, pair, pointer, prefetch, store
 from hedgerow.training.threads import threaded
 
 BINS = 256

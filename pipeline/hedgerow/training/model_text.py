@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow.engines.binning import MISSING
+from hedgerow.bins.search import MISSING
+from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.lightgbm import CATEGORICAL, DEFAULT_LEFT
 from hedgerow.training.growing import Grown
 from hedgerow.training.quantising import Quantised
-from hedgerow.training.schema import TrainSpec
 
 MISSING_NAN = 2 << 2  # in `decision_type`
 

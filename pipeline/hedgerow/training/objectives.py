@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hedgerow.engines.elementary import log
-from hedgerow.engines.links import apply_link
 from hedgerow.forests.forest import Link
+from hedgerow.kernels.elementary import log
+from hedgerow.predict.links import apply_link
 
 MOST_CLASSES = 256
 LARGEST = 1e18  # for labels and weights, so that their products fit a float32

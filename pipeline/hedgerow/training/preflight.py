@@ -6,18 +6,18 @@ from functools import partial
 
 import pyarrow as pa
 
-from hedgerow.arrays import is_text
+from hedgerow.config.training_file import Examples, TrainSpec
 from hedgerow.errors import ConfigError, DataError, Problems, suggestion
 from hedgerow.features.columns import type_fault
-from hedgerow.features.numbers import is_number
 from hedgerow.forests.forest import Column
-from hedgerow.job.columns import common_type
-from hedgerow.job.tables import StoredTable, open_table
-from hedgerow.storage.footers import pandas_categories
-from hedgerow.storage.retrying import with_retries
+from hedgerow.tables.columns import common_type
+from hedgerow.tables.footers import pandas_categories
+from hedgerow.tables.retries import with_retries
+from hedgerow.tables.stored import StoredTable, open_table
 from hedgerow.training.histograms import MOST_ROWS
 from hedgerow.training.saving import check_output
-from hedgerow.training.schema import Examples, TrainSpec
+from hedgerow.values.arrays import is_text
+from hedgerow.values.numbers import is_number
 from hedgerow.values.uuids import is_uuid
 
 

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_numpy, is_text, plain
-from hedgerow.engines.binning import MISSING, MOST_CUTS
+from hedgerow.bins.search import MISSING, MOST_CUTS
 from hedgerow.engines.bitslice.lower_tests import Planner
 from hedgerow.engines.packing import pack
-from hedgerow.engines.vectors import Vectors
 from hedgerow.errors import DataError
-from hedgerow.features.columns import ColumnReader, Counts
-from hedgerow.features.numbers import as_floats
+from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.forests.forest import CategoryValue, Column
 from hedgerow.forests.lightgbm import ZERO, around_zero
+from hedgerow.kernels.vectors import Vectors
+from hedgerow.values.arrays import from_numpy, is_text, plain
+from hedgerow.values.numbers import as_floats
 from hedgerow.values.uuids import is_uuid, uuids_as_text
 
 LARGEST = 1e300  # so that a cut beside an infinite value is finite
@@ -104,5 +104,5 @@ class Binner:
         self.width = -(-len(features) // 8) * 8
 
     def bins(self, batch: pa.RecordBatch) -> np.ndarray:
-        values = [ColumnReader(own, 0).numbers(batch[own.name], Counts()) for own in self._columns]
+        values = [ColumnReader(own, 0).numbers(batch[own.name], MatchCounts()) for own in self._columns]
         return pack(self._tests, Vectors.of(values, len(batch)), self.width)

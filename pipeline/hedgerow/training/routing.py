@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.jit import inline, record
-from hedgerow.engines.lanes import prefetch
+from hedgerow.kernels.jit import inline, record
+from hedgerow.kernels.lanes import prefetch
 from hedgerow.training.threads import threaded
 
 CHUNK_ROWS, WALKS, AHEAD = 1 << 14, 512, 48

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from hedgerow.errors import ConfigError, PlatformError
-from hedgerow.job.tables import StoredTable
-from hedgerow.storage.publishing import refuse_inside_table
-from hedgerow.storage.replacing import folder_fault, may_replace
-from hedgerow.storage.retrying import with_retries
-from hedgerow.storage.urls import Location
-from hedgerow.storage.writing import drafting, sync, writing
+from hedgerow.publishing.destination import refuse_inside_table
+from hedgerow.publishing.single_files import folder_fault, may_replace
+from hedgerow.publishing.staging import drafting, sync, writing
+from hedgerow.tables.retries import with_retries
+from hedgerow.tables.stored import StoredTable
+from hedgerow.tables.urls import Location
 
 STARTS = b"tree\n", b"tree\r"
 

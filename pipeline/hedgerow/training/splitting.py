@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.binning import MISSING
-from hedgerow.engines.jit import inline, record
+from hedgerow.bins.search import MISSING
+from hedgerow.kernels.jit import inline, record
 from hedgerow.training.histograms import BINS
 from hedgerow.training.threads import threaded
 

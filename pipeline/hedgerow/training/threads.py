@@ -14,9 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hedgerow.engines.cache import KernelCache
-from hedgerow.engines.jit import stage
-from hedgerow.engines.lanes import element
+from hedgerow.kernels.cache import KernelCache
+from hedgerow.kernels.jit import stage
+from hedgerow.kernels.lanes import element
 
 _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
 

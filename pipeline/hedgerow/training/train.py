@@ -9,19 +9,19 @@ from typing import Any
 
 import pyarrow as pa
 
+from hedgerow.cluster.interface import open_cluster
+from hedgerow.cluster.progress import Progress
+from hedgerow.config.loader import load_spec, validated
+from hedgerow.config.training_file import TrainSpec
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems, some_of
-from hedgerow.graph.cluster import open_cluster
-from hedgerow.job.loading import load_spec, validated
-from hedgerow.job.progress import Progress
-from hedgerow.storage.listing import confirm_unchanged
+from hedgerow.tables.listing import confirm_unchanged
 from hedgerow.training.dataset import Reader, choose_bins, read_dataset
 from hedgerow.training.fitting import fit
 from hedgerow.training.model_text import model_text
 from hedgerow.training.preflight import preflight
 from hedgerow.training.quantising import Binner
 from hedgerow.training.saving import save
-from hedgerow.training.schema import TrainSpec
 
 
 @dataclass(frozen=True, repr=False)

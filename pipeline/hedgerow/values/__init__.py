@@ -1,1 +1,1 @@
-"""What a stored value means, whatever its Arrow type: conversions, and the one type that several can share."""
+"""What a stored value means, whatever its Arrow type: conversions, common types and sizes."""

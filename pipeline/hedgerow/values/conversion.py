@@ -6,7 +6,7 @@ Keys, categories, expressions, `input.types` and `explain` all convert here, so 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import from_texts, is_text, plain, plain_type
+from hedgerow.values.arrays import from_texts, is_text, plain, plain_type
 from hedgerow.values.uuids import is_uuid, parse_uuids, uuids_as_text
 
 _WIDEST_WHOLE = pa.decimal256(76, 0)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from hedgerow.arrays import is_text, plain_type
+from hedgerow.values.arrays import is_text, plain_type
 from hedgerow.values.uuids import UUID_BYTES, is_uuid
 
 MOST_DIGITS = 76

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.arrays import filled, from_numpy, from_texts, plain_type
+from hedgerow.values.arrays import filled, from_numpy, from_texts, plain_type
 
 UUID_BYTES = pa.binary(16)
 UUID_PATTERN = r"^[0-9a-fA-F]{8}-?([0-9a-fA-F]{4}-?){3}[0-9a-fA-F]{12}$"

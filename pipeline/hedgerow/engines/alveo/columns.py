@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.binning import MISSING, MOST_CUTS
+from hedgerow.bins.search import MISSING, MOST_CUTS
 from hedgerow.engines.bitslice.lower_tests import Planner, Tests, grouped
 from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
 from hedgerow.forests.trees import Trees

@@ -13,8 +13,8 @@ from hedgerow.engines.alveo.protocol import ENTRIES, ROWS, SUMS_IN
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat
 from hedgerow.engines.packing import pack
-from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.vectors import Vectors
 
 BATCH_ROWS = 1 << 16, 1 << 14, 1 << 18
 MOST_BATCH_BYTES = 32 << 20  # pyxrt holds the GIL while it copies them, and one bank of HBM has only 256 MB

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from hedgerow.engines import cpu
 from hedgerow.engines.alveo.card import CardError
+from hedgerow.engines.alveo.evaluator import CardEvaluator
 from hedgerow.engines.alveo.opening import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import Build
-from hedgerow.engines.alveo.scorer import CardScorer
-from hedgerow.engines.scorer import EngineChoice, Scorer
-from hedgerow.engines.vectors import Vectors
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.forests.forest import Column, Feature, Forest, Link
 from hedgerow.forests.trees import Tree, join
+from hedgerow.kernels import cpu
+from hedgerow.kernels.vectors import Vectors
 
 CODES, TURNS = 40, 3
 GRID = np.linspace(-2, 2, 200, dtype=np.float32)  # of thresholds and values alike, so that many values tie
@@ -29,14 +29,17 @@ def selftest(choice: CardChoice, rows: int) -> Iterator[tuple[str, str]]:
     columns = [rng.integers(0, CODES + 5, rows), *rng.choice(GRID, (width - 1, rows))]
     features = Vectors.of([np.where(rng.random(rows) < 0.05, np.nan, own).astype(np.float32) for own in columns], rows)
     for label, forest in _forests(card.build, width, rng):
-        scorers = [CardScorer({label: forest}, EngineChoice("alveo"), choice), Scorer({label: forest}, EngineChoice())]
+        scorers = [
+            CardEvaluator({label: forest}, EngineChoice("alveo"), choice),
+            Evaluator({label: forest}, EngineChoice()),
+        ]
         (on_card, card_speed), (on_cpu, cpu_speed) = (_timed(scorer, features) for scorer in scorers)
         if wrong := np.count_nonzero(on_card.view(f"u{on_card.itemsize}") != on_cpu.view(f"u{on_cpu.itemsize}")):
             raise CardError(f"{label}: {wrong:,} of the card's {on_card.size:,} sums differ from the CPU's")
         yield label, f"same bits; {card_speed:,.0f} rows a second on the card, {cpu_speed:,.0f} on the CPU"
 
 
-def _timed(scorer: Scorer, features: Vectors) -> tuple[np.ndarray, float]:
+def _timed(scorer: Evaluator, features: Vectors) -> tuple[np.ndarray, float]:
     scorer.calibrate(features)
     seconds = []
     for _ in range(TURNS):

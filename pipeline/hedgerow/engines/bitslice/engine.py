@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines import cpu
 from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
@@ -14,9 +13,10 @@ from hedgerow.engines.bitslice.run_sets import test_sets
 from hedgerow.engines.bitslice.run_tests import bin_whole, test_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
-from hedgerow.engines.jit import aligned_zeros, kernel
-from hedgerow.engines.vectors import Side, Vectors
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels import cpu
+from hedgerow.kernels.jit import aligned_zeros, kernel
+from hedgerow.kernels.vectors import Side, Vectors
 
 
 class Workspace(NamedTuple):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines import binning
+from hedgerow.bins import search
 from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, join_steps, make_steps
-from hedgerow.engines.jit import aligned, record
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import aligned, record
 
 # One binning of a feature, and the steps that turn the planes of its paths into masks.
 SEARCH = record("feature", "table", "depth", "missing_path", "first_step", "last_step")
@@ -39,9 +39,9 @@ def lower_tests(models: Sequence[Trees]) -> tuple[Tests, list[np.ndarray], int]:
 
     for number, nodes in grouped(np.flatnonzero(~is_set), feature[~is_set]):
         cuts, ranks = np.unique(threshold[nodes], return_inverse=True)
-        for page, own in grouped(np.arange(len(nodes)), ranks // binning.MOST_CUTS):
-            first = page * binning.MOST_CUTS
-            own_cuts = cuts[first : first + binning.MOST_CUTS]
+        for page, own in grouped(np.arange(len(nodes)), ranks // search.MOST_CUTS):
+            first = page * search.MOST_CUTS
+            own_cuts = cuts[first : first + search.MOST_CUTS]
             slots[nodes[own]] = planner.search(number, own_cuts, ranks[own] - first, missing_right[nodes[own]])
 
     sets = [trees.set_of(node) for trees in models for node in np.flatnonzero(np.isnan(trees.threshold)).tolist()]
@@ -83,7 +83,7 @@ class Planner:
 
         # The search is itself a tree whose leaves are the bins, so its fences are the masks "bin k or above".
         boundaries = np.arange(1, top_bin + 1)
-        level, span = binning.levels_of(boundaries, depth)
+        level, span = search.levels_of(boundaries, depth)
         fence = np.concatenate([[ALL_ROWS], self._take_slots(top_bin), np.full(1 << depth, NO_ROWS)])
         steps = make_steps(fence[boundaries], PLANES + level, fence[boundaries - span], fence[boundaries + span])
         steps, slots = steps[np.argsort(level, kind="stable")], fence[ranks + 1]
@@ -94,16 +94,16 @@ class Planner:
             steps = np.concatenate([steps, make_steps(without, fence[top_bin], NO_ROWS, with_missing)])
             slots[~missing_right] = without[which]
 
-        self.add_search(feature, cuts, depth, binning.path_to(missing_bin, depth), steps)
+        self.add_search(feature, cuts, depth, search.path_to(missing_bin, depth), steps)
         return slots
 
     def add_search(
         self, feature: int, cuts: np.ndarray, depth: int, missing_path: int, steps: np.ndarray = NO_STEPS
     ) -> None:
         first_step, self._step_count = self._step_count, self._step_count + len(steps)
-        table = len(self._cuts) * binning.TABLE_SIZE
+        table = len(self._cuts) * search.TABLE_SIZE
         self._searches.append((feature, table, depth, missing_path, first_step, self._step_count))
-        self._cuts.append(binning.search_table(cuts, depth))
+        self._cuts.append(search.search_table(cuts, depth))
         self._steps.append(steps)
 
     def set_group(self, feature: int, sets: list[np.ndarray], missing_right: np.ndarray) -> np.ndarray:
@@ -136,7 +136,7 @@ class Planner:
     def tables(self) -> Tests:
         return Tests(
             np.array(self._searches, SEARCH),
-            *binning.join_tables(self._cuts),
+            *search.join_tables(self._cuts),
             join_steps(self._steps),
             np.array(self._set_groups, SET_GROUP),
             np.concatenate(self._members),

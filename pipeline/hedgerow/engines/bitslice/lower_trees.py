@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
-from hedgerow.engines.jit import aligned, record
-from hedgerow.engines.lookup import sliced
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import aligned, record
+from hedgerow.kernels.table_lookup import sliced
 
 WIDTHS = 32, 64, 256  # the sizes of leaf table that there are kernels for
 WINDOW_STRIDE = WIDTHS[-1] - 2

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.jit import inline, stage
-from hedgerow.engines.lanes import (
+from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.lanes import (
     both,
     constant,
     differ,

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines import permutes
 from hedgerow.engines.bitslice.lower_tests import PAGE, Tests
 from hedgerow.engines.bitslice.masks import bytes_to_planes
 from hedgerow.engines.bitslice.run_tests import consecutive
-from hedgerow.engines.jit import inline, stage
-from hedgerow.engines.lanes import equal, fill, load, store, where
-from hedgerow.engines.lookup import REGISTER_BYTES, lookup
-from hedgerow.engines.sets import kind_of
+from hedgerow.kernels import permutes
+from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.lanes import equal, fill, load, store, where
+from hedgerow.kernels.sorted_sets import kind_of
+from hedgerow.kernels.table_lookup import REGISTER_BYTES, lookup
 
 MOST_PERMUTED_PAGES = 8 if permutes.has_permute(PAGE, 8) else 0  # beyond these, a load for each row is quicker
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.binning import LANES32, LANES64, find_paths, has_runs
+from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
 from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, PLANES, bytes_to_planes, run_steps
-from hedgerow.engines.jit import inline, kernel, stage
-from hedgerow.engines.lanes import all_same, bits_of, fill, load, pointer, prefetch, store, where
-from hedgerow.engines.vectors import value_at
+from hedgerow.kernels.jit import inline, kernel, stage
+from hedgerow.kernels.lanes import all_same, bits_of, fill, load, pointer, prefetch, store, where
+from hedgerow.kernels.vectors import value_at
 
 
 @stage

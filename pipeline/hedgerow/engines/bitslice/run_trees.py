@@ -6,9 +6,9 @@ import numpy as np
 
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
-from hedgerow.engines.jit import inline, stage
-from hedgerow.engines.lanes import add_floats, constant, differ, load, pointer, store
-from hedgerow.engines.lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
+from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.lanes import add_floats, constant, differ, load, pointer, store
+from hedgerow.kernels.table_lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
 
 LANES = REGISTER_BYTES
 NARROW, MIDDLING, WIDE = map(constant, WIDTHS)

@@ -13,8 +13,8 @@ from hedgerow.engines.compiled.codegen import range_function
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat
 from hedgerow.engines.linear import leaf_finder
-from hedgerow.engines.vectors import Vectors
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.vectors import Vectors
 
 MOST_NODES, CODES = 100_000, 4096
 SAMPLE_ROWS = 4096

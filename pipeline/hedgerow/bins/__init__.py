@@ -1,0 +1,1 @@
+"""Turns floats into bytes: the bin that each value falls in."""

@@ -1,0 +1,111 @@
+"""Turns floats into one-byte bins, by a binary search among a model's own thresholds in every lane at once.
+
+A value's bin is the number of cuts that it exceeds. The search yields the bin as a *path*: its turns, the first in
+the lowest bit, which is the bin with its bits reversed. Level d of the search has its 2**d cuts at offset 2**d of a
+table, in the order of the paths that lead to them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow.forests.building import float32_floor
+from hedgerow.kernels import cpu
+from hedgerow.kernels.jit import aligned, inline, stage
+from hedgerow.kernels.lanes import (
+    all_same,
+    constant,
+    either,
+    fill,
+    greater,
+    integer_zeros,
+    is_nan,
+    load,
+    low_bytes,
+    prefetch,
+    size_in_bytes,
+    store,
+    where,
+)
+from hedgerow.kernels.table_lookup import lookup
+
+MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
+MISSING = 255  # that bin, in rows of bytes
+TABLE_SIZE = 256
+# Enough registers at a time to hide each level's latency.
+LANES32, LANES64 = (constant(128), constant(64)) if cpu.AVX512 else (constant(32), constant(16))
+
+_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
+
+
+def path_to(bins: Any, depth: int) -> Any:
+    return _REVERSED[bins << (8 - depth)]
+
+
+def levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+    """For the boundary below each of these bins: the level that tests it, and how many bins lie on either side."""
+    span = boundaries & -boundaries
+    return depth - np.frexp(span)[1], span
+
+
+def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
+    boundaries = np.arange(1, len(cuts) + 1)
+    level, span = levels_of(boundaries, depth)
+    table = np.full(TABLE_SIZE, np.inf)
+    table[(1 << level) + path_to(boundaries - span, depth)] = cuts
+    return table
+
+
+def join_tables(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The tables for float32 and for float64 values. A float32 exceeds a cut just when it exceeds it rounded down."""
+    exact = np.array(tables, np.float64)
+    return aligned(float32_floor(exact)), aligned(exact)
+
+
+@inline
+def _turn(path: Any, level: int, x: Any, cut: Any) -> Any:
+    return where(greater(x, cut), either(path, fill(path, 1 << level)), path)
+
+
+@inline
+def _search(x: Any, tables: np.ndarray, at: int, depth: int) -> Any:
+    path = _turn(integer_zeros(x), 0, x, fill(x, tables[at + 1]))
+    for level in range(1, min(depth, 4)):
+        path = _turn(path, level, x, lookup(tables, at + (1 << level), 8, path))
+    if depth > 4:
+        path = _turn(path, 4, x, lookup(tables, at + 16, 16, path))
+    if depth > 5:
+        path = _turn(path, 5, x, lookup(tables, at + 32, 32, path))
+    if depth > 6:
+        path = _turn(path, 6, x, lookup(tables, at + 64, 64, path))
+    if depth > 7:
+        path = _turn(path, 7, x, lookup(tables, at + 128, 128, path))
+    return path
+
+
+@inline
+def has_runs(values: Any, count: int) -> bool:
+    """A glance at both ends for a *common* feature: one that stays the same over a user's candidates."""
+    first, last = load(values, 0, 16), load(values, count - 16, 16)
+    return all_same(first, fill(first, values[0])) | all_same(last, fill(last, values[count - 1]))
+
+
+@stage
+def find_paths(
+    lanes: Any, values: Any, count: int, tables: np.ndarray, search: Any, in_runs: bool, ahead: int, paths: np.ndarray
+) -> None:
+    """Search for `count` values, a multiple of the lanes, while fetching as many from the address `ahead`.
+
+    With `in_runs`, values that merely repeat the one before them take its path without a search.
+    """
+    size = len(lanes) * size_in_bytes(values)
+    for first in range(0, count, len(lanes)):
+        for line in range(0, size, 64):
+            prefetch(ahead + first * size_in_bytes(values) + line)
+        x = load(values, first, lanes)
+        if in_runs and first and all_same(x, fill(x, values[first - 1])):
+            store(paths, first, fill(load(paths, 0, lanes), paths[first - 1]))
+        else:
+            path = _search(x, tables, search.table, search.depth)
+            store(paths, first, low_bytes(where(is_nan(x), fill(path, search.missing_path), path)))

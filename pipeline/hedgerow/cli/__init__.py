@@ -1,0 +1,1 @@
+"""The `hedgerow` command: its commands, how they look, the demo and drafts."""

@@ -1,0 +1,1 @@
+"""Job and training files: YAML, parameters and every schema."""

@@ -1,0 +1,53 @@
+"""The keys of a training file. docs/training.md describes each one."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from hedgerow.config.job_file import Count, JobPath, Name, OneOrMore, Paths, Placement, Section, Types, or_just_path
+
+MOST_SYMMETRIC_DEPTH = 14
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Examples(Section):
+    path: Paths
+    label: Name
+    weight: Name | None = None
+    features: Annotated[OneOrMore[Name], Field(min_length=1)] | None = None
+    exclude: OneOrMore[Name] = []
+    categorical: OneOrMore[Name] = []
+    types: Types = {}
+
+
+class Validation(Section):
+    path: Paths
+    patience: Count = 20
+
+
+class ModelOutput(Section):
+    path: JobPath
+
+
+class TrainSpec(Section):
+    called = "a training file"
+
+    input: Examples
+    validation: Annotated[Validation, BeforeValidator(or_just_path)] | None = None
+    objective: Literal["binary", "regression", "multiclass"]
+    grow: Literal["depthwise", "symmetric", "tree"] = "depthwise"
+    trees: Annotated[int, Field(ge=1, le=100_000)] = 256
+    depth: Annotated[int, Field(ge=1, le=64)] = 6
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.1
+    min_rows: Count = 20
+    min_gain: Size = 0
+    l2: Size = 1
+    seed: Annotated[int, Field(ge=0)] = 0
+    output: Annotated[ModelOutput, BeforeValidator(or_just_path)]
+    run: Annotated[Placement, BeforeValidator(lambda value: value or {})] = Field(default_factory=Placement)
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> "TrainSpec":
+        if self.grow == "symmetric" and self.depth > MOST_SYMMETRIC_DEPTH:
+            raise ValueError(f"a symmetric tree's depth is at most {MOST_SYMMETRIC_DEPTH}, not {self.depth}")
+        return self

@@ -1,0 +1,112 @@
+"""Rewrites rows in order of their user, so that the files' statistics show each user to be in just one.
+
+A sample of the keys gives boundaries. Each boundary has a slot to itself, and so has each gap between two. A user with
+very many rows is sure to be a boundary, so only gaps are sorted in memory, and those are small.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.cluster import exchange
+from hedgerow.cluster.exchange import Bucket, Spill
+from hedgerow.cluster.outcome import Outcome
+from hedgerow.cluster.steps import Steps
+from hedgerow.errors import DataError
+from hedgerow.publishing.staging import Stage
+from hedgerow.tables.batches import read_batches
+from hedgerow.tables.keys import as_key, in_common_type
+from hedgerow.tables.partitions import Partition
+from hedgerow.values.arrays import from_numpy, plain_type, to_numpy, whole
+from hedgerow.values.widths import fixed_bytes, row_bytes
+
+SAMPLES_A_BUCKET = 64
+READ_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Regrouping:
+    group: str
+    schema: pa.Schema
+    stage: Stage
+    boundaries: pa.Array | None = None
+    spills: Sequence[Spill] = ()
+
+
+def regroup(work: Regrouping, partitions: Sequence[Partition], steps: Steps) -> None:
+    sample = pa.concat_arrays(steps.results("sampling", _sample, work, partitions)).sort()
+    picks = np.arange(0, len(sample), SAMPLES_A_BUCKET)[1:]
+    work = replace(work, boundaries=pc.unique(sample.take(from_numpy(picks))))
+    spills = steps.spills("reading", _spill, work, partitions)
+    buckets = [Bucket(at, 2 * at, 2 * at + 1) for at in range(len(work.boundaries or ()) + 1)]
+    steps.results("writing", _write, replace(work, spills=spills), buckets)
+
+
+def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
+    for piece in partition.pieces:
+        for batch in read_batches(piece, names, (), {}, READ_BYTES):
+            try:
+                convert = {name: as_key if name == work.group else in_common_type for name in names}
+                yield pa.table(
+                    {name: own(name, batch[name], work.schema.field(name).type) for name, own in convert.items()}
+                )
+            except DataError as error:
+                raise DataError(f"{piece.file.path}: {error}") from None
+
+
+def _sample(work: Regrouping, partition: Partition) -> pa.Array:
+    """Keys drawn in proportion to their rows' bytes, so that as many are drawn from any bucket's worth of rows."""
+    rng = np.random.default_rng(partition.number)
+    widths = {column.name: fixed_bytes(column.type) for column in work.schema}
+    to_read = [name for name, width in widths.items() if width is None or name == work.group]
+    unread_bytes = sum(width or 0 for name, width in widths.items() if name not in to_read)
+    keys = [pa.nulls(0, plain_type(work.schema.field(work.group).type))]
+    for rows in _tables(work, partition, to_read):
+        sizes = row_bytes(rows.columns, len(rows)) + unread_bytes
+        draws = rng.poisson(sizes * (SAMPLES_A_BUCKET / exchange.BUCKET_BYTES))
+        keys.append(whole(rows[work.group]).take(from_numpy(np.repeat(np.arange(len(rows)), draws))))
+    return pa.concat_arrays(keys)
+
+
+def _spill(work: Regrouping, partition: Partition) -> Outcome:
+    outcome = Outcome(rows_in=partition.rows)
+    for rows in exchange.in_loads(_tables(work, partition, work.schema.names)):
+        keys = whole(rows[work.group])
+        boundaries, keys = _searchable(work.boundaries), _searchable(keys)
+        slots = sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right"))
+        name = f"{partition.number:09}-{len(outcome.spills):06}"
+        outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, name))
+        del rows, keys  # or two loads would be held while the next is read
+    return outcome
+
+
+def _searchable(keys: pa.Array) -> pa.Array:
+    """Arrow cannot search decimals or UUIDs, so these become plain bytes that have the same order."""
+    if pa.types.is_decimal(keys.type):
+        width = keys.type.byte_width
+        stored = np.frombuffer(keys.buffers()[1] or b"", np.uint8, len(keys) * width, keys.offset * width)
+        highest_first = stored.reshape(-1, width)[:, ::-1].copy()
+        highest_first[:, 0] ^= 0x80  # the sign
+        keys = pa.Array.from_buffers(pa.binary(width), len(keys), [None, pa.py_buffer(highest_first)])
+    return keys.cast(pa.large_binary()) if pa.types.is_fixed_size_binary(keys.type) else keys
+
+
+def _write(work: Regrouping, bucket: Bucket) -> Outcome:
+    outcome = Outcome()
+
+    def tables() -> Iterator[pa.Table]:
+        if gap := list(exchange.read_bucket(bucket._replace(last_slot=bucket.first_slot), work.spills, work.stage)):
+            rows = pa.concat_tables(gap)
+            yield rows.take(pc.sort_indices(rows[work.group]))
+        yield from exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.spills, work.stage)
+
+    def counted() -> Iterator[pa.Table]:
+        for rows in exchange.in_loads(tables()):
+            outcome.rows_out += len(rows)
+            yield rows
+
+    outcome.parts.append(work.stage.write_part(bucket.number, work.schema, counted()))
+    return outcome

@@ -1,0 +1,1 @@
+"""Brings other tables' columns to the candidates, by key."""

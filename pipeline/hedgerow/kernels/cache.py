@@ -1,0 +1,150 @@
+"""Keeps compiled kernels and calibrations on disk. A cache that is read-only, damaged or shared only costs time.
+
+numba's own cache has one index for each function, on which processes that fill it together race, and trusts what it
+reads. Here each entry is one file, written in one step, with a checksum.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+import sys
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba import types
+from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
+
+from hedgerow.kernels.sources import digest_behind
+from hedgerow.version import SOURCES, VERSION, read_sources
+
+UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
+FOLDER_NAME = re.compile(r"[0-9a-f]{16}")
+ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32})?")  # with a suffix while it is a draft
+SETTINGS_WITHOUT_EFFECT = re.compile(r"NUM_THREADS|THREADING_LAYER|CUDA|GDB_BINARY|CACHE_DIR")  # on compiled code
+
+
+def _numba_settings() -> list[tuple[str, Any]]:
+    """All but those known not to matter, so that none is overlooked."""
+    settings = vars(numba.core.config).items()
+    return sorted(item for item in settings if item[0].isupper() and not SETTINGS_WITHOUT_EFFECT.search(item[0]))
+
+
+def _cache_home() -> Path:
+    if chosen := os.environ.get("HEDGEROW_CACHE"):
+        return Path(chosen)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hedgerow"
+    except RuntimeError:  # a user with no home folder, as in some containers, does without a cache
+        return Path(os.devnull)
+
+
+@cache
+def cache_folder() -> Path:
+    """One for each release, compiler and set of numba's settings. Its time of change says when it was last used."""
+    tools = VERSION, sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, _numba_settings()
+    folder = _cache_home() / hashlib.sha256(repr(tools).encode()).hexdigest()[:16]
+    with suppress(OSError):
+        os.utime(folder)
+    _prune_beside(folder)
+    return folder
+
+
+def _prune_beside(current: Path) -> None:
+    """A process that still uses a pruned folder comes to no harm: it has loaded its kernels, or compiles them."""
+    with suppress(OSError):
+        for folder in current.parent.iterdir():
+            with suppress(OSError):
+                if folder != current and (entries := _abandoned_entries(folder)):
+                    for entry in entries:
+                        entry.unlink()
+                    folder.rmdir()
+
+
+def _abandoned_entries(folder: Path) -> list[Path]:
+    """All of a folder's files, if it is surely one of ours and has long been unused. Otherwise none."""
+    long_ago = time.time() - UNUSED_SECONDS
+    if not FOLDER_NAME.fullmatch(folder.name) or folder.is_symlink() or folder.stat().st_mtime > long_ago:
+        return []
+    entries = list(folder.iterdir())
+    if not all(ENTRY_NAME.fullmatch(entry.name) and entry.is_file() for entry in entries):
+        return []
+    if any(entry.stat().st_atime > long_ago for entry in entries):  # read by a user who may not mark the folder
+        return []
+    return entries if any(_read(entry) for entry in entries) else []
+
+
+def _path(key: object) -> Path:
+    return cache_folder() / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+
+
+def _read(entry: Path) -> bytes | None:
+    with suppress(OSError):
+        stored = entry.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return stored[32:]
+    return None
+
+
+def recall(key: object) -> bytes | None:
+    return _read(_path(key))
+
+
+def remember(key: object, content: bytes) -> None:
+    draft = _path(key).with_suffix(f".{uuid.uuid4().hex}")
+    with suppress(OSError):
+        try:
+            # It holds code, so it is private whatever the umask. A folder that was made for sharing is left as it is.
+            cache_folder().parent.mkdir(0o700, parents=True, exist_ok=True)
+            cache_folder().mkdir(exist_ok=True)
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(_path(key))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _describe(kind: Any) -> object:
+    """A numba type, with the fields of any named tuple, which its own name leaves out."""
+    if isinstance(kind, tuple | types.BaseTuple):
+        return str(kind), getattr(kind, "fields", None), [_describe(part) for part in kind]
+    return str(kind)
+
+
+class KernelCache(caching.NullCache):
+    """What a numba dispatcher asks for a function's compiled code."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._module = function.__module__
+        self._name = function.__qualname__
+        # What a closure holds, or another package's source, is in no key.
+        self._can_be_kept = self._module in SOURCES and not function.__closure__
+
+    def _key(self, signature: Any, codegen: Any, sources: dict[str, bytes]) -> object:
+        source = self._module, self._name, digest_behind(self._module, sources)
+        return source, _describe(signature), codegen.magic_tuple(), _numba_settings()  # they may change in mid-process
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if not self._can_be_kept:
+            return None
+        rtsys.initialize(context)  # all that loading needs of numba's start-up, which takes a third of a second
+        stored = recall(self._key(signature, context.codegen(), SOURCES))
+        return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # Unoptimised code, as with NUMBA_OPT=0, holds addresses that are good only in this process.
+        if not self._can_be_kept or compiled.library.has_dynamic_globals:
+            return
+        key = self._key(signature, compiled.codegen, SOURCES)
+        with suppress(OSError):
+            # After an upgrade under a running process, a module that was imported late is not the one in the key.
+            if key == self._key(signature, compiled.codegen, read_sources()):
+                remember(key, serialize.dumps(compiled._reduce()))

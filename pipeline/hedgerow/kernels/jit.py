@@ -1,0 +1,51 @@
+"""How every kernel is compiled.
+
+Kernels are serial and release the GIL. None uses `fastmath`, which would reorder sums.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from hedgerow.kernels.cache import KernelCache
+
+# Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, on first use, and keep it on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return compiled
+
+
+def stage(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a function into its callers, so that vectors stay in registers."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+def aligned_zeros(count: int, dtype: type | np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype)
+
+
+def aligned(values: np.ndarray) -> np.ndarray:
+    """A flat copy that starts on a cache line."""
+    copy = aligned_zeros(values.size, values.dtype)
+    copy[:] = values.ravel()
+    return copy
+
+
+def record(*names: str) -> np.dtype:
+    """The dtype of a table of integers whose fields kernels read by name."""
+    return np.dtype([(name, np.int64) for name in names])

@@ -1,0 +1,112 @@
+"""Table lookups in every lane at once.
+
+A small table sits in registers, and a permute does the lookup. Where the CPU has none that pays, each lane loads for
+itself. `permutes` has the instructions.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from hedgerow.kernels import permutes
+from hedgerow.kernels.lanes import I32, Lanes, element, joined, pairs, shuffle, size_of
+
+REGISTER_BYTES = permutes.REGISTER_BITS // 8
+
+
+@intrinsic(prefer_literal=True)
+def lookup(_: Any, table: Any, at: Any, size: Any, index: Any) -> Any:
+    """`table[at + index]`, for indexes below `size`, a power of two. Up to 64 bytes may be read from `at`."""
+    lanes, bits = Lanes(table.dtype, index.count), table.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
+        step = permutes.REGISTER_BITS // bits
+        keys = [shuffle(builder, args[3], args[3], range(first, first + step)) for first in range(0, index.count, step)]
+        found = [permutes.look_up(builder, start, size_of(size), own) for own in keys]
+        return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
+
+    return lanes(table, types.intp, size, index), emit
+
+
+def sliced(tables: np.ndarray) -> np.ndarray:
+    """Lay out rows of floats for `lookup_sliced`, as bytes: every value's first slice, then every second, and so on.
+
+    A permute picks among more narrow slices than whole floats, so this needs fewer of them.
+    """
+    count, size = tables.shape
+    bits = permutes.slice_bits(size, 8 * tables.itemsize)
+    slices = np.ascontiguousarray(tables).view(f"u{bits // 8}").reshape(count, size, -1)
+    return np.ascontiguousarray(slices.swapaxes(1, 2)).view(np.uint8).ravel()
+
+
+@intrinsic(prefer_literal=True)
+def lookup_sliced(_: Any, table: Any, at: Any, size: Any, indexes: Any, first: Any) -> Any:
+    """Look up a register of one-byte indexes in a row of `size` floats that `sliced` laid out.
+
+    The results come in the order that is cheapest to make. `to_sliced_order` and `from_sliced_order` convert.
+    """
+    lanes, count, value_bits = Lanes(table.dtype, REGISTER_BYTES), size_of(size), table.dtype.bitwidth
+    bits = permutes.slice_bits(count, value_bits)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
+        address = element(context, builder, indexes, *args[3:])
+        if not permutes.has_permute(count, bits):
+            values = [builder.load(builder.gep(address, [I32(lane)])) for lane in range(REGISTER_BYTES)]
+            return builder.bitcast(permutes.load_each(builder, start, values), context.get_value_type(lanes))
+        register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
+        packed, found = builder.load(builder.bitcast(address, register.as_pointer()), align=1), []
+        for shift in range(0, bits, 8):  # a permute ignores the bits above those it needs
+            keys = builder.lshr(packed, register([shift] * register.count))
+            starts = [builder.gep(start, [I32(part * count)]) for part in range(value_bits // bits)]
+            found += _interleaved(builder, [permutes.look_up(builder, own, count, keys) for own in starts])
+        return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
+
+    return lanes(table, types.intp, size, indexes, types.intp), emit
+
+
+def _halves(count: int) -> list[list[int]]:
+    """The lanes in the low half of each 128 bits of a register, and those in the high: what one unpack takes."""
+    lanes = np.arange(count).reshape(permutes.REGISTER_BITS // 128, 2, -1)
+    return [lanes[:, half].ravel().tolist() for half in (0, 1)]
+
+
+def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
+    """Put registers of slices together into as many registers of whole values."""
+    if len(slices) == 1:
+        return slices
+    count, bits, wholes = slices[0].type.count, slices[0].type.element.width, []
+    wider = ir.VectorType(ir.IntType(2 * bits), count // 2)
+    for half in _halves(count):
+        order = [lane + side for lane in half for side in (0, count)]
+        wholes += _interleaved(
+            builder, [builder.bitcast(shuffle(builder, a, b, order), wider) for a, b in pairs(slices)]
+        )
+    return wholes
+
+
+def _sliced_order(size: int, value_bits: int) -> np.ndarray:
+    """Which index each result of `lookup_sliced` belongs to."""
+    bits = permutes.slice_bits(size, value_bits)
+    if not permutes.has_permute(size, bits):
+        return np.arange(REGISTER_BYTES)
+    registers = [np.arange(byte, REGISTER_BYTES, bits // 8) for byte in range(bits // 8)]
+    while (bits := 2 * bits) <= value_bits:
+        registers = [own[half] for own in registers for half in _halves(len(own))]
+    return np.concatenate(registers)
+
+
+def _reordering(arrange: Any) -> Any:
+    @intrinsic(prefer_literal=True)
+    def reorder(_: Any, lanes: Any, size: Any) -> Any:
+        order = arrange(_sliced_order(size_of(size), lanes.dtype.bitwidth)).tolist()
+        return lanes(lanes, size), lambda context, builder, signature, args: shuffle(builder, args[0], args[0], order)
+
+    return reorder
+
+
+to_sliced_order, from_sliced_order = _reordering(np.asarray), _reordering(np.argsort)

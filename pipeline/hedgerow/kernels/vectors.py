@@ -1,0 +1,92 @@
+"""A batch's feature vectors, as a table of addresses: one compiled kernel then serves any mix of dtypes and layouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow.kernels.jit import inline, kernel, record
+from hedgerow.kernels.lanes import pointer
+
+# `itemsize` is 4 or 8, for float32 or float64. Unless `validity` is 0, it is the address of an Arrow bitmap that
+# starts at `first_bit`, in which a clear bit makes the value missing. Unless `index` is 0, it is the address of an
+# int32 for each row, which says where the row's value is.
+VECTOR = record("address", "stride", "itemsize", "validity", "first_bit", "index")
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Features from a lookup table, whose rows many candidates share. An engine may keep its work on them here."""
+
+    features: np.ndarray
+    values: "Vectors"
+    prepared: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Vectors:
+    table: np.ndarray
+    rows: int
+    owners: object  # keeps the memory alive
+    sides: tuple[tuple[Side, np.ndarray], ...] = ()  # each with its row for each of ours
+
+    @classmethod
+    def of(cls, arrays: Sequence[np.ndarray], rows: int) -> "Vectors":
+        return cls(np.array([entry_for(array) for array in arrays], VECTOR), rows, arrays)
+
+    def joined(self, side: Side, index: np.ndarray) -> "Vectors":
+        table, index = self.table.copy(), np.ascontiguousarray(index, np.int32)
+        table[side.features] = side.values.table
+        table["index"][side.features] = index.ctypes.data
+        return replace(self, table=table, sides=(*self.sides, (side, index)))
+
+    def between(self, first: int, last: int) -> "Vectors":
+        table, direct = self.table.copy(), self.table["index"] == 0
+        table["address"] += first * table["stride"] * direct
+        table["first_bit"] += first * direct
+        table["index"] += 4 * first * ~direct
+        sides = tuple((side, index[first:last]) for side, index in self.sides)
+        return Vectors(table, min(last, self.rows) - first, self.owners, sides)
+
+    def take(self, rows: np.ndarray) -> "Vectors":
+        """Some rows, without copying their values. It applies once, to a whole batch."""
+        table, own = self.table.copy(), rows.astype(np.int32)
+        table["index"] = own.ctypes.data
+        taken = Vectors(table, len(rows), (self.owners, own))
+        for side, index in self.sides:
+            taken = taken.joined(side, index[rows])
+        return taken
+
+    def matrix(self) -> np.ndarray:
+        """A copy as float64, a row for each row."""
+        matrix = np.empty((self.rows, len(self.table)))
+        _fill(self.table, matrix)
+        return matrix
+
+    def repeated_to(self, rows: int) -> "Vectors":
+        """The first so many rows, repeated if there are too few."""
+        if self.rows >= rows:
+            return self.between(0, rows)
+        columns = zip(self.matrix().T, self.table["itemsize"], strict=True)
+        return Vectors.of([np.resize(column, rows).astype(f"f{size}") for column, size in columns], rows)
+
+
+def entry_for(array: np.ndarray) -> tuple[int, ...]:
+    return array.ctypes.data, array.strides[0], array.itemsize, 0, 0, 0
+
+
+@inline
+def value_at(vector: Any, row: int) -> float:
+    at = pointer(vector.index, np.int32)[row] if vector.index else row
+    bit, address = vector.first_bit + at, vector.address + at * vector.stride
+    if vector.validity and not pointer(vector.validity, np.uint8)[bit >> 3] >> (bit & 7) & 1:
+        return np.nan
+    return pointer(address, np.float32)[0] if vector.itemsize == 4 else pointer(address, np.float64)[0]
+
+
+@kernel
+def _fill(table: np.ndarray, matrix: np.ndarray) -> None:
+    for row in range(len(matrix)):
+        for at, vector in enumerate(table):
+            matrix[row, at] = value_at(vector, row)

@@ -1,1 +1,0 @@
-"""What `Ranker` does with frames in memory and with Dask DataFrames."""

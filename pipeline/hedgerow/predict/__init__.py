@@ -1,0 +1,1 @@
+"""Models as a user names them: loading one, applying its keys, and turning its sums into predictions."""

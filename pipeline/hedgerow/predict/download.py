@@ -1,0 +1,28 @@
+"""Gives a model that is on object storage a local copy for as long as it takes to read it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hedgerow.errors import ConfigError, PlatformError
+from hedgerow.forests.reading import MOST_BYTES
+from hedgerow.tables.urls import Url
+
+
+@contextmanager
+def local_copy(url: Url) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, url.name.replace("/", "_"))
+        try:
+            files = url.files()
+            if not files or sum(size for size, _ in files.values()) > MOST_BYTES:
+                reason = f"it is larger than the limit of {MOST_BYTES >> 30} GiB" if files else "No such file"
+                raise ConfigError(f"cannot read the model {url}: {reason}")
+            for file in files:
+                if ".." not in (names := file.parts[len(url.parts) :]):  # any text may be an object's name
+                    file.download(copy.joinpath(*names))
+        except OSError as error:
+            kind = ConfigError if isinstance(error, PermissionError | FileNotFoundError) else PlatformError
+            raise kind(f"cannot read the model {url}: {error.strerror}") from None
+        yield copy

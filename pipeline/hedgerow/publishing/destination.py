@@ -1,0 +1,170 @@
+"""Stages a result and puts it in place whole. Until that moment, the last result is untouched.
+
+`folders` and `prefixes` have the steps that differ between a file system and object storage.
+"""
+
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+from hedgerow.errors import ConfigError, DataError, PlatformError, some_of
+from hedgerow.publishing.staging import FOOTER_KEY, PART_NAME, SUCCESS, Stage, part_name
+from hedgerow.tables.footers import open_parquet
+from hedgerow.tables.listing import InputFile, Source, reading
+from hedgerow.tables.live_files import table_around
+from hedgerow.tables.retries import DiskFullError, with_retries
+from hedgerow.tables.urls import Location
+
+ABANDONED_SECONDS = 3 * 24 * 3600  # after which another output's staging is cleared, rather than kept for a rerun
+VERIFIED_ROWS_AT_ONCE = 2048
+VERIFIED_BYTES_AT_ONCE = 1 << 20  # of each column
+
+# What macOS leaves in a folder that it has shown, and what NFS and FUSE keep of a deleted file that is still open.
+SYSTEM_FILE = re.compile(r"\.DS_Store|\.nfs[0-9a-f]+|\.fuse_hidden[0-9a-f]+")
+
+log = logging.getLogger("hedgerow")
+
+
+class Destination(Protocol):
+    @property
+    def output(self) -> Location: ...
+
+    def check(self) -> None:
+        """Raise `ConfigError` unless the output can safely be written. It changes nothing."""
+
+    def refuse_if_held(self) -> None: ...
+
+    def held(self, run_id: str) -> AbstractContextManager[None]:
+        """Keep other runs off the output, and repair what a killed one left."""
+
+    def current(self) -> list[InputFile]:
+        """The files that readers now see."""
+
+    def folder_for(self, name: str) -> Location:
+        """A staging folder, as an earlier run left it or else empty. Any other of this output's is cleared."""
+
+    def clear(self) -> None: ...
+
+    def commit(self, stage: Stage, names: Mapping[str, str]) -> Location:
+        """Publish these staged files under their new names, and say where they are."""
+
+
+def staging_place(output: Any, chosen: Any = None) -> tuple[Any, str]:
+    """The staging folder, out of sight of readers of the table that the output is part of; and its name there."""
+    table = output
+    while "=" in table.name and table.parent != table:
+        table = table.parent
+    below = "/".join(output.parts[0 if chosen else len(table.parts) - 1 :]).encode(errors="surrogateescape")
+    return (chosen or table.parent) / f".{table.name}.hedgerow", hashlib.sha256(below).hexdigest()[:16]
+
+
+def check_apart(output: Location, sources: Sequence[Source], files: Sequence[InputFile]) -> None:
+    """Refuse an output that holds an input, or whose files an input would take in once they exist."""
+
+    def holds(outer: Location, inner: Location) -> bool:
+        return inner.parts[: len(outer.parts)] == outer.parts
+
+    def overlaps(source: Source) -> bool:
+        root = source.root.resolve()
+        names = [*output.parts[len(root.parts) :], part_name(0, 1, "20000101T000000Z-00000000")]
+        return holds(output, root) or (holds(root, output) and (not source.pattern or source.takes(names)))
+
+    found: Sequence[object] = [source for source in sources if overlaps(source)]
+    found = found or [file.path for file in files if holds(output, file.path.resolve())]
+    if found:
+        raise ConfigError(f"the output {output} overlaps the input {some_of(found)}; choose a separate folder")
+
+
+def is_ours(name: str, size: int) -> bool:
+    """Whether a file of this name may go when a result is replaced."""
+    if name.startswith("._"):  # on some file systems, macOS keeps a file's attributes in such a twin
+        return is_ours(name.removeprefix("._"), 0)
+    return (name == SUCCESS and size == 0) or bool(PART_NAME.fullmatch(name) or SYSTEM_FILE.fullmatch(name))
+
+
+def refuse_inside_table(output: Location) -> None:
+    """The table's readers would not see the output, and its upkeep would delete it."""
+    if table := table_around(output):
+        raise ConfigError(f"the output {output} lies inside {table}, whose log would not list it; choose another place")
+
+
+def refuse_foreign(output: Location, names: Iterable[str]) -> None:
+    if foreign := sorted(names):
+        raise ConfigError(
+            f"the output {output} holds files that hedgerow did not write ({some_of(foreign)}); "
+            "a run replaces the whole folder, so move them or choose another"
+        )
+
+
+class FinishedRun(NamedTuple):
+    run_id: str
+    folder: Location
+
+
+def finished_run(destination: Destination, fingerprint: str) -> FinishedRun | None:
+    """The run whose result readers see, if it has this fingerprint and every page of every file is whole."""
+    files = with_retries(destination.current)
+    parts = {file: match for file in files if (match := PART_NAME.fullmatch(file.path.name))}
+    if not parts or not any(file.path.name == SUCCESS for file in files):
+        return None
+    first = next(iter(parts))
+    count, run_id = parts[first].groups()
+    is_complete = len(parts) == int(count) and all(match.groups() == (count, run_id) for match in parts.values())
+    if not is_complete:
+        return None
+    try:
+        if all(with_retries(partial(_is_part_of, file, fingerprint)) for file in parts):
+            return FinishedRun(run_id, first.path.parent)
+    except DataError:
+        log.warning("the result in %s is damaged", first.path.parent)
+        destination.clear()  # what that run left in staging may be the same damaged files
+    return None
+
+
+def _is_part_of(file: InputFile, fingerprint: str) -> bool:
+    """Whether the file's footer has the fingerprint. If so, it is read through, and damage raises `DataError`."""
+    options: dict[str, Any] = {
+        "page_checksum_verification": True,
+        "pre_buffer": False,
+        "buffer_size": VERIFIED_BYTES_AT_ONCE,
+    }
+    with reading(file.path), open_parquet(file, **options) as parquet:
+        footer = json.loads((parquet.metadata.metadata or {}).get(FOOTER_KEY, b"{}"))
+        if footer.get("fingerprint") != fingerprint:
+            return False
+        batches = parquet.iter_batches(VERIFIED_ROWS_AT_ONCE, use_threads=False)
+        if sum(map(len, batches)) != parquet.metadata.num_rows:
+            raise DataError(f"{file.path} does not hold the rows that its footer counts")
+    return True
+
+
+@contextmanager
+def staged(destination: Destination, name: str, run_id: str, footer: Mapping[str, object]) -> Iterator[Stage]:
+    """A run that is stopped, or whose platform fails, leaves its stage. The next of that `name` carries on from it."""
+    stage = Stage(destination.folder_for(name), run_id, footer)
+    if "run_id" in stage.names():
+        stage = Stage(stage.folder, stage.read("run_id").decode(), footer)
+    keep = False
+    try:
+        stage.write("run_id", stage.run_id.encode())
+        yield stage
+    except (PlatformError, KeyboardInterrupt, SystemExit) as error:
+        keep = not isinstance(error, DiskFullError)
+        raise
+    finally:
+        if not keep:
+            destination.clear()
+
+
+def publish(destination: Destination, stage: Stage, parts: Collection[str]) -> Location:
+    """Only the files that tasks reported are published, whatever else an attempt left."""
+    if not stage.names() >= set(parts):
+        raise PlatformError(f"{stage.folder} lacks files that the workers wrote; do they all share it?")
+    return destination.commit(
+        stage, {name: part_name(at, len(parts), stage.run_id) for at, name in enumerate(sorted(parts))}
+    )

@@ -1,0 +1,145 @@
+"""An output on object storage, which can neither rename nor change two objects at once.
+
+So a finished result is never overwritten. It is finished once `_SUCCESS` is there. A versioned output has a prefix for
+each run, and a pointer to the latest.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from hedgerow.errors import ConfigError, LockedError, PlatformError
+from hedgerow.publishing.destination import (
+    ABANDONED_SECONDS,
+    is_ours,
+    refuse_foreign,
+    refuse_inside_table,
+    staging_place,
+)
+from hedgerow.publishing.lease import Lease, cannot_lease
+from hedgerow.publishing.staging import LATEST, PART_NAME, RUN_ID, SUCCESS, Stage, writing
+from hedgerow.tables.listing import InputFile
+from hedgerow.tables.retries import with_retries
+from hedgerow.tables.urls import REQUESTS_AT_ONCE, Url
+
+
+class Prefix:
+    def __init__(self, output: Url, staging: Url | None = None, versioned: bool = False) -> None:
+        self.output, self._versioned = output, versioned
+        self._staging, name = staging_place(output, staging)
+        self._own, self._lacks_room = self._staging / name, all("=" in own for own in output.parts[1:])
+        self._lease = Lease(self._staging / f"{name}.lease", output)
+
+    def _contents(self) -> dict[Url, tuple[int, str]]:
+        with writing(self.output):
+            try:
+                return self.output.files()
+            except PermissionError as error:
+                raise ConfigError(f"cannot use the output {self.output}: {error.strerror}") from None
+
+    def check(self) -> None:
+        if not self.output.has_conditional_write:
+            raise cannot_lease(self.output)
+        if self._lacks_room:
+            raise ConfigError(f"the output {self.output} leaves no room for staging beside it; give it a prefix")
+        if self._staging.parts[: len(self.output.parts)] == self.output.parts:
+            raise ConfigError(f"output.staging lies inside the output {self.output}; choose a separate prefix")
+        self._check_contents()
+        with_retries(self._check_surroundings)
+
+    def _check_surroundings(self) -> None:
+        with writing(self.output):
+            refuse_inside_table(self.output)
+            for above in self.output.parents:
+                with suppress(PermissionError):  # access is often granted to one prefix, and not to those above it
+                    if _holds_result(above):
+                        raise ConfigError(
+                            f"the output {self.output} lies inside another result, {above}; choose a separate prefix"
+                        )
+
+    def _check_contents(self) -> None:
+        def fits(names: tuple[str, ...], size: int) -> bool:
+            if self._versioned:
+                return names == (LATEST,) or (
+                    len(names) == 2 and bool(RUN_ID.fullmatch(names[0])) and is_ours(names[1], size)
+                )
+            return len(names) == 1 and is_ours(names[0], size)
+
+        below = {url.parts[len(self.output.parts) :]: size for url, (size, _) in with_retries(self._contents).items()}
+        if below.keys() & {(SUCCESS,) if self._versioned else (LATEST,)}:
+            raise ConfigError(f"the output {self.output} holds a result with another `versioned`; choose a new prefix")
+        refuse_foreign(
+            self.output, ("/".join(names) or self.output.name for names, size in below.items() if not fits(names, size))
+        )
+
+    def refuse_if_held(self) -> None:
+        with suppress(ConfigError, PlatformError):  # the checks that follow will say more
+            if self.output.has_conditional_write and not self._lacks_room:
+                self._lease.refuse_if_held()
+
+    @contextmanager
+    def held(self, run_id: str) -> Iterator[None]:
+        with self._lease.held(run_id):
+            self._sweep(run_id)
+            yield
+
+    def _sweep(self, run_id: str) -> None:
+        """Clear what runs on the table's other partitions left, and nobody has come back for."""
+        with suppress(OSError, ConfigError, PlatformError):
+            for other in {url.parent.parent for url in self._staging.files() if url.name == "run_id"} - {self._own}:
+                files, lease = other.files(), Lease(other.parent / f"{other.name}.lease", other)
+                started = max(url.read_bytes().decode() for url in files if url.name == "run_id")
+                if started < time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() - ABANDONED_SECONDS)):
+                    with suppress(LockedError), lease.held(run_id):
+                        _at_once(url.unlink for url in files)
+
+    def current(self) -> list[InputFile]:
+        contents, folder = self._contents(), self.output
+        if self._versioned and folder / LATEST in contents:
+            with writing(folder):
+                folder /= (folder / LATEST).read_bytes().decode().strip()
+        return [InputFile(url, *own) for url, own in contents.items() if url.parent == folder]
+
+    def folder_for(self, name: str) -> Url:
+        if not self._versioned and self.output / SUCCESS in self._contents():
+            raise ConfigError(
+                f"the output {self.output} already holds a finished result, which object storage cannot replace in one "
+                "step; choose a new prefix, delete that one, or set `output.versioned: true` on a new one"
+            )
+        with writing(self._own):
+            _at_once(url.unlink for url in self._own.files() if url.parent.name != name)
+        return self._own / name
+
+    def clear(self) -> None:
+        with suppress(OSError, PlatformError):  # the next run tries again
+            if self._lease.is_ours():
+                _at_once(url.unlink for url in self._own.files())
+
+    def commit(self, stage: Stage, names: Mapping[str, str]) -> Url:
+        target, folder = self.output / stage.run_id if self._versioned else self.output, Url(stage.folder.parts)
+        self._check_contents()  # someone may have saved a file there during the run
+        with writing(self.output):
+            self._lease.confirm()
+            contents = self._contents()
+            _at_once(url.unlink for url in contents if url.name != LATEST and url.parent / SUCCESS not in contents)
+            if target / SUCCESS not in contents:  # or else a killed run got this far
+                _at_once(partial((folder / staged).copy_to, target / name) for staged, name in names.items())
+                self._lease.confirm()
+                (target / SUCCESS).write_bytes(b"")
+            if self._versioned:
+                self._lease.confirm()
+                (self.output / LATEST).write_bytes(stage.run_id.encode())
+        return target
+
+
+def _holds_result(prefix: Url) -> bool:
+    if (prefix / LATEST).exists():
+        return any(RUN_ID.fullmatch(entry.name) for entry in prefix.iterdir())
+    return (prefix / SUCCESS).exists() and any(PART_NAME.fullmatch(entry.name) for entry in prefix.iterdir())
+
+
+def _at_once(requests: Iterable[Callable[[], None]]) -> None:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        list(pool.map(lambda request: request(), requests))

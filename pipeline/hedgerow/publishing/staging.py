@@ -1,0 +1,127 @@
+"""Writes a run's files into staging. A file has its name only once it is complete."""
+
+import errno
+import io
+import json
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hedgerow.errors import ConfigError, PlatformError
+from hedgerow.tables.retries import DiskFullError
+from hedgerow.tables.urls import Location, RangeReader, Url
+from hedgerow.version import VERSION
+
+SUCCESS = "_SUCCESS"
+LATEST = "_LATEST"  # of a versioned output: it holds the id of the run to read
+FOOTER_KEY = b"hedgerow"
+RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
+# The run's id is in each name, so a reader that lists one result and opens the next fails rather than mixing them.
+PART_NAME = re.compile(rf"part-\d{{6,}}-of-(\d{{6,}})-({RUN_ID.pattern})\.parquet")
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
+
+
+def part_name(number: int, count: int, run_id: str) -> str:
+    return f"part-{number:06}-of-{count:06}-{run_id}.parquet"
+
+
+@contextmanager
+def writing(path: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(path, Url) and error.errno == errno.EACCES:  # no retry mends a missing right
+            raise ConfigError(f"cannot write in {path}: {error.strerror}") from None
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlatformError
+        reason = os.strerror(error.errno) if error.errno and isinstance(path, Path) else error.strerror or error
+        raise kind(f"cannot write in {path}: {reason}") from None
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Some network and FUSE file systems have no way to sync a folder.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP) or not path.is_dir():
+            raise
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def drafting(path: Location) -> Iterator[Path]:
+    """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
+    draft = Path(tempfile.gettempdir() if isinstance(path, Url) else path.parent, f".{uuid.uuid4().hex}.draft")
+    with writing(path.parent):
+        try:
+            draft.touch(0o600 if isinstance(path, Url) else 0o666)
+            yield draft
+            if isinstance(path, Url):
+                path.upload(draft)
+            else:
+                sync(draft)
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One run's folder. What is in it stays good for a later run of just the same job."""
+
+    folder: Location
+    run_id: str
+    footer: Mapping[str, object]  # goes into each output file
+
+    def names(self) -> set[str]:
+        with writing(self.folder):
+            return {
+                entry.name for entry in (self.folder.files() if isinstance(self.folder, Url) else self.folder.iterdir())
+            }
+
+    def read(self, name: str) -> bytes:
+        with writing(self.folder):
+            return (self.folder / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        with drafting(self.folder / name) as draft:
+            draft.write_bytes(content)
+
+    @contextmanager
+    def opened(self, name: str) -> Iterator[pa.NativeFile]:
+        """For reading parts of a file. A local one is mapped into memory."""
+        path = self.folder / name
+        with writing(self.folder):
+            if isinstance(path, Url):
+                yield pa.PythonFile(io.BufferedReader(RangeReader(path, path.identity()[0]), 256 << 10), "r")
+            else:
+                with pa.memory_map(str(path)) as file:
+                    yield file
+
+    def write_part(self, number: int, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
+        name = f"{number:012}.part"  # not .parquet, so that no glob over the folders above takes it
+        # Floats seldom repeat, so trying a dictionary on them only costs time.
+        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        with (
+            drafting(self.folder / name) as draft,
+            pq.ParquetWriter(draft, schema, use_dictionary=repeating, write_page_checksum=True) as writer,
+        ):
+            for table in tables:
+                writer.write_table(table.cast(schema))
+            footer = {"format": 1, "version": VERSION, "run_id": self.run_id, **self.footer}
+            writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
+        return name

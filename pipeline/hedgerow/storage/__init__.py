@@ -1,1 +1,0 @@
-"""Parquet: list, check, cut into partitions, read, write and publish."""

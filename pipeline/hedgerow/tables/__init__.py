@@ -1,0 +1,1 @@
+"""Parquet tables: listing their files, reading footers, cutting partitions and reading batches."""

@@ -1,0 +1,234 @@
+"""Decodes some columns of a Parquet file's row groups, in batches of a bounded size.
+
+A footer says how large a column of numbers will be, so those are read many rows at a time. It does not say so for text
+or lists: a dictionary or a shared prefix can store gigabytes of them in kilobytes. Those *varying* columns have a
+reader of their own, which takes a few rows at a time and ends the batch once it has enough bytes.
+
+Columns are always chosen by number. Given a name, Arrow would take any dot in it for a path into a struct.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hedgerow.errors import DataError
+from hedgerow.tables.footers import open_parquet
+from hedgerow.tables.listing import InputFile
+from hedgerow.tables.prefetch import Windows, joined
+from hedgerow.tables.urls import Url
+from hedgerow.values.arrays import is_text
+from hedgerow.values.widths import fixed_bytes
+
+FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
+WIDEST_FIXED_BYTES = 32  # a wider type is read as if it varied
+MOST_STEP_ROWS, STEPS_A_BATCH = 1024, 8
+COLUMNS_A_CALL, VALUES_A_CALL = 10, 1 << 20
+DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
+RUN_BYTES = 32 << 20  # of dictionaries and fetched bytes, held while a run is read
+BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
+LARGEST_WINDOW_BYTES, ALL_WINDOWS_BYTES = 8 << 20, 64 << 20
+
+_DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+
+
+@dataclass
+class _Run:
+    """Neighbouring row groups that are read together."""
+
+    row_groups: list[int] = field(default_factory=list)
+    rows: int = 0
+    held_bytes: int = 0
+
+
+class Decoder:
+    """Reads those of `columns` that the file stores. Text in `categories` stays in its dictionaries where it can."""
+
+    def __init__(
+        self,
+        file: InputFile,
+        parquet: pq.ParquetFile,
+        row_groups: Sequence[int],
+        columns: Collection[str],
+        categories: Collection[str],
+    ) -> None:
+        self._file = file
+        self._metadata = parquet.metadata
+        self._row_groups = row_groups
+        self._is_remote = isinstance(file.path, Url)
+        # Parquet's own columns are the leaves of the schema: a struct has one for each of its fields.
+        leaves_of = defaultdict(list)
+        for leaf, path in enumerate(parquet.reader.column_paths):
+            leaves_of[path[0]].append(leaf)
+
+        self._fixed: list[int] = []
+        self._coded: list[int] = []  # those of `_fixed` that are codes into a dictionary
+        self._varying: list[int] = []
+        self._fixed_row_bytes = 0
+        wanted = set(columns)
+        for column in parquet.schema_arrow:
+            if column.name not in wanted:
+                continue
+            leaves = leaves_of[column.name]
+            width = fixed_bytes(column.type)
+            is_category = column.name in categories and is_text(column.type)
+            if pa.types.is_dictionary(column.type) or (is_category and self._has_small_dictionaries(leaves[0])):
+                self._coded += leaves
+                width = 4
+            if width is None or width > WIDEST_FIXED_BYTES:
+                self._varying += leaves
+            else:
+                self._fixed += leaves
+                self._fixed_row_bytes += max(4, width)  # a narrower value becomes a float32 to be scored
+
+    def batches(self, most_fixed_bytes: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
+        most_rows = max(FEWEST_BATCH_ROWS, most_fixed_bytes // max(1, self._fixed_row_bytes))
+        most_rows = min(most_rows, MOST_BATCH_ROWS)
+        rows_read = 0
+        for run in self._runs(most_rows):
+            rows_after_run = rows_read + run.rows
+            for batch in self._batches_of(run, most_rows, most_varying_bytes):
+                rows_read += len(batch)
+                if rows_read > rows_after_run:
+                    break
+                yield batch
+                del batch  # or two would be held while the next is read
+            if rows_read != rows_after_run:
+                raise _wrong_row_count(self._file)
+
+    def _has_small_dictionaries(self, leaf: int) -> bool:
+        """Whether to ask Arrow for a dictionary. It would collect all other text in one too, or fail on DELTA."""
+        return all(
+            chunk.has_dictionary_page
+            and _DELTA_ENCODINGS.isdisjoint(chunk.encodings)
+            and chunk.total_uncompressed_size <= DICTIONARY_BYTES + 4 * chunk.num_values
+            for chunk in self._chunks(self._row_groups, [leaf])
+        )
+
+    def _chunks(self, row_groups: Iterable[int], leaves: Sequence[int]) -> Iterator[pq.ColumnChunkMetaData]:
+        for number in row_groups:
+            yield from map(self._metadata.row_group(number).column, leaves)
+
+    def _runs(self, most_rows: int) -> Iterator[_Run]:
+        run = _Run()
+        for number in self._row_groups:
+            rows = self._metadata.row_group(number).num_rows
+            held_bytes = 0
+            if self._coded:
+                held_bytes += sum(chunk.total_uncompressed_size for chunk in self._chunks([number], self._coded))
+            if self._is_remote:
+                chunks = self._chunks([number], self._fixed + self._varying)
+                held_bytes += sum(chunk.total_compressed_size for chunk in chunks)
+            if run.row_groups and (run.rows + rows > most_rows or run.held_bytes + held_bytes > RUN_BYTES):
+                yield run
+                run = _Run()
+            run.row_groups.append(number)
+            run.rows += rows
+            run.held_bytes += held_bytes
+        yield run
+
+    def _windows(self, run: _Run, leaves: list[int]) -> Windows | None:
+        """How to fetch these columns of a remote file: all at once if the run is small, or else a window of each."""
+        if not self._is_remote:
+            return None
+        places = map(_place_in_file, self._chunks(run.row_groups, leaves))
+        if run.held_bytes <= RUN_BYTES:
+            return Windows(joined(places), RUN_BYTES)
+        shared_bytes = ALL_WINDOWS_BYTES // max(1, len(leaves))
+        return Windows(places, min(LARGEST_WINDOW_BYTES, max(BUFFER_BYTES, shared_bytes)))
+
+    def _batches_of(self, run: _Run, most_rows: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
+        # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
+        is_whole = run.rows <= most_rows
+        # A few whole columns at a time, which Arrow fetches together, take fewer requests than windows would.
+        pre_buffer = is_whole and self._is_remote and run.held_bytes > RUN_BYTES
+        windows = self._windows(run, self._varying if pre_buffer else self._fixed + self._varying)
+        with ExitStack() as stack:
+
+            def opened(pre_buffer: bool = False) -> pq.ParquetReader:
+                parquet = open_parquet(
+                    self._file,
+                    windows,
+                    metadata=self._metadata,
+                    read_dictionary=self._coded,
+                    pre_buffer=pre_buffer,
+                    buffer_size=BUFFER_BYTES,
+                    page_checksum_verification=True,
+                )
+                return stack.enter_context(parquet).reader
+
+            if is_whole:
+                batches = iter(_read_whole(opened(pre_buffer), run, self._fixed).to_batches())
+            else:
+                batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
+            if not self._varying:
+                yield from batches
+                return
+            varying = _VaryingReader(opened(), run.row_groups, self._varying, most_varying_bytes)
+            for batch in batches:
+                while len(batch):
+                    steps = varying.read(len(batch))
+                    if not steps:
+                        raise _wrong_row_count(self._file)
+                    rows = sum(map(len, steps))
+                    whole_rows = _side_by_side(batch.slice(0, rows), pa.concat_batches(steps))
+                    del steps
+                    yield whole_rows
+                    del whole_rows
+                    batch = batch.slice(rows)
+                del batch
+
+
+class _VaryingReader:
+    """Reads in steps. The first is one row, and each is sized by the bytes that the one before turned out to have."""
+
+    def __init__(self, reader: pq.ParquetReader, row_groups: list[int], leaves: list[int], most_bytes: int) -> None:
+        self._reader = reader
+        self._most_bytes = most_bytes
+        self._step_rows = 1
+        self._steps = reader.iter_batches(self._step_rows, row_groups, leaves, use_threads=False)
+
+    def read(self, most_rows: int) -> list[pa.RecordBatch]:
+        """The steps that hold the next `most_rows` rows, or fewer if those would be too many bytes."""
+        steps = []
+        rows = size = 0
+        while rows < most_rows and size < self._most_bytes:
+            # Arrow looks at the batch size anew for every batch.
+            self._reader.set_batch_size(min(self._step_rows, most_rows - rows))
+            step = next(self._steps, None)
+            if step is None:
+                break
+            steps.append(step)
+            step_bytes = max(1, step.get_total_buffer_size())
+            rows += len(step)
+            size += step_bytes
+            fitting_rows = len(step) * self._most_bytes // (STEPS_A_BATCH * step_bytes)
+            self._step_rows = max(1, min(fitting_rows, 8 * self._step_rows, MOST_STEP_ROWS))
+        return steps
+
+
+def _read_whole(reader: pq.ParquetReader, run: _Run, leaves: list[int]) -> pa.Table:
+    """A few columns at a time, since Arrow keeps every column's decoding buffers until the call ends."""
+    step = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, run.rows))
+    groups = [leaves[first : first + step] for first in range(0, len(leaves), step)]
+    parts = [reader.read_row_groups(run.row_groups, group, use_threads=False) for group in groups or [[]]]
+    return parts[0] if len(parts) == 1 else _side_by_side(*parts)
+
+
+def _side_by_side(*parts: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    schema = pa.schema([column for part in parts for column in part.schema])
+    return type(parts[0]).from_arrays([column for part in parts for column in part.columns], schema=schema)
+
+
+def _place_in_file(chunk: pq.ColumnChunkMetaData) -> range:
+    start = chunk.data_page_offset
+    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+        start = chunk.dictionary_page_offset
+    return range(start, start + chunk.total_compressed_size)
+
+
+def _wrong_row_count(file: InputFile) -> DataError:
+    return DataError(f"the input {file.path} is damaged: it does not hold the rows that its footer counts")

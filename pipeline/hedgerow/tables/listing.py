@@ -1,0 +1,176 @@
+"""Finds the files that an input path means."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import takewhile
+from json import JSONDecodeError
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from hedgerow.errors import DataError, PlatformError, Problems, some_of
+from hedgerow.tables.live_files import Survey, refuse_dead_files
+from hedgerow.tables.retries import with_retries
+from hedgerow.tables.urls import Location, Url
+
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_GLOB = re.compile(r"[*?\[]")
+
+
+class DamagedError(DataError):
+    """A file that is not whole Parquet."""
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Names the input in any failure to read it."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError, JSONDecodeError) as error:
+        if not isinstance(error, OSError) or not error.errno:
+            raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
+        is_lasting = error.errno in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+        kind = DataError if is_lasting else PlatformError
+        raise kind(f"cannot read the input {error.filename or path}: {error.strerror}") from None
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Location
+    size: int
+    version: str  # its time, or its ETag
+    # When the system last changed it, which `cp -p` cannot set back. It may differ between machines, so only the
+    # fingerprint goes by it.
+    changed_at: int = field(default=0, compare=False)
+
+    @classmethod
+    def at(cls, path: Location) -> "InputFile":
+        if isinstance(path, Url):
+            return cls(path, *path.identity())
+        status = path.stat()
+        return cls(path, status.st_size, str(status.st_mtime_ns), status.st_ctime_ns)
+
+    @property
+    def hive_keys(self) -> dict[str, str | None]:
+        """From the `key=value` folders above it."""
+        path = self.path if isinstance(self.path, Url) else Path(os.path.normpath(self.path))
+        pairs = [name.split("=", 1) for name in path.parts[:-1] if "=" in name]
+        return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file or folder, or the matches of a glob pattern under a folder."""
+
+    root: Location
+    pattern: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, path: Location) -> "Source":
+        """A local path that exists is taken literally, even with glob characters in it."""
+        if isinstance(path, Url):
+            fixed = (path.parts[0], *takewhile(lambda name: not _GLOB.search(name), path.parts[1:]))
+            return cls(Url(fixed), path.parts[len(fixed) :])
+        for root in (path, *path.parents):
+            if os.path.exists(root):  # noqa: PTH110 - unlike Path.exists, this never raises
+                pattern = path.relative_to(root).parts
+                return cls(root, pattern) if _GLOB.search("".join(pattern)) else cls(path)
+        return cls(path)
+
+    def __str__(self) -> str:
+        return "/".join([str(self.root), *self.pattern])
+
+    def takes(self, names: Sequence[str]) -> bool:
+        """Whether it means a file that has these names below its root."""
+        return not any(is_hidden(name) and name not in self.pattern for name in names) and _reaches(self.pattern, names)
+
+    def files(self, survey: Survey | None = None) -> list[InputFile]:
+        """A listing of object storage is shared with `survey`, to save it requests."""
+        with reading(self):
+            if isinstance(self.root, Url):
+                found = self.root.files()
+                if survey:
+                    survey.remember(self.root, found)
+                depth = len(self.root.parts)
+                return [InputFile(url, *identity) for url, identity in found.items() if self.takes(url.parts[depth:])]
+            names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True) if self.pattern else ["."]  # noqa: PTH207
+            matches = [self.root / name for name in names if self.takes(Path(name).parts)]
+            return [InputFile.at(path) for match in matches for path in _files_under(match, frozenset())]
+
+    def live_files(self, survey: Survey) -> list[InputFile]:
+        """Its files, unless a log or a marker says that some may be dead."""
+        files = self.files(survey)
+        with reading(self):
+            refuse_dead_files(str(self), self.root, [file.path for file in files], survey)
+        return files
+
+
+def is_hidden(name: str) -> bool:
+    """Markers, checksums and other writers' unfinished work, by Hadoop's convention."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
+
+
+def _reaches(pattern: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a glob matches a path or a folder above it."""
+    if not pattern or not names:
+        return not pattern
+    if pattern[0] == "**":
+        return _reaches(pattern[1:], names) or _reaches(pattern, names[1:])
+    return fnmatchcase(names[0], pattern[0]) and _reaches(pattern[1:], names[1:])
+
+
+def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]:
+    """Source by source, in natural order: part-2 before part-10. A file that is reached twice is listed once."""
+    survey = Survey()
+    files = []
+    for source in sources:
+        with problems.gather():
+            found = with_retries(partial(source.live_files, survey))
+            if not found:
+                raise DataError(f"the input {source} has no data files")
+            files += sorted(found, key=_natural_order)
+    return _each_once(files)
+
+
+def confirm_unchanged(sources: Sequence[Source], files: Sequence[InputFile]) -> None:
+    """Raise `DataError` unless the sources still mean just these files, as `list_files` found them."""
+    listed = [file for source in sources for file in sorted(with_retries(source.files), key=_natural_order)]
+    before = {file.path: file for file in files}
+    now = {file.path: file for file in _each_once(listed)}
+    changes = [f"{path} was removed" for path in before if path not in now]
+    changes += [f"{path} was added" for path in now if path not in before]
+    changes += [f"{path} was rewritten" for path in before if path in now and now[path] != before[path]]
+    if changes:
+        raise DataError(f"the input changed during the run ({some_of(changes)}); run again once it is complete")
+
+
+def _each_once(files: Sequence[InputFile]) -> list[InputFile]:
+    distinct: dict[tuple[object, ...], InputFile] = {}
+    for file in files:
+        distinct.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
+    return list(distinct.values())
+
+
+def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    if not path.is_dir():
+        if path.exists() and not path.is_file():
+            raise DataError(f"the input {path} is not a regular file")
+        yield path
+    elif (real := path.resolve()) not in ancestors:
+        for entry in path.iterdir():
+            if not is_hidden(entry.name):
+                yield from _files_under(entry, ancestors | {real})
+
+
+def _natural_order(file: InputFile) -> list[list[str | int]]:
+    return [[int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", own))] for own in file.path.parts]

@@ -1,0 +1,45 @@
+"""Lists a table's files and reads their footers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hedgerow.config.job_file import LookupSpec
+from hedgerow.errors import DataError, Problems
+from hedgerow.joins.fetching import LookupFiles
+from hedgerow.tables.columns import LookupTable, TableColumns
+from hedgerow.tables.footers import Footer, read_footers
+from hedgerow.tables.listing import InputFile, Source, list_files
+from hedgerow.tables.urls import Location
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    sources: list[Source]
+    files: list[InputFile]
+    footers: list[Footer]  # of the files that could be read
+    columns: TableColumns
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for footer in self.footers for part in footer.row_groups)
+
+    @property
+    def skipped(self) -> list[str]:
+        return sorted(str(file.path) for file in set(self.files) - {footer.file for footer in self.footers})
+
+
+def open_table(
+    paths: Sequence[Location], key: str | None, types: Mapping[str, str], problems: Problems, skip_damaged: bool = False
+) -> StoredTable:
+    sources = [Source.of(path) for path in paths]
+    files = list_files(sources, problems)
+    footers = read_footers(files, key, types, skip_damaged, problems)
+    table = StoredTable(sources, files, footers, TableColumns.of_files(footers, types))
+    if files and not table.rows and (skip_damaged or not table.skipped):
+        problems.add(DataError(f"the input {sources[0]} has no rows"))
+    return table
+
+
+def open_lookup(spec: LookupSpec, types: Mapping[str, str], problems: Problems) -> tuple[LookupTable, StoredTable]:
+    table = open_table(spec.path, spec.key, types, problems)
+    return LookupTable(str(spec.path[0]), spec.key, table.columns, LookupFiles(table.footers, types)), table

@@ -1,0 +1,171 @@
+import os
+import pty
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+from contextlib import suppress
+from decimal import Decimal
+
+import lightgbm
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import hedgerow
+from hedgerow.cli.console import print_table
+from hedgerow.publishing.folders import Folder
+from tests.support.commands import command
+from tests.support.exact import assert_same_but_for_last_digits
+from tests.support.jobs import candidates
+
+
+@pytest.fixture
+def job(space):
+    space.write(candidates([10] * 5))
+    return space.job_file()
+
+
+def test_demo_writes_models_that_lightgbm_scores_alike(tmp_path):
+    assert command("demo", tmp_path).exit_code == 0
+    rows = pd.read_parquet(tmp_path / "candidates").drop(columns="date").astype({"topic": "category"})
+    best = pd.read_parquet(tmp_path / "recs").drop(columns="topic").merge(rows)
+    booster = lightgbm.Booster(model_file=tmp_path / "models/click.txt")
+    assert len(best) == 20_000
+    assert_same_but_for_last_digits(best.click.to_numpy(), booster.predict(best[booster.feature_name()]))
+    assert command("demo", tmp_path).exit_code == 0
+
+
+def test_demo_leaves_other_folders_alone(job):
+    before = job.read_text()
+    assert command("demo", job.parent).exit_code == 2
+    assert job.read_text() == before
+
+
+def test_check_prints_the_plan_and_writes_nothing(job, space):
+    result = command("check", job, "--set", "top_k=7")
+    assert result.exit_code == 0
+    assert "50 rows" in result.stdout
+    assert "the top 7 for each user" in result.stdout
+    assert sorted(path.name for path in space.folder.iterdir()) == ["click.txt", "in", "job.yaml"]
+
+
+@pytest.mark.parametrize("name", ["run", "check"])
+@pytest.mark.parametrize(
+    ("arguments", "code", "message"),
+    [
+        (["-p", "date"], 2, "name=value"),
+        (["--set", "models.click.path=gone"], 2, "cannot read the model"),
+        (["--set", "input.path=gone"], 3, "cannot read the input"),
+        (["--set", "input.path=gone", "--set", "top_k=x"], 2, "2 problems"),
+    ],
+)
+def test_exit_codes(name, arguments, code, message, job):
+    result = command(name, job, *arguments)
+    assert (result.exit_code, result.stdout) == (code, "")
+    assert message in result.stderr
+
+
+def test_held_output_exits_4(job, space):
+    with Folder(space.output).held("other"):
+        assert command("run", job).exit_code == 4
+
+
+def test_cron_gets_plain_lines_and_the_job_imports_no_pandas(job):
+    script = "import sys; from hedgerow.cli.commands import app; app(standalone_mode=False); print(*sys.modules)"
+    finished = subprocess.run([sys.executable, "-c", script, "run", job], capture_output=True, text=True, check=True)
+    assert re.fullmatch(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [ -~]+\n)+", finished.stderr)
+    assert "wrote 15 rows for 5 users" in finished.stderr
+    assert not {"pandas", "distributed", "lightgbm"} & set(finished.stdout.split())
+
+
+def test_terminal_gets_a_bar_and_a_summary(job):
+    ours, theirs = pty.openpty()
+    arguments = [sys.executable, "-m", "hedgerow", "run", job]
+    with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # Linux reports the closed terminal as an error
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    assert re.search(r"(?s)scoring.*100%.*wrote +15 rows for 5 users", screen.decode())
+
+
+def test_inspect(space):
+    result = command("inspect", space.folder / "click.txt")
+    for fact in "LightGBM", "10 in 10 rounds", "sigmoid", "engine +bitslice", "country +category: 'DE'", "b +number":
+        assert re.search(fact, result.stdout)
+    assert command("inspect", space.folder).exit_code == 2
+
+
+def test_init_drafts_a_job_that_runs(job, space, monkeypatch):
+    monkeypatch.chdir(space.folder)
+    shutil.copy("click.txt", "2nd: model.txt")
+    job.write_text(command("init", "in", "click.txt", "2nd: model.txt").stdout)
+    assert command("run", job).exit_code == 0
+    assert list(pd.read_parquet("ranked").columns) == ["user", "item", "rank", "score", "click", "model_2nd__model"]
+
+
+def test_init_leaves_what_it_cannot_know_for_the_user(job, space, monkeypatch):
+    monkeypatch.chdir(space.folder)
+    space.write(candidates([5]).rename(columns={"user": "who", "country": "Country"}))
+    job.write_text(command("init", "in", "click.txt").stdout)
+    assert "perhaps Country" in job.read_text()
+    result = command("check", job)
+    assert result.exit_code == 2
+    assert "input.group: needs a value" in result.stderr
+    assert "rename.country: needs a value" in result.stderr
+
+
+def test_explain_prints_each_candidate_as_text(job, space):
+    space.write(candidates([5]).assign(item=["a", "b", "c", "d", "\x1b[2J"]))
+    result = command("explain", job, "--group", "-3")
+    assert result.stdout.split("\n")[0].split() == ["item", "rank", "score", "click", "fate"]
+    assert (result.stdout.count("kept"), result.stdout.count("below the top k")) == (3, 2)
+    assert "\x1b" not in result.stdout
+
+
+def test_control_codes_in_names_and_paths_are_shown_as_text(space, monkeypatch):
+    odd = "\x1b[2J\x9b\u202e\r"
+    shown = r"\x1b[2J\x9b\u202e\r"
+    monkeypatch.chdir(space.folder)
+    space.write(candidates([5]).assign(**{odd: 1, f"user_id{odd}": 1}).drop(columns="user"))
+    source = {"path": "in", "group": f"user_id{odd}", "item": "item"}
+    job = space.job_file(input=source, output={"path": f"out{odd}x", "keep": [odd]})
+    texts = [
+        command("check", job).output,
+        command("run", job).output,
+        command("explain", job, "--group", "1").output,
+        command("check", f"{odd}.yaml").output,
+        command("init", "in", "click.txt").output,
+        repr(hedgerow.Job.load(job).run()),
+    ]
+    for text in texts:
+        assert text.replace("\n", "").isprintable()
+        assert shown in text.replace(r"\u001b", r"\x1b")
+    job.write_text(command("init", "in", "click.txt").stdout)
+    assert hedgerow.Job.load(job).spec.input.group == f"user_id{odd}"
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "text"),
+    [
+        (uuid.UUID(int=10).bytes, pa.uuid(), "00000000-0000-0000-0000-00000000000a"),
+        (Decimal("1e-8"), pa.decimal128(10, 8), "0.00000001"),
+        (Decimal(10**37 + 1), pa.decimal128(38, 0), str(10**37 + 1)),
+        (b"ab\xff\x00", pa.binary(), r"ab\xff\x00"),
+        (1, pa.timestamp("ns"), "1970-01-01 00:00:00.000000001"),
+        (1, pa.timestamp("s", "UTC"), "1970-01-01 00:00:01Z"),
+        (1, pa.time64("ns"), "00:00:00.000000001"),
+        (1, pa.date32(), "1970-01-02"),
+        (90, pa.duration("ms"), "90 ms"),
+        ("日本", pa.dictionary(pa.int8(), pa.string()), "日本"),
+    ],
+    ids=str,
+)
+def test_table_shows_each_type_in_its_usual_text(value, kind, text, capsys):
+    print_table(pa.table({"value": pa.array([value, None], kind)}))
+    assert capsys.readouterr().out == f"value\n{text}\n\n"

@@ -1,0 +1,179 @@
+"""The shipped kernel, compiled with sanitizers, gives the trainers' bits. Spark's models are in test_spark.py."""
+
+from dataclasses import replace
+
+import catboost
+import lightgbm
+import numpy as np
+import pytest
+import xgboost
+from sklearn import ensemble, tree
+
+import hedgerow
+from hedgerow.engines.alveo.evaluator import CardEvaluator
+from hedgerow.engines.alveo.lowering import lower, why_not_on_card
+from hedgerow.engines.alveo.opening import CardChoice, open_card
+from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
+from hedgerow.forests.catboost.stored import symmetric_tree
+from hedgerow.forests.forest import Column, Feature
+from hedgerow.kernels.vectors import Vectors
+from tests.support.cards import only_stand_in
+from tests.support.exact import ODD_VALUES, assert_same_bits, rows_on_splits
+from tests.support.random_trees import forest_of, random_forest, random_tree
+from tests.support.training import classes, mixed_task, numeric_task
+
+MATRIX, SIGNAL = numeric_task()
+LABELS = {"regression": SIGNAL, "binary": classes(SIGNAL), "multiclass": classes(SIGNAL, 3)}
+TASKS = pytest.mark.parametrize("task", LABELS)
+
+
+def on_card(card, trained, rows=None, odd_values=ODD_VALUES):
+    model = hedgerow.load_model(trained)
+    rows = rows_on_splits(model.member.forest, 600, odd_values=odd_values) if rows is None else rows
+    return rows, model.predict(rows, raw=True, engine="alveo", alveo=card.keys())
+
+
+@TASKS
+@pytest.mark.parametrize("options", [{}, {"zero_as_missing": True}])
+def test_lightgbm(task, options, card):
+    options = {
+        "objective": task,
+        "num_class": 3 if task == "multiclass" else 1,
+        "max_depth": 12,
+        "verbose": -1,
+        **options,
+    }
+    trained = lightgbm.train(options, lightgbm.Dataset(MATRIX, LABELS[task], categorical_feature=[3]), 14)
+    rows, ours = on_card(card, trained)
+    assert_same_bits(ours, trained.predict(rows, raw_score=True))
+
+
+@TASKS
+def test_xgboost_in_float32(task, card):
+    kind = xgboost.XGBRegressor if task == "regression" else xgboost.XGBClassifier
+    trained = kind(n_estimators=25, feature_types=list("qqqcq"), enable_categorical=True).fit(MATRIX, LABELS[task])
+    rows, ours = on_card(card, trained)
+    assert_same_bits(ours, trained.predict(rows, output_margin=True))
+
+
+@TASKS
+def test_catboost_with_its_category_statistics(task, card):
+    (frame, signal), rows = mixed_task(), mixed_task(600, seed=1)[0]
+    kind = catboost.CatBoostRegressor if task == "regression" else catboost.CatBoostClassifier
+    labels = signal if task == "regression" else classes(signal, 2 if task == "binary" else 3)
+    trained = kind(iterations=20, verbose=0, allow_writing_files=False, cat_features=["word", "shop", "flag"])
+    trained.fit(frame, labels)
+    assert_same_bits(on_card(card, trained, rows)[1], trained.predict(rows, prediction_type="RawFormulaVal"))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "task", "method"),
+    [
+        (ensemble.RandomForestClassifier(13, max_depth=12, random_state=0), "multiclass", "predict_proba"),
+        (ensemble.ExtraTreesRegressor(5, max_depth=9, random_state=0), "regression", "predict"),
+        (ensemble.HistGradientBoostingClassifier(max_iter=15, max_depth=12), "binary", "decision_function"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_scikit_learn(estimator, task, method, card):
+    rows, ours = on_card(card, estimator.fit(MATRIX, LABELS[task]))
+    assert_same_bits(ours, getattr(estimator, method)(rows))
+
+
+@only_stand_in
+def test_depth_20(narrow_card):
+    trained = tree.DecisionTreeRegressor(max_depth=20, random_state=0).fit(MATRIX, SIGNAL)
+    assert trained.get_depth() == 20
+    rows, ours = on_card(narrow_card, trained, MATRIX)
+    assert_same_bits(ours, trained.predict(rows))
+
+
+@pytest.mark.parametrize("name", ["NYC_taxi", "airline", "mixed_categorical", "multiclass", "tiniest_single_tree"])
+@only_stand_in
+def test_corpus_model(name, corpus, narrow_card):
+    trained = lightgbm.Booster(model_file=corpus / f"lleaves/{name}.txt")
+    rows, ours = on_card(narrow_card, trained)
+    assert_same_bits(ours, trained.predict(rows, raw_score=True))
+
+
+def assert_equals_flat(card, forests, count=300, **keys):
+    named = {str(at): forest for at, forest in enumerate(forests)}
+    rows = np.concatenate([rows_on_splits(forest, count) for forest in forests])
+    features = Vectors.of([own.astype("f4") if at % 2 else own for at, own in enumerate(rows.T)], len(rows))
+    ours = CardEvaluator(named, EngineChoice("alveo"), CardChoice(card.xclbin, timeout=120, **keys)).sums(features)
+    for own, expected in zip(ours, Evaluator(named, EngineChoice("flat")).sums(features), strict=True):
+        assert_same_bits(own, expected)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_forests(seed, card):
+    rng, build, forests = np.random.default_rng(seed), open_card(CardChoice(card.xclbin)).build, []
+    while len(forests) < 2:
+        forest = random_forest(rng, leaf_counts=[1, 2, 9, 33, 200])
+        forests += [] if why_not_on_card(forest.trees, build) else [forest]
+    assert_equals_flat(card, forests)
+
+
+@pytest.mark.parametrize("rows", [1, 1023, 1024, 1025, 2049])
+def test_rows_around_a_block_and_a_batch(rows, card):
+    rng = np.random.default_rng(0)
+    forest = forest_of([random_tree(rng, 5, rng.normal(size=9)) for _ in range(13)])
+    assert_equals_flat(card, [forest], rows, batch_rows=2048)
+
+
+def test_negative_zero_survives_the_spare_lanes(card):
+    zero = replace(random_tree(np.random.default_rng(0), 2, [0.0]), leaves=np.array([-0.0, -0.0]))
+    assert_equals_flat(card, [replace(forest_of([zero]), start=np.array([-0.0]))])
+
+
+def full_tree(rng, depth, features):
+    own, tests = symmetric_tree(np.arange(depth), rng.normal(size=1 << depth)), rng.normal(size=depth)
+    return replace(own, feature=rng.choice(features, depth)[own.feature], threshold=tests[own.feature])
+
+
+def with_features(trees, count, dtype=np.float64):
+    plain = forest_of([replace(own, feature=own.feature * 0) for own in trees], dtype)
+    columns, features = tuple(Column(str(at)) for at in range(count)), tuple(Feature((at,)) for at in range(count))
+    feature = np.concatenate([own.feature for own in trees]).astype(np.int32)
+    return replace(plain, columns=columns, features=features, trees=replace(plain.trees, feature=feature))
+
+
+@only_stand_in
+@pytest.mark.parametrize(("trees", "ranges"), [(11, 1), (12, 1), (13, 2), (25, 3)])
+def test_trees_that_outgrow_the_banks_go_in_ranges(trees, ranges, narrow_card):
+    rng = np.random.default_rng(0)
+    forest = with_features([full_tree(rng, 10, 6) for _ in range(trees)], 6, np.float32)
+    (sheet,) = lower(forest.trees, open_card(CardChoice(narrow_card.xclbin)).build)
+    assert len(sheet.ranges[0]) == ranges
+    assert_equals_flat(narrow_card, [forest], batch_rows=200)
+
+
+@only_stand_in
+def test_more_columns_than_a_row_has_go_in_sheets(narrow_card):
+    rng = np.random.default_rng(0)
+    forest = with_features([full_tree(rng, 5, 200) for _ in range(50)], 200)
+    assert len(lower(forest.trees, open_card(CardChoice(narrow_card.xclbin)).build)) >= 3
+    assert_equals_flat(narrow_card, [forest], batch_rows=128)
+
+
+def test_feature_with_more_thresholds_than_a_byte_holds(card):
+    rng = np.random.default_rng(0)
+    forest = with_features([full_tree(rng, 3, 1) for _ in range(200)], 1)
+    assert len(lower(forest.trees, DEFAULT_BUILD)[0].tests.searches) == 3
+    assert_equals_flat(card, [forest], 1000)
+
+
+def test_each_limit_is_named():
+    rng, build = np.random.default_rng(0), Build(lanes=2, depth=13, columns=64)
+    plain = full_tree(rng, 7, 1)
+    refused = {
+        "depth 14, and the kernel at most 13": full_tree(rng, 14, 6),
+        "8,192 nodes on one level": full_tree(rng, 13, 6),
+        "needs 65 columns": replace(plain, feature=np.arange(127) % 65),
+        "round their sum to zero": replace(plain, leaves=plain.leaves * 1e-300),
+    }
+    for reason, own in refused.items():
+        assert reason in why_not_on_card(with_features([plain, own], 65).trees, build)
+    largest = [full_tree(rng, 12, 6), replace(plain, feature=np.arange(127) % 64)]
+    assert why_not_on_card(with_features(largest, 65).trees, build) is None

@@ -1,0 +1,161 @@
+"""Every engine equals `flat`, bit for bit, whatever the forest, the rows and the block sizes."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
+from hedgerow.engines.registry import make_engine
+from hedgerow.forests.catboost.stored import symmetric_tree
+from hedgerow.forests.trees import Tree, join
+from hedgerow.kernels import cpu
+from hedgerow.kernels.vectors import Vectors
+from tests.support.exact import assert_same_bits, rows_on_splits
+from tests.support.random_trees import forest_of, random_forest, random_tree
+
+FLAT = EngineChoice("flat")
+FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
+
+
+def scorer_of(forests, choice):
+    return Evaluator({str(at): forest for at, forest in enumerate(forests)}, choice)
+
+
+def assert_equals_flat(forests, features, choice):
+    rows = len(features[0])
+    expected = scorer_of(forests, FLAT).sums(Vectors.of(features, rows))
+    for ours, theirs in zip(scorer_of(forests, choice).sums(Vectors.of(features, rows)), expected, strict=True):
+        assert_same_bits(ours, theirs)
+
+
+def test_flat_on_a_tree_small_enough_to_check_by_eye():
+    # x0 > 1, or missing: 30. Otherwise x1 in {2, 5}: 20. Otherwise 10.
+    arrays = [0, 1], [1.0, 0], [True, False], [1, ~0], [~2, ~1], [10, 20, 30]
+    tree = Tree(*map(np.array, arrays), sets={1: np.array([5, 2])})
+    features = np.array([[1, 1.5, np.nan, 0, 0, 0, 0], [0, 2, 2, 2, 5, 2.5, np.nan]])
+    (scores,) = scorer_of([forest_of([tree, tree])], FLAT).sums(Vectors.of(list(features), 7))
+    assert scores.tolist() == [[20, 60, 60, 40, 40, 20, 20]]
+
+
+@pytest.mark.parametrize("seed", range(60))
+@FAST
+def test_random_forests_rows_and_blocks(fast, seed):
+    rng = np.random.default_rng(seed)
+    forests = [random_forest(rng) for _ in range(rng.integers(1, 4))]
+    rows = np.concatenate([rows_on_splits(forest, rng.integers(1, 2500), seed) for forest in forests])
+    layouts = lambda x: x, np.ascontiguousarray, lambda x: x.astype(np.float32), lambda x: x.astype(np.float32)[::-1]
+    rows = rows if seed % 3 else np.nan_to_num(rows, posinf=np.inf, neginf=-np.inf)
+    features = [layouts[rng.integers(2 if seed % 4 == 0 else 0, 4)](column) for column in rows.T]
+    blocks = int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 7, 64, 10**6]))
+    assert_equals_flat(forests, features, EngineChoice(fast, *blocks))
+
+
+@pytest.mark.parametrize("rows", [edge + step for edge in (1, 64, 512, 1024, 2048, 4096) for step in (-1, 0, 1)])
+@FAST
+def test_rows_around_each_block_size(fast, rows):
+    forest = random_forest(np.random.default_rng(1))
+    features = list(np.ascontiguousarray(rows_on_splits(forest, rows).T))
+    for tile_rows in 512, 1024, 2048:
+        assert_equals_flat([forest], features, EngineChoice(fast, tile_rows))
+
+
+def by_user(rows, rng):
+    """The first columns made constant within users of any size, but for one stray value."""
+    users = np.repeat(np.arange(len(rows)), rng.choice([1, 2, 100, 127, 128, 129, 1000, 5000], len(rows)))[: len(rows)]
+    rows = np.hstack([rows[users, :3], rows[:, 3:]])
+    rows[rng.integers(len(rows)), :3] = 0.25
+    return rows
+
+
+@pytest.mark.parametrize("name", ["bitslice", "compiled"])
+@pytest.mark.parametrize("seed", range(8))
+def test_features_that_are_common_to_a_user(name, seed):
+    rng = np.random.default_rng(seed)
+    forest = random_forest(rng, leaf_counts=[2, 9, 40])
+    rows = by_user(rows_on_splits(forest, 9000, seed), rng)
+    features = list(np.ascontiguousarray(rows.T, np.float32 if seed % 2 else np.float64))
+    assert_equals_flat([forest], features, EngineChoice(name, range_trees=int(rng.choice([1, 7, 99]))))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_symmetric_trees_among_others(seed):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng, 2**depth, rng.normal(size=9)) for depth in (1, 2, 3, 5)]
+    for depth in range(7 + seed):
+        tree = symmetric_tree(rng.integers(4, size=depth), rng.normal(size=2**depth))
+        trees.append(replace(tree, threshold=tree.feature / 4, missing_right=tree.feature % 2 == 0))
+        trees.append(replace(trees[-1], missing_right=np.arange(2**depth - 1) == 2))  # nearly symmetric
+    forest = forest_of([trees[at] for at in rng.permutation(len(trees))])
+    assert_equals_flat([forest], list(rows_on_splits(forest, 3000).T), EngineChoice("bitslice"))
+
+
+def staircase(cuts, missing_right):
+    """A chain in which every leaf is reached: leaf k takes the values that pass just k cuts."""
+    nodes = np.arange(cuts)
+    right = np.append(nodes[1:], ~cuts)
+    return Tree(0 * nodes, 1.0 * nodes, missing_right(nodes), ~nodes, right, np.sqrt(np.arange(cuts + 1.0)))
+
+
+@pytest.mark.parametrize("cuts", [edge + step for edge in (2, 31, 63, 127, 254, 255, 509, 763) for step in (-1, 0, 1)])
+@pytest.mark.parametrize("missing_right", [lambda nodes: nodes < len(nodes) // 2, lambda nodes: nodes != 0])
+@FAST
+def test_thresholds_and_leaves_around_each_table_size(fast, cuts, missing_right):
+    forest = forest_of([staircase(cuts, missing_right)] * 2)
+    values = np.append(np.arange(-1, cuts + 1, 0.5), np.nan)
+    for dtype in np.float32, np.float64:
+        assert_equals_flat([forest], [values.astype(dtype)], EngineChoice(fast))
+
+
+@FAST
+def test_eight_threads_share_one_engine(fast):
+    rng = np.random.default_rng(0)
+    forest = forest_of([random_tree(rng, 40, rng.normal(size=50)) for _ in range(50)])
+    batches = [list(rows_on_splits(forest, 20_000, seed).T) for seed in range(16)]
+    scorer = scorer_of([forest], EngineChoice(fast))
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda batch: scorer.sums(Vectors.of(batch, 20_000))[0], batches))
+    for batch, scores in zip(batches, together, strict=True):
+        assert_same_bits(scores, scorer.sums(Vectors.of(batch, 20_000))[0])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_ranges_of_trees_add_up_to_the_whole(seed, engine):
+    rng = np.random.default_rng(seed)
+    forest = random_forest(rng)
+    features, trees = list(rows_on_splits(forest, 100).T), forest.trees
+    sums = np.repeat(forest.start[:, None], 100, axis=1)
+    for first, last in pairwise(np.unique([0, *rng.integers(len(trees), size=3), len(trees)]).tolist()):
+        part = make_engine(engine, [trees.between(first, last)])
+        part.add(Vectors.of(features, 100), [sums], part.candidates()[0])
+    assert_same_bits(sums, scorer_of([forest], FLAT).sums(Vectors.of(features, 100))[0])
+
+
+def test_nodes_on_a_cycle_never_reach_a_kernel():
+    arrays = [0, 0, 0], [0.0] * 3, [False] * 3, [~0, 2, 1], [~1, ~2, ~3], [0.0] * 4
+    with pytest.raises(ValueError, match="cycle"):
+        join([Tree(*map(np.array, arrays))], np.float64)
+
+
+NARROWER_CPUS = {
+    "portable": (True, "generic", ""),
+    "AVX2": (cpu.AVX2, "haswell", "+avx,+avx2,+fma,+bmi2"),
+    "AVX-512 without VBMI": (cpu.AVX512, "skylake-avx512", "+avx2,+avx512f,+avx512bw,+avx512vl,+avx512dq"),
+}
+
+
+@pytest.mark.parametrize("name", NARROWER_CPUS)
+def test_kernels_compiled_for_a_narrower_cpu(name):
+    runs_here, cpu_name, features = NARROWER_CPUS[name]
+    if not runs_here:
+        pytest.skip(f"this CPU lacks {name}")
+    links = __file__.replace("engines/test_engines", "predict/test_links")
+    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower"]
+    settings = {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
+    finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stdout[-3000:]

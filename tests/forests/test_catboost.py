@@ -1,0 +1,253 @@
+"""CatBoost is the oracle for its own models."""
+
+import json
+from functools import cache
+
+import catboost
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow
+from hedgerow.features.hashes import hash_text
+from hedgerow.forests.reading import read_forest
+from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
+from tests.support.training import WORDS, classes, mixed_task
+
+FRAME, SIGNAL = mixed_task(words=[*WORDS, "日本é"])
+CATEGORIES = ["word", "shop", "flag"]
+OTHER_CTRS = ["Buckets:TargetBorderCount=3", "BinarizedTargetMeanValue:TargetBorderCount=4", "Counter:Prior=0.5"]
+TWO_BORDERS = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=4"]
+
+TRAININGS = {
+    "combinations": ({"loss_function": "Logloss", "iterations": 220, "depth": 5}, classes(SIGNAL)),
+    "one-hot": ({"one_hot_max_size": 20}, SIGNAL),
+    "NaN as largest": ({"nan_mode": "Max", "iterations": 220}, SIGNAL),
+    "depthwise": ({"grow_policy": "Depthwise", "depth": 7, "min_data_in_leaf": 30}, SIGNAL),
+    "lossguide": ({"grow_policy": "Lossguide", "loss_function": "MultiClass"}, classes(SIGNAL, 3)),
+    "deep": ({"depth": 10, "border_count": 600}, SIGNAL),
+    "stumps": ({"depth": 1}, SIGNAL),
+    "other CTRs": ({"simple_ctr": OTHER_CTRS, "combinations_ctr": OTHER_CTRS, "iterations": 220}, SIGNAL),
+    "two target borders": ({"simple_ctr": TWO_BORDERS, "iterations": 60}, SIGNAL),
+    "multiclass": ({"loss_function": "MultiClass"}, np.array(["b", "c", "a"])[classes(SIGNAL, 3)]),
+    "absent class": ({"loss_function": "MultiClass", "classes_count": 5}, 2 * classes(SIGNAL, 3)),
+    "named classes": ({"loss_function": "MultiClass", "class_names": [2, 7, 0, 1]}, classes(SIGNAL, 3)),
+    "one versus all": ({"loss_function": "MultiClassOneVsAll"}, classes(SIGNAL, 3)),
+    "two labels": ({"loss_function": "MultiLogloss"}, np.c_[SIGNAL > 0, SIGNAL > 1].astype(int)),
+    "two targets": ({"loss_function": "MultiRMSE"}, np.c_[SIGNAL, SIGNAL**2]),
+    "poisson": ({"loss_function": "Poisson"}, np.exp(SIGNAL / 3)),
+    "tweedie": ({"loss_function": "Tweedie:variance_power=1.5"}, np.exp(SIGNAL / 3)),
+    "uncertainty": ({"loss_function": "RMSEWithUncertainty"}, SIGNAL),
+}
+LOSSY_AS_JSON = ["two target borders", "two labels"]
+CORPUS_MODELS = [
+    "catboost-tutorials/adult.cbm",
+    *(f"catboost-cgo/{name}.cbm" for name in ["classifier", "metadata", "multiclassification", "ranker", "regressor"]),
+    *(f"catboost-cgo/{name}.cbm" for name in ["survival", "titanic", "uncertainty"]),
+]
+
+
+@cache
+def trained(name):
+    options, labels = TRAININGS[name]
+    is_classifier = "Class" in (loss := options.get("loss_function", "")) or "Logloss" in loss
+    kind = catboost.CatBoostClassifier if is_classifier else catboost.CatBoostRegressor
+    options = {"iterations": 15, "depth": 4, "thread_count": 1, "verbose": 0, "allow_writing_files": False, **options}
+    return kind(cat_features=CATEGORIES, **options).fit(FRAME, labels)
+
+
+def probing_frame(model, values):
+    """Numbers on the model's borders, and categories from `values`, by column name."""
+    frame = pd.DataFrame(rows_on_splits(read_forest(model), 1500), columns=model.feature_names_)
+    rng = np.random.default_rng(0)
+    for name in frame.columns[model.get_cat_feature_indices()]:
+        frame[name] = rng.choice(values(name), len(frame))
+    return frame
+
+
+def predictions(model, frame):
+    if not isinstance(model, catboost.CatBoostClassifier):
+        return model.predict(frame)
+    return (
+        model.predict_proba(frame)[:, 1]
+        if model.get_param("loss_function") == "Logloss"
+        else model.predict_proba(frame)
+    )
+
+
+@pytest.mark.parametrize("name", TRAININGS)
+def test_trained_model(name, engine, tmp_path):
+    model = trained(name)
+    frame = probing_frame(model, lambda column: [*FRAME[column].unique(), 99 if column == "shop" else "new"])
+    model.save_model(tmp_path / "model.cbm")
+    model.save_model(tmp_path / "model.json", format="json")
+    for source in model, tmp_path / "model.cbm", *[tmp_path / "model.json"] * (name not in LOSSY_AS_JSON):
+        ours = hedgerow.load_model(source)
+        assert_same_bits(ours.predict(frame, raw=True, engine=engine), model.predict(frame, "RawFormulaVal"))
+    # CatBoost's `exp` stops short of zero.
+    np.testing.assert_allclose(ours.predict(frame), predictions(model, frame), rtol=1e-15, atol=1e-300)
+
+
+def test_the_combinations_model_has_every_kind_of_key_part():
+    rules = [feature.rule for feature in read_forest(trained("combinations")).features]
+    parts = [part for rule in rules if hasattr(rule, "combination") for part in rule.combination.parts]
+    assert len({(part.above is None, part.equals is None) for part in parts}) == 3
+
+
+@pytest.mark.parametrize("name", LOSSY_AS_JSON)
+def test_lossy_json_is_refused(name, tmp_path):
+    trained(name).save_model(tmp_path / "model.json", format="json")
+    with pytest.raises(hedgerow.ConfigError, match="save the model as cbm"):
+        hedgerow.load_model(tmp_path / "model.json")
+
+
+def test_scale_bias_and_first_rounds(engine):
+    model = trained("one-hot").copy()
+    model.set_scale_and_bias(0.3, 1 / 3)
+    assert_same_bits(
+        hedgerow.load_model(model, rounds=4).predict(FRAME, engine=engine), model.predict(FRAME, ntree_end=4)
+    )
+
+
+def numeric_model(loss, labels):
+    options = {"iterations": 5, "thread_count": 1, "verbose": 0, "allow_writing_files": False}
+    return catboost.CatBoost({"loss_function": loss, **options}).fit(FRAME[["x"]], labels)
+
+
+def saved(model, folder):
+    for suffix in "cbm", "json":
+        model.save_model(folder / f"model.{suffix}", format=suffix)
+        yield folder / f"model.{suffix}"
+
+
+@pytest.mark.parametrize(
+    ("losses", "labels", "prediction"),
+    [
+        (["Logloss", "Logloss"], classes(SIGNAL), "Probability"),
+        (["MultiClass", "MultiClass"], classes(SIGNAL, 3), "Probability"),
+        (["RMSE", "MAE"], SIGNAL, "RawFormulaVal"),
+    ],
+)
+def test_sum_of_models_keeps_their_link(losses, labels, prediction, tmp_path):
+    model = catboost.sum_models([numeric_model(loss, labels) for loss in losses], [0.5, 0.5])
+    expected = model.predict(FRAME[["x"]], prediction)
+    expected = expected[:, 1] if "Logloss" in losses else expected
+    for source in model, *saved(model, tmp_path):
+        assert_same_but_for_last_digits(hedgerow.load_model(source).predict(FRAME), expected)
+
+
+@pytest.mark.parametrize("reason", ["unlike losses", "sums regressors", "does not record its loss", "its loss, Novel,"])
+def test_model_whose_link_is_not_known_gives_only_raw_scores(reason, tmp_path):
+    losses = ["Poisson", "Poisson" if "regressors" in reason else "RMSE"]
+    model = catboost.sum_models([numeric_model(loss, np.exp(SIGNAL / 3)) for loss in losses])
+    expected, metadata = model.predict(FRAME[["x"]]), model.get_metadata()
+    if "record" in reason:
+        del metadata["model0:params"], metadata["model1:params"]
+    elif "Novel" in reason:
+        metadata["loss_function"] = json.dumps({"type": "Novel"})
+    for path in saved(model, tmp_path):
+        with pytest.raises(hedgerow.ConfigError, match=f"{reason}.*`raw: true`"):
+            hedgerow.load_model(path)
+        ours = hedgerow.load_model(path, raw=True)
+        assert_same_bits(ours.predict(FRAME), expected)
+        with pytest.raises(hedgerow.ConfigError, match=reason):
+            ours.predict(FRAME, raw=False)
+
+
+@pytest.mark.filterwarnings("ignore:Can't optim")
+@pytest.mark.parametrize("kind", [catboost.CatBoostClassifier, catboost.CatBoostRegressor])
+def test_only_a_live_model_tells_the_link_of_a_custom_loss(kind, tmp_path):
+    class Loss:
+        curvature = -1.0
+
+        def calc_ders_range(self, scores, labels, weights):
+            return [(label - score, self.curvature) for score, label in zip(scores, labels, strict=True)]
+
+    model = kind(3, loss_function=Loss(), eval_metric="AUC", verbose=0, allow_writing_files=False)
+    model.fit(FRAME[["x"]], classes(SIGNAL))
+    expected = (
+        model.predict_proba(FRAME[["x"]])[:, 1] if hasattr(model, "predict_proba") else model.predict(FRAME[["x"]])
+    )
+    assert_same_but_for_last_digits(hedgerow.load_model(model).predict(FRAME), expected)
+    for path in saved(model, tmp_path):
+        with pytest.raises(hedgerow.ConfigError, match="custom one"):
+            hedgerow.load_model(path)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "old", "new", "reason"),
+    [
+        ("cbm", b"FlabuffersModel_v1", b"FlabuffersModel_v2", "format version"),
+        ("json", b'"AsIs"', b'"AsZero"', "NaN treatment 'AsZero'"),
+        ("json", b'"float_features"', b'"graph_features": [1], "float_features"', "kind of feature 'graph_features'"),
+    ],
+)
+def test_what_the_reader_does_not_know_is_refused(suffix, old, new, reason, tmp_path):
+    path = tmp_path / "model"
+    numeric_model("RMSE", SIGNAL).save_model(path, format=suffix)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(hedgerow.ConfigError, match=reason):
+        hedgerow.load_model(path)
+
+
+def test_categories_in_any_form():
+    model = trained("combinations")
+    expected, ours = model.predict(FRAME, "RawFormulaVal"), hedgerow.load_model(model, raw=True)
+    as_category = dict.fromkeys(CATEGORIES, "category")
+    for own in FRAME.astype({"shop": str}), FRAME.astype(as_category), FRAME.to_numpy(), FRAME.to_numpy().tolist():
+        assert_same_bits(ours.predict(own), expected)
+    with pytest.raises(hedgerow.DataError, match="must be strings or integers"):
+        ours.predict(FRAME.astype({"shop": float}))
+
+
+def test_boolean_category():
+    frame = FRAME.assign(flag=FRAME.flag == "yes")
+    model = trained("one-hot").copy().fit(frame, SIGNAL)
+    assert_same_bits(hedgerow.load_model(model).predict(frame), model.predict(frame))
+
+
+def test_null_category_needs_a_fill():
+    model, frame = trained("one-hot"), FRAME.assign(word=FRAME.word.where(FRAME.word != "zebra"))
+    with pytest.raises(hedgerow.DataError, match=r"'word' holds a null.*`fill"):
+        hedgerow.load_model(model).predict(frame)
+    for fill in "zebra", {"word": "zebra"}:
+        assert_same_bits(hedgerow.load_model(model, fill=fill).predict(frame), model.predict(FRAME))
+
+
+def test_hash_is_the_one_that_catboost_uses():
+    known = {"": 797982799, "x": 3510494104, "x" * 70: 4152689225, "日本é": 2822885211}
+    assert {text: hash_text(text.encode()) % 2**32 for text in known} == known
+
+
+@pytest.mark.parametrize("name", CORPUS_MODELS)
+def test_corpus_model(name, engine, corpus):
+    model = catboost.CatBoost().load_model(corpus / name)
+    plausible = [*map(str, range(6)), *"abcdSCQ", "male", "female", "winter", "summer", "Private", "Husband", "-999"]
+    frame = probing_frame(model, lambda column: plausible)
+    any_values = {"max_unseen_share": 1}  # most of the rows' categories are made up
+    ours = hedgerow.load_model(corpus / name).predict(frame, raw=True, engine=engine, checks=any_values)
+    assert_same_bits(ours, model.predict(frame, "RawFormulaVal"))
+
+
+def test_adult_model_on_its_own_data(engine, corpus):
+    model = catboost.CatBoostClassifier().load_model(corpus / CORPUS_MODELS[0])
+    frame = pd.read_csv(corpus / "adult/adult.data").iloc[:, :14].set_axis(model.feature_names_, axis=1)
+    ours = hedgerow.load_model(corpus / CORPUS_MODELS[0])
+    assert_same_bits(ours.predict(frame, raw=True, engine=engine), model.predict(frame, "RawFormulaVal"))
+    assert_same_but_for_last_digits(ours.predict(frame, engine=engine), model.predict_proba(frame)[:, 1])
+
+
+def test_text_model_is_refused_and_every_other_is_listed(corpus):
+    with pytest.raises(hedgerow.ConfigError, match="text or embedding"):
+        hedgerow.load_model(corpus / "catboost-cgo/text.cbm")
+    found = {str(path.relative_to(corpus)) for path in corpus.glob("*/*.cbm")}
+    assert found == {*CORPUS_MODELS, "catboost-cgo/text.cbm"}
+
+
+def test_embedding_model_is_refused():
+    frame = FRAME[["x"]].assign(vector=[[x, 1.0] for x in SIGNAL])
+    model = catboost.CatBoostClassifier(
+        iterations=3, verbose=0, allow_writing_files=False, embedding_features=["vector"]
+    )
+    with pytest.raises(hedgerow.ConfigError, match="text or embedding"):
+        hedgerow.load_model(model.fit(frame, classes(SIGNAL)))
