@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError
 from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term
-from hedgerow.features.categories import as_number
 from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, to_numpy
 from hedgerow.values.conversion import convert
-from hedgerow.values.numbers import as_floats, is_number
+from hedgerow.values.numbers import as_floats, as_number, is_number
 from hedgerow.values.promotion import decimal_type, digits_of, is_exact_number, promote
 from hedgerow.values.uuids import UUID_BYTES, UUID_PATTERN, holds_16_bytes, uuids_as_text
 

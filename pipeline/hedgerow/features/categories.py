@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from hedgerow.forests.forest import CategoryValue
 from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.values.conversion import convert
+from hedgerow.values.numbers import as_number
 from hedgerow.values.promotion import MOST_DIGITS
 from hedgerow.values.uuids import UUID_PATTERN, is_uuid, parse_uuids
 
@@ -34,15 +35,6 @@ class CategoryCoder:
         found = codes[filled(pc.index_in(column, value_set=values), -1)]
         found[to_numpy(column.is_null(nan_is_null=True))] = MISSING
         return found
-
-
-def as_number(category: CategoryValue) -> Decimal | None:
-    """The number that a category is, or spells."""
-    text = str(category).lower()
-    with suppress(InvalidOperation):
-        number = Decimal({"true": "1", "false": "0"}.get(text, text))
-        return None if number.is_nan() or "_" in text else number
-    return None
 
 
 def _comparable(column: pa.Array) -> pa.Array:

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
-from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder, as_number
+from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
 from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
 from hedgerow.forests.forest import Column
 from hedgerow.values.arrays import filled, from_texts, is_text, plain_type
-from hedgerow.values.numbers import as_floats, is_number, without_band
+from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
 
 

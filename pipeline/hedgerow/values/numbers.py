@@ -1,5 +1,7 @@
 """Columns as floats, with NaN for null."""
 
+from decimal import Decimal, InvalidOperation
+
 import numpy as np
 import pyarrow as pa
 
@@ -12,6 +14,16 @@ _FLOATS = pa.float32(), pa.float64()
 def is_number(kind: pa.DataType) -> bool:
     checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
     return any(check(plain_type(kind)) for check in checks)
+
+
+def as_number(value: str | int | float | bool) -> Decimal | None:
+    """Returns the number that a value is or spells, or None if there is none. True counts as 1, and false as 0."""
+    text = str(value).lower()
+    try:
+        number = Decimal({"true": "1", "false": "0"}.get(text, text))
+    except InvalidOperation:
+        return None
+    return None if number.is_nan() or "_" in text else number
 
 
 def without_band(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
