@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 import hedgerow
 from benchmarks.measure import print_header, print_row, race, timer
-from hedgerow.engines.alveo.lowering import lower, why_not_on_card
+from hedgerow.engines.alveo.layout import lower, why_not_on_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.packing import pack

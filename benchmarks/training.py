@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 import hedgerow
 from benchmarks.measure import print_header, print_row, race, run_command, verdict
-from hedgerow.training.growing import Grower
+from hedgerow.training.grower import Grower
 
 FEATURES, FILE_ROWS, TREES, DEPTH, THREADS = 28, 250_000, 100, 8, 2
 POLICIES = {"depthwise": "Depthwise", "symmetric": "SymmetricTree"}

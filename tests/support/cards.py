@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from hedgerow.engines.alveo import opening
-from hedgerow.engines.alveo.building import build_xclbin
 from hedgerow.engines.alveo.protocol import Build
+from hedgerow.engines.alveo.vitis import build_xclbin
 
 NARROW_BUILD = Build(lanes=3, depth=20, columns=64)
 STAND_IN = Path(__file__).with_name("card")

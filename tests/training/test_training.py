@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import hedgerow
-from hedgerow.training import dataset, growing, histograms, routing
+from hedgerow.training import dataset, grower, histograms, row_order
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.training import WORDS, classes, mixed_task
 
@@ -70,7 +70,7 @@ def test_subtraction_gives_the_trees_of_direct_counting(objective, grow, space, 
 
     monkeypatch.setattr(histograms, "count", note_rows)
     subtracted, fewer = text_of(space, objective, grow=grow), sum(counted)
-    monkeypatch.setattr(growing.Grower, "subtracts", False)
+    monkeypatch.setattr(grower.Grower, "subtracts", False)
     assert text_of(space, objective, grow=grow) == subtracted
     assert fewer < 0.6 * (sum(counted) - fewer)
 
@@ -79,20 +79,20 @@ def test_subtraction_gives_the_trees_of_direct_counting(objective, grow, space, 
 @pytest.mark.parametrize("cells", [1, 3, 20])
 def test_levels_that_outgrow_the_pool_give_the_same_trees(grow, cells, space, monkeypatch):
     roomy = text_of(space, grow=grow)
-    monkeypatch.setattr(growing, "POOL_BYTES", cells * 4096)
+    monkeypatch.setattr(grower, "POOL_BYTES", cells * 4096)
     assert text_of(space, grow=grow) == roomy
 
 
 def test_symmetric_level_that_outgrows_the_pool_goes_by_features(space, monkeypatch):
     roomy = text_of(space, grow="symmetric")
-    monkeypatch.setattr(growing, "POOL_BYTES", 1)
+    monkeypatch.setattr(grower, "POOL_BYTES", 1)
     assert text_of(space, grow="symmetric") == roomy
 
 
 @POLICIES
 def test_threads_and_their_layer_change_nothing(grow, space):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(5 * routing.CHUNK_ROWS + 7, 37))).add_prefix("f")
+    frame = pd.DataFrame(rng.normal(size=(5 * row_order.CHUNK_ROWS + 7, 37))).add_prefix("f")
     frame["y"] = frame.f0 * frame.f36 + frame.f17 + rng.normal(size=len(frame))
     trained = space.train(frame, "regression", grow=grow, trees=3, run={"workers": 1})
     assert trained.loss[-1] == pytest.approx(

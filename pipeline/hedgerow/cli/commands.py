@@ -18,10 +18,10 @@ from hedgerow.cli.report_file import ReportFile
 from hedgerow.config.job_file import Card
 from hedgerow.config.loader import location_of, validated
 from hedgerow.display import as_text
-from hedgerow.engines.alveo.building import build_xclbin
 from hedgerow.engines.alveo.opening import CardChoice
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, LARGEST_BUILD, Build
 from hedgerow.engines.alveo.selftest import selftest
+from hedgerow.engines.alveo.vitis import build_xclbin
 from hedgerow.errors import ConfigError, HedgerowError
 from hedgerow.job.job import Job
 from hedgerow.job.partition import partition as rewrite_by_user

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.alveo.lowering import why_not_on_card
+from hedgerow.engines.alveo.layout import why_not_on_card
 from hedgerow.engines.alveo.protocol import LARGEST_BUILD
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS

@@ -17,8 +17,8 @@ from hedgerow.tables.batches import read_batches
 from hedgerow.tables.partitions import Partition, cut
 from hedgerow.tables.retries import with_retries
 from hedgerow.tables.stored import StoredTable
+from hedgerow.training.feature_bins import Binner, Quantised, comparable, quantise
 from hedgerow.training.objectives import check_labels, check_weights
-from hedgerow.training.quantising import Binner, Quantised, comparable, quantise
 from hedgerow.values.arrays import from_numpy, is_text
 from hedgerow.values.numbers import as_floats
 from hedgerow.values.widths import SHORT_BYTES, value_bytes

@@ -8,8 +8,8 @@ import numpy as np
 from hedgerow.bins.search import MISSING
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.lightgbm import CATEGORICAL, DEFAULT_LEFT
-from hedgerow.training.growing import Grown
-from hedgerow.training.quantising import Quantised
+from hedgerow.training.feature_bins import Quantised
+from hedgerow.training.grower import Grown
 
 MISSING_NAN = 2 << 2  # in `decision_type`
 

@@ -15,7 +15,7 @@ from hedgerow.tables.footers import pandas_categories
 from hedgerow.tables.retries import with_retries
 from hedgerow.tables.stored import StoredTable, open_table
 from hedgerow.training.histograms import MOST_ROWS
-from hedgerow.training.saving import check_output
+from hedgerow.training.model_file import check_output
 from hedgerow.values.arrays import is_text
 from hedgerow.values.numbers import is_number
 from hedgerow.values.uuids import is_uuid

@@ -17,11 +17,11 @@ from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems, some_of
 from hedgerow.tables.listing import confirm_unchanged
 from hedgerow.training.dataset import Reader, choose_bins, read_dataset
-from hedgerow.training.fitting import fit
+from hedgerow.training.feature_bins import Binner
+from hedgerow.training.model_file import save
 from hedgerow.training.model_text import model_text
 from hedgerow.training.preflight import preflight
-from hedgerow.training.quantising import Binner
-from hedgerow.training.saving import save
+from hedgerow.training.rounds import fit
 
 
 @dataclass(frozen=True, repr=False)

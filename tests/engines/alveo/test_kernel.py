@@ -11,7 +11,7 @@ from sklearn import ensemble, tree
 
 import hedgerow
 from hedgerow.engines.alveo.evaluator import CardEvaluator
-from hedgerow.engines.alveo.lowering import lower, why_not_on_card
+from hedgerow.engines.alveo.layout import lower, why_not_on_card
 from hedgerow.engines.alveo.opening import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
 from hedgerow.engines.evaluator import EngineChoice, Evaluator

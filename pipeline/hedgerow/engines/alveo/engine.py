@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.engines.alveo.card import Card
-from hedgerow.engines.alveo.lowering import Sheet, lower
+from hedgerow.engines.alveo.layout import Sheet, lower
 from hedgerow.engines.alveo.protocol import ENTRIES, ROWS, SUMS_IN
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat

@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.engines.alveo.card import CardError
 from hedgerow.engines.alveo.engine import Alveo
-from hedgerow.engines.alveo.lowering import why_not_on_card
+from hedgerow.engines.alveo.layout import why_not_on_card
 from hedgerow.engines.alveo.opening import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import Build
 from hedgerow.engines.calibration import Calibration, Option, fastest, shape_of

@@ -9,11 +9,11 @@ import numpy as np
 from hedgerow.cluster.progress import Progress
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
-from hedgerow.training import objectives, routing
+from hedgerow.training import objectives, row_order
 from hedgerow.training.dataset import Dataset
-from hedgerow.training.growing import Grower, Grown
+from hedgerow.training.feature_bins import Quantised
+from hedgerow.training.grower import Grower, Grown
 from hedgerow.training.histograms import Scales
-from hedgerow.training.quantising import Quantised
 from hedgerow.training.threads import training_threads
 
 CHUNK_VALUES = 1 << 15  # sums of floats go by chunks of a fixed size, so that the number of threads cannot change them
@@ -44,10 +44,10 @@ class _Scored:
         return list(self._pool.map(call, range(0, len(self.data.labels), self._step)))
 
     def add(self, trees: Sequence[Grown], depth: int) -> None:
-        reached = np.empty((self._threads, routing.WALKS), np.uint32)
+        reached = np.empty((self._threads, row_order.WALKS), np.uint32)
         for tree, scores in zip(trees, self.scores, strict=True):
             walk = tree.feature, tree.goes_right, tree.left, np.ascontiguousarray(tree.value[:, 0])
-            routing.add_tree(-(-len(scores) // routing.CHUNK_ROWS), self.data.bins, walk, depth, reached, scores)
+            row_order.add_tree(-(-len(scores) // row_order.CHUNK_ROWS), self.data.bins, walk, depth, reached, scores)
 
     def measure(self, spec: TrainSpec, gradients: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         """The mean loss. It also fills in any gradients, and gives the sums of their sizes."""

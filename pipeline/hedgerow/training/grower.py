@@ -7,10 +7,10 @@ import numpy as np
 
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.kernels.jit import aligned_zeros
-from hedgerow.training import histograms, routing, splitting
+from hedgerow.training import histograms, row_order, split_search
+from hedgerow.training.feature_bins import Quantised
 from hedgerow.training.histograms import BINS, TASK, Scales
-from hedgerow.training.quantising import Quantised
-from hedgerow.training.splitting import FEATURE, Found, Rules, Scratch
+from hedgerow.training.split_search import FEATURE, Found, Rules, Scratch
 
 POOL_BYTES = 128 << 20  # for histograms. A level that needs more is counted in parts, and cannot be subtracted from.
 RARE_ROWS, SMOOTHING = 10, 10.0  # for boosting's categories
@@ -56,9 +56,9 @@ class Grower:
 
     def grow(self, gradients: np.ndarray, scales: Scales) -> Grown:
         spec, (rules, gain_unit) = self._spec, self._rules(scales)
-        for first in range(0, len(self._order), routing.CHUNK_ROWS):
-            self._order[first : first + routing.CHUNK_ROWS] = np.arange(
-                first, min(len(self._order), first + routing.CHUNK_ROWS)
+        for first in range(0, len(self._order), row_order.CHUNK_ROWS):
+            self._order[first : first + row_order.CHUNK_ROWS] = np.arange(
+                first, min(len(self._order), first + row_order.CHUNK_ROWS)
             )
         nodes, levels, held = np.array([(0, len(self._bins), 0, -1, 0, 0)], TASK), [], False
         for depth in range(1, spec.depth + 1):
@@ -75,7 +75,7 @@ class Grower:
             middle = parents["first"] + (left[chosen, -1] & (1 << scales.count_bits) - 1)
             spans = np.column_stack([parents["first"], middle, parents["last"]])
             tests = splits.feature[chosen], splits.goes_right[chosen]
-            routing.regroup(self._bins, self._order, self._spare, spans, *tests)
+            row_order.regroup(self._bins, self._order, self._spare, spans, *tests)
             nodes = _children(spans, parents["slot"] if held else None)
         return self._assemble(levels, scales, rules)
 
@@ -117,7 +117,7 @@ class Grower:
     def _search(self, pool: np.ndarray, slots: np.ndarray, features: np.ndarray, rules: Rules) -> Found:
         shape, sides = (len(slots), len(features)), np.empty((slots.size, len(features), 2, self._channels), np.int64)
         found = Found(np.empty(shape), np.empty((*shape, BINS // 64), np.uint64), sides)
-        splitting.search(found.gain.size, pool, slots, features, rules, self._scratch, found)
+        split_search.search(found.gain.size, pool, slots, features, rules, self._scratch, found)
         return found
 
     def _assemble(self, levels: list[tuple[_Splits, np.ndarray]], scales: Scales, rules: Rules) -> Grown:
