@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 
 REFERENCE = {
     "LightGBM 256 x 32": "lgb_256x32.txt",

@@ -15,7 +15,7 @@ from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.flat import Flat
 from hedgerow.features.columns import MatchCounts
 from hedgerow.features.extractor import FeatureExtractor
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 
 
 def prepared(forests, rows):

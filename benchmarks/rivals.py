@@ -15,7 +15,7 @@ import ydf
 
 from benchmarks.measure import timer
 from benchmarks.remote import Remote
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 
 ROWS = 51_200
 MOST_COMPILED_NODES = 40_000  # beyond this, the compiling peers take a quarter of an hour

@@ -8,7 +8,7 @@ from hedgerow.engines import calibration, evaluator
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits

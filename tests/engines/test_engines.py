@@ -12,7 +12,7 @@ import pytest
 
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.registry import make_engine
-from hedgerow.forests.catboost.stored import symmetric_tree
+from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.forests.trees import Tree, join
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import Vectors

@@ -10,7 +10,7 @@ import pytest
 
 import hedgerow
 from hedgerow.features.hashes import hash_text
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.training import WORDS, classes, mixed_task
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import hedgerow
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from tests.support.exact import ZERO, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.jobs import FEATURES, candidates
 

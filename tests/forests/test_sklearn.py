@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 import hedgerow
 from hedgerow.forests import sklearn as reader
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.training import classes, mixed_task, numeric_task
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import hedgerow
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.support.training import classes, mixed_task

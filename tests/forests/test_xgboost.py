@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import hedgerow
 from hedgerow.cli.commands import app
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.training import WORDS, classes, mixed_task, numeric_task
 

@@ -12,7 +12,7 @@ import xgboost
 from sklearn import ensemble, tree
 
 import hedgerow
-from hedgerow.forests import building, reading
+from hedgerow.forests import builders, formats
 from hedgerow.forests.forest import Link
 from tests.support.exact import assert_same_bits
 from tests.support.training import classes, mixed_task, numeric_task
@@ -45,16 +45,16 @@ def test_misread_model_is_refused(library, fault, monkeypatch):
     model = CLASSIFIERS[library]().fit(ROWS, classes(SIGNAL))
     hedgerow.load_model(model)
     misread, what = MISREADINGS[fault]
-    read = reading._read_object
-    monkeypatch.setattr(reading, "_read_object", lambda model: misread(read(model)))
+    read = formats._read_object
+    monkeypatch.setattr(formats, "_read_object", lambda model: misread(read(model)))
     with pytest.raises(hedgerow.ConfigError, match=f"hedgerow's {what}.* differ from its own"):
         hedgerow.load_model(model)
 
 
 def test_reader_that_overlooks_category_splits_is_caught(monkeypatch):
     model = ensemble.HistGradientBoostingRegressor(max_iter=5, categorical_features=[2]).fit(ROWS, SIGNAL)
-    build = building.tree_from_nodes
-    monkeypatch.setattr(building, "tree_from_nodes", lambda sets, swapped, **nodes: build(**nodes))
+    build = builders.tree_from_nodes
+    monkeypatch.setattr(builders, "tree_from_nodes", lambda sets, swapped, **nodes: build(**nodes))
     with pytest.raises(hedgerow.ConfigError, match="differ from its own"):
         hedgerow.load_model(model)
 

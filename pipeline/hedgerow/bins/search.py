@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests.building import float32_floor
+from hedgerow.forests.float32 import float32_floor
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned, inline, stage
 from hedgerow.kernels.lanes import (

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines.engine import Blocks
-from hedgerow.forests.building import float32_floor
+from hedgerow.forests.float32 import float32_floor
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned, inline, kernel, record, stage

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from hedgerow.forests.building import keyed_by_column, number_features, refuse_unknown
+from hedgerow.forests.builders import keyed_by_column, number_features
+from hedgerow.forests.checks import refuse_unknown
 from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, Number
 from hedgerow.forests.lightgbm_categories import categorical_columns, category_lists
 from hedgerow.forests.trees import Linear, Tree, join

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests import building
+from hedgerow.forests import builders
+from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Column, Finish, Forest, Link
 from hedgerow.forests.sklearn_categories import MOST_SET_MEMBERS, encoded_columns, left_sets
 from hedgerow.forests.trees import Tree, join
@@ -38,7 +39,7 @@ def read(estimator: Any) -> Forest:
 
 
 def _forest(estimator: Any, trees: list[Tree], per_round: int, columns: list[Column], **fields: Any) -> Forest:
-    joined, features = building.number_features(join(trees, np.float64), building.keyed_by_column(), len(columns))
+    joined, features = builders.number_features(join(trees, np.float64), builders.keyed_by_column(), len(columns))
     round_ends = np.arange(per_round, len(trees) + 1, per_round)
     named = hasattr(estimator, "feature_names_in_")
     return Forest("scikit-learn", tuple(columns), features, joined, round_ends, named=named, **fields)
@@ -59,11 +60,11 @@ def _trees(members: list[Any], values: list[np.ndarray], outputs: int = 1) -> li
         is_set = np.zeros(tree.node_count, bool)
         is_set[list(sets)] = True
         trees.append(
-            building.tree_from_nodes(
+            builders.tree_from_nodes(
                 left=tree.children_left,
                 right=tree.children_right,
                 feature=tree.feature,
-                threshold=building.before_rounding(tree.threshold),
+                threshold=before_rounding(tree.threshold),
                 missing_right=tree.missing_go_to_left == 0,
                 values=node_values.reshape(tree.node_count, -1),
                 output=number % outputs,
@@ -144,7 +145,7 @@ def _histogram_tree(predictor: Any, order: np.ndarray, output: int) -> Tree:
     nodes = predictor.nodes
     is_set = (nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)
     members = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), axis=1, bitorder="little")
-    return building.tree_from_nodes(
+    return builders.tree_from_nodes(
         left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
         right=nodes["right"].astype(np.int64),
         feature=order[nodes["feature_idx"]],

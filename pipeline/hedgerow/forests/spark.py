@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.forests import building
+from hedgerow.forests import builders
+from hedgerow.forests.checks import MOST_COLUMNS, checked_count
 from hedgerow.forests.forest import Column, Finish, Forest, Link
 from hedgerow.forests.spark_stages import Stage, input_columns, stages_of
 from hedgerow.forests.trees import Tree, join
@@ -27,13 +28,13 @@ def read(folder: Path) -> Forest:
         kinds = ", ".join(stage.kind for stage in stages)
         raise ValueError(f"it must hold one fitted tree, forest or GBT model, but holds {kinds}")
     model = stages[found[0]]
-    width = building.checked_count(model.metadata["numFeatures"], "columns", building.MOST_COLUMNS)
+    width = checked_count(model.metadata["numFeatures"], "columns", MOST_COLUMNS)
     columns = input_columns(stages[: found[0]], model.param("featuresCol"))
     if columns and len(columns) != width:
         raise ValueError("its assembler takes in vector columns, whose parts have no names")
 
     joined = join(_trees(model), np.float64)
-    trees, features = building.number_features(joined, building.keyed_by_column(), width)
+    trees, features = builders.number_features(joined, builders.keyed_by_column(), width)
     classes = trees.leaves.shape[1]
     gives_counts = model.kind in ("DecisionTreeClassificationModel", "RandomForestClassificationModel")
     margin_link = Link("sigmoid", slope=2) if model.kind == "GBTClassificationModel" else Link()
@@ -97,4 +98,4 @@ def _tree(nodes: pa.Table, kind: str, weight: float) -> Tree:
     }
     threshold = np.array([own[0] if own else np.nan for own in lists], np.float64)
     tests = _numbers(split["featureIndex"]), threshold, ~is_set | swapped
-    return building.tree_from_nodes(left, _numbers(nodes["rightChild"]), *tests, values, sets=sets, swapped=swapped)
+    return builders.tree_from_nodes(left, _numbers(nodes["rightChild"]), *tests, values, sets=sets, swapped=swapped)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests import building
+from hedgerow.forests import builders
+from hedgerow.forests.checks import MOST_COLUMNS, MOST_OUTPUTS, checked_count, refuse_unknown
+from hedgerow.forests.float32 import before_rounding, marker_bounds
 from hedgerow.forests.forest import Column, Forest, Number
 from hedgerow.forests.trees import Tree, join
 from hedgerow.forests.xgboost_objectives import link_and_start
@@ -29,17 +31,17 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     if booster["name"] not in ("gbtree", "dart"):
         raise ValueError(f"its booster is {booster['name']}, which has no trees")
     model = booster.get("gbtree", booster)["model"]
-    building.refuse_unknown("field", model, MODEL_FIELDS)
-    width = building.checked_count(settings["num_feature"], "columns", building.MOST_COLUMNS)
+    refuse_unknown("field", model, MODEL_FIELDS)
+    width = checked_count(settings["num_feature"], "columns", MOST_COLUMNS)
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
-    outputs = building.checked_count(outputs, "outputs", building.MOST_OUTPUTS)
+    outputs = checked_count(outputs, "outputs", MOST_OUTPUTS)
 
     feeds = [int(output) for output in model["tree_info"]]
     weights = np.array(booster.get("weight_drop", model.get("weight_drop", np.ones(len(feeds)))), np.float32)
     if not len(model["trees"]) == len(feeds) == len(weights):
         raise ValueError("its lists of trees differ in length")
     trees = join(list(map(_tree, model["trees"], feeds, weights)), np.float32)
-    trees, features = building.number_features(trees, building.keyed_by_column(RULES), width * len(RULES))
+    trees, features = builders.number_features(trees, builders.keyed_by_column(RULES), width * len(RULES))
 
     attributes = learner.get("attributes", {})
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
@@ -49,7 +51,7 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     if best is not None and not 0 <= int(best) < len(round_ends):
         raise ValueError(f"its best iteration, {best}, is not among its rounds")
     link, start = link_and_start(learner["objective"]["name"], settings["base_score"], outputs, version)
-    marker = building.marker_bounds(wrapper.get("missing") if missing is None else missing, float32=True)
+    marker = marker_bounds(wrapper.get("missing") if missing is None else missing, float32=True)
     categorical = {feature.columns[0] for feature in features if feature.rule == RULES[CATEGORY_SPLIT]}
     return Forest(
         library="XGBoost",
@@ -69,7 +71,7 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
     def integers(key: str) -> np.ndarray:
         return np.array(tree.get(key, []), np.int64)
 
-    building.refuse_unknown("tree field", tree, TREE_FIELDS)
+    refuse_unknown("tree field", tree, TREE_FIELDS)
     left, right = integers("left_children"), integers("right_children")
     conditions = np.array(tree["split_conditions"], np.float32)
     values_a_leaf = int(tree["tree_param"].get("size_leaf_vector", 0))
@@ -87,16 +89,16 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
     is_set[list(sets)] = True
     if "split_type" in tree:
         kinds = np.where(left >= 0, integers("split_type"), is_set)  # a leaf's kind means nothing
-        building.refuse_unknown("kind of split", np.unique(kinds).tolist(), [NUMERIC_SPLIT, CATEGORY_SPLIT])
+        refuse_unknown("kind of split", np.unique(kinds).tolist(), [NUMERIC_SPLIT, CATEGORY_SPLIT])
         if ((kinds == CATEGORY_SPLIT) != is_set).any():
             raise ValueError("its category splits do not match its category sets")
     # A row goes right when x >= t. Nothing exceeds the float below -inf, so that test becomes "not x > inf".
     always_right = (conditions == -np.inf) & ~is_set
-    threshold = building.before_rounding(np.nextafter(conditions, np.float32(-np.inf)))
-    return building.tree_from_nodes(
+    threshold = before_rounding(np.nextafter(conditions, np.float32(-np.inf)))
+    return builders.tree_from_nodes(
         left,
         right,
-        feature=integers("split_indices").clip(-1, building.MOST_COLUMNS) * len(RULES) + is_set,
+        feature=integers("split_indices").clip(-1, MOST_COLUMNS) * len(RULES) + is_set,
         threshold=np.where(always_right, np.inf, threshold),
         missing_right=integers("default_left") == 0,
         values=values * weight,

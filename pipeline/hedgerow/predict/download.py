@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hedgerow.errors import ConfigError, PlatformError
-from hedgerow.forests.reading import MOST_BYTES
+from hedgerow.forests.formats import MOST_BYTES
 from hedgerow.tables.urls import Url
 
 

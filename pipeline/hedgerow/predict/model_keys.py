@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from hedgerow.errors import ConfigError, Problems, some_of, suggestion
-from hedgerow.forests.building import marker_bounds
+from hedgerow.forests.float32 import marker_bounds
 from hedgerow.forests.forest import CategoryValue, Forest
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from hedgerow.config.job_file import ModelOptions
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.reading import read_forest
+from hedgerow.forests.formats import read_forest
 from hedgerow.predict import model_keys as apply
 from hedgerow.predict.crosscheck import crosscheck
 from hedgerow.predict.download import local_copy

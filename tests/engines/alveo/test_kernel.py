@@ -15,7 +15,7 @@ from hedgerow.engines.alveo.layout import lower, why_not_on_card
 from hedgerow.engines.alveo.opening import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.forests.catboost.stored import symmetric_tree
+from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.forests.forest import Column, Feature
 from hedgerow.kernels.vectors import Vectors
 from tests.support.cards import only_stand_in

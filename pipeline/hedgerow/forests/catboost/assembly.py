@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests import building
+from hedgerow.forests import builders
 from hedgerow.forests.catboost.ctrs import ctr_features, seen_hashes
 from hedgerow.forests.catboost.losses import link_function, losses_of
-from hedgerow.forests.catboost.stored import Stored
+from hedgerow.forests.catboost.model import Stored
+from hedgerow.forests.checks import MOST_COLUMNS, MOST_OUTPUTS, checked_count
+from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Column, Feature, Finish, Forest, Link
 from hedgerow.forests.trees import Tree, join
 
@@ -21,7 +23,7 @@ def assemble(stored: Stored, is_classifier: bool | None = None) -> Forest:
     trees, bias = _with_tests(stored, len(columns)), stored.bias
     if any(loss.startswith("MultiClass") for loss in losses_of(stored.info)):
         trees, bias = _with_absent_classes(trees, bias, classes)
-    joined, used = building.number_features(join(trees, np.float64), features.__getitem__, len(features))
+    joined, used = builders.number_features(join(trees, np.float64), features.__getitem__, len(features))
     if joined.leaves.shape[1] != len(bias):
         raise ValueError("its leaves do not match its outputs")
     function, link_doubt = link_function(stored.info, True if classes else is_classifier, outputs=len(bias))
@@ -47,7 +49,7 @@ def _columns(stored: Stored) -> tuple[Column, ...]:
         known[at] = Column(str(name or at), hashed=True, seen_hashes=seen.get(at), needs_value=True)
     if len(known) != len(stored.floats) + len(stored.categories):
         raise ValueError("two of its features have one position")
-    width = building.checked_count(max(known, default=-1) + 1, "columns", building.MOST_COLUMNS)
+    width = checked_count(max(known, default=-1) + 1, "columns", MOST_COLUMNS)
     return tuple(known.get(at) or Column(str(at)) for at in range(width))
 
 
@@ -60,7 +62,7 @@ def _with_tests(stored: Stored, first_ctr: int) -> list[Tree]:
         tests += [(stored.categories[feature].column, np.nan, False)] * len(values)
     tests += [(first_ctr + at, border, False) for at, ctr in enumerate(stored.ctrs) for border in ctr.borders]
     keys, borders, missing_right = np.array(tests, np.float64).reshape(-1, 3).T
-    thresholds = building.before_rounding(borders)
+    thresholds = before_rounding(borders)
 
     trees = []
     for tree in stored.trees:
@@ -82,7 +84,7 @@ def _with_absent_classes(trees: list[Tree], bias: np.ndarray, classes: dict[str,
     present = np.array(classes["class_to_label"], int)
 
     def spread(values: np.ndarray, absent: float) -> np.ndarray:
-        wide = np.full((*values.shape[:-1], building.checked_count(count, "classes", building.MOST_OUTPUTS)), absent)
+        wide = np.full((*values.shape[:-1], checked_count(count, "classes", MOST_OUTPUTS)), absent)
         wide[..., present] = values
         return wide
 

@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from hedgerow.forests.building import MOST_OUTPUTS, checked_count, refuse_unknown, tree_from_nodes
+from hedgerow.forests.builders import tree_from_nodes
 from hedgerow.forests.catboost.flatbuffer import Table
-from hedgerow.forests.catboost.stored import (
+from hedgerow.forests.catboost.model import (
     MOST_DEPTH,
     CategoryFeature,
     Ctr,
@@ -19,6 +19,7 @@ from hedgerow.forests.catboost.stored import (
     decoded_info,
     symmetric_tree,
 )
+from hedgerow.forests.checks import MOST_OUTPUTS, checked_count, refuse_unknown
 from hedgerow.forests.trees import Tree
 
 CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"

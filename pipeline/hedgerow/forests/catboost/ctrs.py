@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from hedgerow.forests.building import before_rounding
-from hedgerow.forests.catboost.stored import Ctr, Projection, Stored
+from hedgerow.forests.catboost.model import Ctr, Projection, Stored
+from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
 
 KEY_FACTOR = 0x4906BA494954CB65  # each part `v` turns the key into `factor * (key + factor * v)`, modulo 2**64

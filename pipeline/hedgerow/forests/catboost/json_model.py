@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests.building import refuse_unknown, tree_from_nodes
+from hedgerow.forests.builders import tree_from_nodes
 from hedgerow.forests.catboost.cbm import NO_KEY
-from hedgerow.forests.catboost.stored import (
+from hedgerow.forests.catboost.model import (
     CategoryFeature,
     Ctr,
     CtrTable,
@@ -16,6 +16,7 @@ from hedgerow.forests.catboost.stored import (
     decoded_info,
     symmetric_tree,
 )
+from hedgerow.forests.checks import refuse_unknown
 from hedgerow.forests.trees import Tree
 
 FEATURE_FIELDS = "float_features", "categorical_features", "ctrs", "cat_features_hash"

@@ -1,28 +1,11 @@
 """What several readers need to build a Forest."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from hedgerow.forests.forest import Feature, Number
 from hedgerow.forests.trees import Tree, Trees
-
-MOST_COLUMNS, MOST_OUTPUTS = 1 << 21, 1 << 16
-
-
-def checked_count(count: Any, what: str, most: int) -> int:
-    """For a count that no data backs, and that would otherwise be allocated as claimed."""
-    if not 1 <= int(count) <= most:
-        raise ValueError(f"it claims {count} {what}; the limit is {most:,}")
-    return int(count)
-
-
-def refuse_unknown(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
-    """Whatever a newer trainer adds to its format may change the scores, so no reader passes over it."""
-    for name in found:
-        if name not in known:
-            raise ValueError(f"it has the {what} {name!r}, which is not supported; a newer trainer may have added it")
 
 
 def tree_from_nodes(
@@ -77,31 +60,3 @@ def number_features(trees: Trees, feature_of: Callable[[int], Feature], keys: in
 def keyed_by_column(rules: Sequence[Number] = (Number(),)) -> Callable[[int], Feature]:
     """For keys of the form `column * len(rules) + rule`."""
     return lambda key: Feature((key // len(rules),), rules[key % len(rules)])
-
-
-def float32_floor(values: np.ndarray) -> np.ndarray:
-    """The largest float32 that is at most each value."""
-    with np.errstate(over="ignore"):
-        nearest = values.astype(np.float32)
-        return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
-
-
-def before_rounding(threshold: np.ndarray) -> np.ndarray:
-    """The float64 `t` for which `x > t` just when `float32(x) > threshold`."""
-    low = float32_floor(threshold)
-    with np.errstate(over="ignore", invalid="ignore"):
-        # For rounding, infinity lies where the next float32 would.
-        ends = np.array([low, np.nextafter(low, np.float32(np.inf))], np.float64).clip(-(2.0**128), 2.0**128)
-        middle = ends.sum(axis=0) / 2
-        edge = np.where(middle.astype(np.float32) > low, np.nextafter(middle, -np.inf), middle)
-    return np.where(low == np.inf, np.inf, edge)
-
-
-def marker_bounds(marker: float | None, float32: bool) -> tuple[float, float] | None:
-    """The values that equal a missing marker, to a trainer that may first round them to float32."""
-    if marker is None or np.isnan(marker):
-        return None
-    if not float32 or np.isinf(marker):
-        return float(marker), float(marker)
-    below, above = before_rounding(np.array([-marker, marker], np.float32))
-    return -float(below), float(above)
