@@ -8,7 +8,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 
 from hedgerow.config.document import Document, Keys
-from hedgerow.config.job_file import Output, Section
+from hedgerow.config.fields import Section
+from hedgerow.config.job_file import Output
 from hedgerow.config.params import override, substitute
 from hedgerow.errors import MOST_PROBLEMS, ConfigError, Problems, suggestion
 from hedgerow.tables.urls import Location

@@ -4,13 +4,26 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from hedgerow.config.job_file import Count, JobPath, Name, OneOrMore, Paths, Placement, Section, Types, or_just_path
+from hedgerow.config.fields import (
+    Count,
+    JobPath,
+    Name,
+    OneOrMore,
+    Paths,
+    Placement,
+    Section,
+    Types,
+    or_empty,
+    or_just_path,
+)
 
 MOST_SYMMETRIC_DEPTH = 14
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Examples(Section):
+    """The `input` section: the rows to learn from, and the role of each column."""
+
     path: Paths
     label: Name
     weight: Name | None = None
@@ -21,15 +34,21 @@ class Examples(Section):
 
 
 class Validation(Section):
+    """The `validation` section: held-out rows. Training stops after `patience` rounds that do no better on them."""
+
     path: Paths
     patience: Count = 20
 
 
 class ModelOutput(Section):
+    """The `output` section: where the model is saved."""
+
     path: JobPath
 
 
 class TrainSpec(Section):
+    """A whole training file."""
+
     called = "a training file"
 
     input: Examples
@@ -44,7 +63,7 @@ class TrainSpec(Section):
     l2: Size = 1
     seed: Annotated[int, Field(ge=0)] = 0
     output: Annotated[ModelOutput, BeforeValidator(or_just_path)]
-    run: Annotated[Placement, BeforeValidator(lambda value: value or {})] = Field(default_factory=Placement)
+    run: Annotated[Placement, BeforeValidator(or_empty)] = Field(default_factory=Placement)
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> "TrainSpec":

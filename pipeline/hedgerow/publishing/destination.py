@@ -13,10 +13,11 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from hedgerow.errors import ConfigError, DataError, PlatformError, some_of
-from hedgerow.publishing.staging import FOOTER_KEY, PART_NAME, SUCCESS, Stage, part_name
+from hedgerow.publishing.staging import FOOTER_KEY, Stage
 from hedgerow.tables.footers import open_parquet
 from hedgerow.tables.listing import InputFile, Source, reading
 from hedgerow.tables.live_files import table_around
+from hedgerow.tables.result_names import PART_NAME, SUCCESS, part_name
 from hedgerow.tables.retries import DiskFullError, with_retries
 from hedgerow.tables.urls import Location
 

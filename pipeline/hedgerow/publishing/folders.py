@@ -18,9 +18,10 @@ from hedgerow.publishing.destination import (
 )
 from hedgerow.publishing.lock import locked
 from hedgerow.publishing.mounts import on_same_mount, why_immovable
-from hedgerow.publishing.staging import PART_NAME, SUCCESS, Stage, sync, writing
+from hedgerow.publishing.staging import Stage, sync, writing
 from hedgerow.publishing.swap import swap
 from hedgerow.tables.listing import InputFile
+from hedgerow.tables.result_names import PART_NAME, SUCCESS
 
 NEXT, SET_ASIDE = "next", "previous"
 

@@ -19,8 +19,9 @@ from hedgerow.publishing.destination import (
     staging_place,
 )
 from hedgerow.publishing.lease import Lease, cannot_lease
-from hedgerow.publishing.staging import LATEST, PART_NAME, RUN_ID, SUCCESS, Stage, writing
+from hedgerow.publishing.staging import Stage, writing
 from hedgerow.tables.listing import InputFile
+from hedgerow.tables.result_names import LATEST, PART_NAME, RUN_ID, RUN_TIME_FORMAT, SUCCESS
 from hedgerow.tables.retries import with_retries
 from hedgerow.tables.urls import REQUESTS_AT_ONCE, Url
 
@@ -91,7 +92,7 @@ class Prefix:
             for other in {url.parent.parent for url in self._staging.files() if url.name == "run_id"} - {self._own}:
                 files, lease = other.files(), Lease(other.parent / f"{other.name}.lease", other)
                 started = max(url.read_bytes().decode() for url in files if url.name == "run_id")
-                if started < time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() - ABANDONED_SECONDS)):
+                if started < time.strftime(RUN_TIME_FORMAT, time.gmtime(time.time() - ABANDONED_SECONDS)):
                     with suppress(LockedError), lease.held(run_id):
                         _at_once(url.unlink for url in files)
 

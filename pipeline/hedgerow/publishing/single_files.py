@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from hedgerow.publishing.staging import SUCCESS
+from hedgerow.tables.result_names import SUCCESS
 from hedgerow.tables.urls import Location
 
 

@@ -4,7 +4,6 @@ import errno
 import io
 import json
 import os
-import re
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,24 +16,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hedgerow.errors import ConfigError, PlatformError
+from hedgerow.tables.result_names import RUN_TIME_FORMAT
 from hedgerow.tables.retries import DiskFullError
 from hedgerow.tables.urls import Location, RangeReader, Url
 from hedgerow.version import VERSION
 
-SUCCESS = "_SUCCESS"
-LATEST = "_LATEST"  # of a versioned output: it holds the id of the run to read
 FOOTER_KEY = b"hedgerow"
-RUN_ID = re.compile(r"\d{8}T\d{6}Z-[0-9a-f]{8}")
-# The run's id is in each name, so a reader that lists one result and opens the next fails rather than mixing them.
-PART_NAME = re.compile(rf"part-\d{{6,}}-of-(\d{{6,}})-({RUN_ID.pattern})\.parquet")
 
 
 def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{uuid.uuid4().hex[:8]}"
-
-
-def part_name(number: int, count: int, run_id: str) -> str:
-    return f"part-{number:06}-of-{count:06}-{run_id}.parquet"
+    return f"{datetime.now(UTC):{RUN_TIME_FORMAT}}-{uuid.uuid4().hex[:8]}"
 
 
 @contextmanager

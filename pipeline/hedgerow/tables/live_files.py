@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from hedgerow.errors import DataError
-from hedgerow.publishing.staging import LATEST, PART_NAME, RUN_ID, SUCCESS
+from hedgerow.tables.result_names import LATEST, PART_NAME, RUN_ID, SUCCESS
 from hedgerow.tables.urls import REQUESTS_AT_ONCE, Location, Url
 
 Item = TypeVar("Item")
