@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 
 import hedgerow
 from benchmarks.measure import print_header, print_row, race, timer
+from hedgerow.bins.packing import pack
 from hedgerow.engines.alveo.layout import lower, why_not_on_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.engines.packing import pack
 from hedgerow.kernels.vectors import Vectors
 
 MODELS = "lgb_256x32.txt", "lgb_512x64.txt", "xgb_256xd6.json", "cat_1000xd6.cbm"

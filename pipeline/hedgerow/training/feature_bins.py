@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.bins.packing import pack
+from hedgerow.bins.plan import BinPlanner
 from hedgerow.bins.search import MISSING, MOST_CUTS
-from hedgerow.engines.bitslice.lower_tests import Planner
-from hedgerow.engines.packing import pack
 from hedgerow.errors import DataError
 from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.forests.forest import CategoryValue, Column
@@ -97,10 +97,10 @@ class Binner:
     """Reads columns just as scoring will."""
 
     def __init__(self, features: Sequence[Quantised]) -> None:
-        planner = Planner()
+        planner = BinPlanner()
         for at, own in enumerate(features):
             planner.add_search(at, own.cuts, max(1, len(own.cuts).bit_length()), MISSING)
-        self._tests, self._columns = planner.tables(), [own.column for own in features]
+        self._tests, self._columns = planner.plan(), [own.column for own in features]
         self.width = -(-len(features) // 8) * 8
 
     def bins(self, batch: pa.RecordBatch) -> np.ndarray:

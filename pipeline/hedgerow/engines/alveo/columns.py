@@ -10,22 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
 from hedgerow.bins.search import MISSING, MOST_CUTS
-from hedgerow.engines.bitslice.lower_tests import Planner, Tests, grouped
-from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
 from hedgerow.forests.trees import Trees
 
 
 class Columns(NamedTuple):
     """The searches' columns come first, and then those of the sets."""
 
-    tests: Tests
+    tests: BinPlan
     column: np.ndarray  # for each node
     operand: np.ndarray
 
 
 def plan_columns(trees: Trees) -> Columns:
-    planner, is_set = Planner(), np.isnan(trees.threshold)
+    planner, is_set = BinPlanner(), np.isnan(trees.threshold)
     column, operand = np.zeros((2, len(is_set)), np.int64)
     searches = 0
     for feature, nodes in grouped(np.flatnonzero(~is_set), trees.feature[~is_set]):
@@ -35,10 +34,10 @@ def plan_columns(trees: Trees) -> Columns:
             planner.add_search(feature, own, len(own).bit_length(), MISSING)
             searches += 1
     for feature, nodes in grouped(np.flatnonzero(is_set), trees.feature[is_set]):
-        slots = planner.set_group(feature, list(map(trees.set_of, nodes.tolist())), trees.missing_right[nodes])
-        byte, bit = np.divmod(slots - FIRST_FREE_SLOT, 8)
+        bits = planner.add_sets(feature, list(map(trees.set_of, nodes.tolist())), trees.missing_right[nodes])
+        byte, bit = np.divmod(bits, 8)
         column[nodes], operand[nodes] = searches + byte, 1 << bit
-    return Columns(planner.tables(), column, operand)
+    return Columns(planner.plan(), column, operand)
 
 
 class ColumnCounter:

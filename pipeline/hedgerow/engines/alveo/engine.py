@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.bins.packing import pack
 from hedgerow.engines.alveo.card import Card
 from hedgerow.engines.alveo.layout import Sheet, lower
 from hedgerow.engines.alveo.protocol import ENTRIES, ROWS, SUMS_IN
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat
-from hedgerow.engines.packing import pack
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.vectors import Vectors
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.bins.plan import BinPlan
 from hedgerow.engines.alveo.columns import ColumnCounter, Columns, plan_columns
 from hedgerow.engines.alveo.protocol import ENTRY, SPLIT, Build
-from hedgerow.engines.bitslice.lower_tests import Tests
 from hedgerow.forests.trees import Trees
 
 
@@ -17,7 +17,7 @@ class Range(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    tests: Tests
+    tests: BinPlan
     ranges: dict[int, list[Range]]  # for each output that its trees feed
 
 

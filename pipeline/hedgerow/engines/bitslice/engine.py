@@ -1,4 +1,4 @@
-"""Takes rows through the three stages, a tile at a time."""
+"""Takes rows through the three stages, a tile at a time: conditions, routes to leaves, and sums."""
 
 import threading
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.lower_tests import Tests, lower_tests
+from hedgerow.bins.tiles import TileBuffers, bin_whole
+from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
-from hedgerow.engines.bitslice.run_sets import test_sets
-from hedgerow.engines.bitslice.run_tests import bin_whole, test_thresholds
+from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
@@ -24,11 +24,7 @@ class Workspace(NamedTuple):
 
     masks: np.ndarray
     reached: np.ndarray  # a leaf number for each row and each window of a range
-    row_bytes: np.ndarray
-    values: np.ndarray
-    kinds: np.ndarray
-    places: np.ndarray  # each kind's place in its page
-    pages: np.ndarray
+    binning: TileBuffers
 
     @classmethod
     def of(cls, slots: int, blocks: Blocks) -> "Workspace":
@@ -36,84 +32,103 @@ class Workspace(NamedTuple):
         return cls(
             masks=aligned_zeros(slots * rows // 64, np.uint64),
             reached=aligned_zeros(blocks.range_trees * rows, np.uint8),
-            row_bytes=aligned_zeros(rows, np.uint8),
-            values=aligned_zeros(rows, np.float64),
-            kinds=aligned_zeros(rows, np.uint32),
-            places=aligned_zeros(rows, np.uint8),
-            pages=aligned_zeros(rows, np.uint8),
+            binning=TileBuffers.of(rows),
         )
 
 
 class Bitslice:
+    """An `Engine` whose cost follows the number of nodes. It suits all but deep trees and small batches.
+
+    With `common_features`, a value that is repeated down a user's rows is binned only once.
+    """
+
     def __init__(self, models: Sequence[Trees], common_features: bool = True) -> None:
         self.common_features = common_features
-        self._tests, test_slots, taken = lower_tests(models)
-        self._routes, self._owners, self._slots = lower_trees(models, test_slots, taken)
-        self._longest_chain = int((self._routes.chains["last_window"] - self._routes.chains["first_window"]).max())
+        self._conditions, condition_slots, first_free_slot = lower_conditions(models)
+        self._routes, self._model_of_chain, self._slot_count = lower_trees(models, condition_slots, first_free_slot)
+        chains = self._routes.chains
+        self._longest_chain = int((chains["last_window"] - chains["first_window"]).max())
         self._thread = threading.local()
 
     def candidates(self) -> list[Blocks]:
-        """Tiles whose masks fit the last cache, with ranges whose leaf numbers and tables are near the first's size."""
-        nearest, *_, farthest = cpu.cache_sizes() * 2
-        tiles = [rows for rows in (2048, 1024) if self._slots * rows // 8 <= farthest] + [512]
-        table_bytes = int((self._routes.chains["width"] * self._routes.chains["itemsize"]).max())
-        candidates = (
-            Blocks(rows, min(self._longest_chain, max(1, int(share * nearest) // (rows + table_bytes))))
-            for share in (2, 1, 0.5, 4)
-            for rows in tiles
-        )
+        """Offer tiles whose masks fit the last cache, and ranges whose leaf numbers and tables about fill the first."""
+        caches = cpu.cache_sizes()
+        tiles = [rows for rows in (2048, 1024) if self._slot_count * rows // 8 <= caches[-1]] + [512]
+        chains = self._routes.chains
+        table_bytes = int((chains["width"] * chains["itemsize"]).max())
+        candidates = []
+        for share in 2, 1, 0.5, 4:
+            for rows in tiles:
+                windows = max(1, int(share * caches[0]) // (rows + table_bytes))
+                candidates.append(Blocks(rows, min(self._longest_chain, windows)))
         return list(dict.fromkeys(candidates))
 
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        """Add each model's trees, in order, to its `(outputs, rows)` sums."""
         rows = features.rows
         blocks = Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
         space = self._workspace(blocks)
-        binned = np.zeros(len(self._tests.searches), np.int64)
-        for side, _ in features.sides:
-            if self not in side.prepared:
-                side.prepared.setdefault(self, self._bin_side(side, space))
-            searches, paths = side.prepared[self]
-            binned[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
+        binned = self._binned_sides(features, space)
+
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
-        padded = [np.hstack([own, np.zeros((len(own), spare), own.dtype)]) if spare else own for own in sums]
-        totals = Vectors.of(padded, rows).table[self._owners]
-        _score(self._tests, self._routes, features.table, binned, totals, rows, blocks, self.common_features, space)
-        for own, result in zip(sums, padded, strict=True) if spare else ():
-            own[:] = result[:, :rows]
+        padded = sums
+        if spare:
+            padded = [np.hstack([total, np.zeros((len(total), spare), total.dtype)]) for total in sums]
+        totals = Vectors.of(padded, rows).table[self._model_of_chain]
+        _score(
+            self._conditions, self._routes, features.table, binned, totals, rows, blocks, self.common_features, space
+        )
+        if spare:
+            for total, padded_total in zip(sums, padded, strict=True):
+                total[:] = padded_total[:, :rows]
+
+    def _binned_sides(self, features: Vectors, space: Workspace) -> np.ndarray:
+        """Return, for each search, the address of its paths for a lookup's rows, or 0 if its feature is no lookup's."""
+        addresses = np.zeros(len(self._conditions.bins.searches), np.int64)
+        for side, _ in features.sides:
+            if self not in side.prepared:
+                # Of two threads that both bin it, the second must not free the paths that the first is reading.
+                side.prepared.setdefault(self, self._bin_side(side, space))
+            searches, paths = side.prepared[self]
+            addresses[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
+        return addresses
 
     def _bin_side(self, side: Side, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
-        """The searches on a lookup's features, and each one's path for every row of the lookup."""
-        numbers = np.flatnonzero(np.isin(self._tests.searches["feature"], side.features))
-        searches, paths = self._tests.searches[numbers], np.empty((len(numbers), side.values.rows), np.uint8)
-        bin_whole(
-            self._tests, searches, side.values.table[np.searchsorted(side.features, searches["feature"])], paths, space
-        )
+        """Return the numbers of the searches on a lookup's features, and their `(searches, lookup rows)` paths."""
+        plan = self._conditions.bins
+        numbers = np.flatnonzero(np.isin(plan.searches["feature"], side.features))
+        searches = plan.searches[numbers]
+        vectors = side.values.table[np.searchsorted(side.features, searches["feature"])]
+        paths = np.empty((len(numbers), side.values.rows), np.uint8)
+        bin_whole(plan, searches, vectors, paths, space.binning)
         return numbers, paths
 
     def _workspace(self, blocks: Blocks) -> Workspace:
         if blocks.tile_rows not in TILE_ROWS:
             raise ValueError(f"a tile has one of {TILE_ROWS} rows")
         if getattr(self._thread, "blocks", None) != blocks:
-            self._thread.space, self._thread.blocks = Workspace.of(self._slots, blocks), blocks
+            self._thread.space = Workspace.of(self._slot_count, blocks)
+            self._thread.blocks = blocks
         return self._thread.space
 
 
 @kernel
 def _score(
-    tests: Tests,
+    conditions: Conditions,
     routes: Routes,
     features: np.ndarray,
     binned: np.ndarray,
     totals: np.ndarray,
-    count: int,
+    row_count: int,
     blocks: Blocks,
     common_features: bool,
     space: Workspace,
 ) -> None:
+    """Add every chain's leaves to its sums. `totals` has, for each chain, the address and stride of its model's."""
     tile_rows, range_trees = blocks
-    for first in range(0, count, tile_rows):
-        rows = min(tile_rows, count - first)
+    for first in range(0, row_count, tile_rows):
+        rows = min(tile_rows, row_count - first)
         size = tile_rows
         while size > BLOCK_ROWS and rows <= size // 2:  # the last tile is no larger than it needs to be
             size //= 2
@@ -122,12 +137,14 @@ def _score(
             space.masks[NO_ROWS * words + word] = 0
             space.masks[ALL_ROWS * words + word] = ~np.uint64(0)
 
-        test_thresholds(tests, features, binned, first, rows, words, common_features, space)
-        test_sets(tests, features, first, rows, words, space)
+        mask_thresholds(conditions, features, binned, first, rows, space.masks, words, space.binning, common_features)
+        mask_sets(conditions, features, first, rows, space.masks, words, space.binning)
         for number, chain in enumerate(routes.chains):
-            length, table_bytes = chain.last_window - chain.first_window, chain.width * chain.itemsize
+            length = chain.last_window - chain.first_window
+            table_bytes = chain.width * chain.itemsize
             for done in range(0, length, range_trees):
-                start, windows = chain.first_window + done, min(range_trees, length - done)
+                start = chain.first_window + done
+                windows = min(range_trees, length - done)
                 route(routes, start, start + windows, words, space.masks, space.reached)
                 for output in range(chain.outputs):
                     table = routes.leaf_tables.ctypes.data + chain.table + (output * length + done) * table_bytes

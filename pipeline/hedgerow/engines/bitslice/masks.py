@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.bins.tiles import BLOCK_ROWS
 from hedgerow.kernels.jit import inline, stage
 from hedgerow.kernels.lanes import (
     both,
@@ -27,7 +28,7 @@ NO_ROWS, ALL_ROWS = 0, 1
 PLANES = 2  # eight slots for the bits of one byte a row
 FIRST_FREE_SLOT = PLANES + 8
 
-BLOCK_ROWS, BLOCK_WORDS = 512, 8  # the unit of a transpose
+BLOCK_WORDS = BLOCK_ROWS // 64  # the unit of a transpose
 TILE_ROWS = 512, 1024, 2048
 SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)
 LOOKAHEAD = 12  # steps; a large model's test masks lie beyond the nearer caches

@@ -1,0 +1,114 @@
+"""Lays out the tables by which kernels turn feature values into bytes.
+
+A *search* gives each row one byte: the path to its bin among up to 254 cuts of one feature.
+A *set group* gives each row one byte for every eight of a feature's category sets, with a bit for each set.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.bins.search import TABLE_SIZE, join_tables, search_table
+from hedgerow.kernels.jit import aligned, record
+
+# `table` is where its cuts start, and `missing_path` is the byte that a missing value gets.
+SEARCH = record("feature", "table", "depth", "missing_path")
+# It gives a row `byte_count` bytes, which follow the `first_byte` bytes of earlier groups. Each is looked up in a table
+# of `pages` pages, and the tables start at `first_answer`. A dense group's members are 0, 1, 2 and so on.
+SET_GROUP = record(
+    "feature", "first_member", "last_member", "is_dense", "first_answer", "pages", "first_byte", "byte_count"
+)
+PAGE = 256  # the entries of a table that one byte can index
+MOST_DENSE_CODES = 2046
+
+
+class BinPlan(NamedTuple):
+    """Searches and set groups, with the tables that they point into."""
+
+    searches: np.ndarray
+    cuts32: np.ndarray  # for float32 values
+    cuts64: np.ndarray
+    set_groups: np.ndarray
+    members: np.ndarray
+    # For each eight sets of a group, whole pages with a byte for each `kind_of` value. Bit s answers set s.
+    answers: np.ndarray
+
+
+def grouped(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each distinct key, in rising order, with the items that have it. There is one key for each item."""
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return zip(distinct.tolist(), np.split(items[order], starts)[1:], strict=True)
+
+
+class BinPlanner:
+    """Builds a `BinPlan`, one search or set group at a time."""
+
+    def __init__(self) -> None:
+        self.set_bytes = 0  # how many bytes the set groups so far give a row
+        self._searches: list[tuple[int, ...]] = []
+        self._cuts: list[np.ndarray] = []
+        self._set_groups: list[tuple[int, ...]] = []
+        self._members = [np.empty(0)]
+        self._member_count = 0
+        self._answers = [np.empty(0, np.uint8)]
+        self._answer_count = 0
+
+    def add_search(self, feature: int, cuts: np.ndarray, depth: int, missing_path: int) -> None:
+        """Plan a search of `depth` levels among sorted cuts, which must number fewer than `2**depth`."""
+        table = len(self._cuts) * TABLE_SIZE
+        self._searches.append((feature, table, depth, missing_path))
+        self._cuts.append(search_table(cuts, depth))
+
+    def add_sets(self, feature: int, sets: Sequence[np.ndarray], missing_right: np.ndarray) -> np.ndarray:
+        """Plan the conditions `x in set` on one feature. `missing_right` has each one's answer for a missing value.
+
+        Return the number of the bit that answers each, counted through the bytes of all set groups.
+        """
+        members = np.unique(np.concatenate(sets))
+        is_dense = bool(np.isin(members, np.arange(MOST_DENSE_CODES)).all())
+        if is_dense:
+            members = np.arange(members.max(initial=0) + 1)
+        missing_kind = len(members) + 1
+        pages = missing_kind // PAGE + 1
+
+        distinct: dict[tuple[bytes, bool], int] = {}  # equal conditions share a bit
+        bits = []
+        for category_set, accepts_missing in zip(sets, missing_right.tolist(), strict=True):
+            bits.append(distinct.setdefault((category_set.tobytes(), accepts_missing), len(distinct)))
+
+        byte_count = math.ceil(len(distinct) / 8)
+        answers = np.zeros((byte_count, pages * PAGE), np.uint8)
+        for (set_as_bytes, accepts_missing), number in distinct.items():
+            byte, bit = divmod(number, 8)
+            kinds = 1 + np.searchsorted(members, np.frombuffer(set_as_bytes))
+            answers[byte, kinds] |= 1 << bit
+            if accepts_missing:
+                answers[byte, missing_kind] |= 1 << bit
+
+        first_member = self._member_count
+        first_answer = self._answer_count
+        first_byte = self.set_bytes
+        self._member_count += len(members)
+        self._answer_count += answers.size
+        self.set_bytes += byte_count
+        self._set_groups.append(
+            (feature, first_member, self._member_count, is_dense, first_answer, pages, first_byte, byte_count)
+        )
+        self._members.append(members)
+        self._answers.append(answers.ravel())
+        return 8 * first_byte + np.array(bits)
+
+    def plan(self) -> BinPlan:
+        """Return all that has been added, in the form that kernels read."""
+        cuts32, cuts64 = join_tables(self._cuts)
+        return BinPlan(
+            searches=np.array(self._searches, SEARCH),
+            cuts32=cuts32,
+            cuts64=cuts64,
+            set_groups=np.array(self._set_groups, SET_GROUP),
+            members=np.concatenate(self._members),
+            answers=aligned(np.concatenate(self._answers)),
+        )

@@ -1,0 +1,117 @@
+"""Bins one feature for a *tile*: a run of rows that is short enough to stay in cache."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.bins.plan import BinPlan
+from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, stage
+from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
+from hedgerow.kernels.vectors import value_at
+
+BLOCK_ROWS = 512  # kernels work on whole blocks, so buffers have room for a multiple of this
+
+
+class TileBuffers(NamedTuple):
+    """One thread's buffers for binning a tile. Each has an element for every row."""
+
+    row_bytes: np.ndarray  # the result
+    values: np.ndarray  # a copy of values that cannot be read in place
+    kinds: np.ndarray
+    places: np.ndarray  # each kind's place in its page
+    pages: np.ndarray
+
+    @classmethod
+    def of(cls, rows: int) -> "TileBuffers":
+        return cls(
+            row_bytes=aligned_zeros(rows, np.uint8),
+            values=aligned_zeros(rows, np.float64),
+            kinds=aligned_zeros(rows, np.uint32),
+            places=aligned_zeros(rows, np.uint8),
+            pages=aligned_zeros(rows, np.uint8),
+        )
+
+
+@stage
+def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following: Any) -> None:
+    """Make the values consecutive, with NaN for each null. Scattered rows are also fetched from the next vector."""
+    step = vector.stride // vector.itemsize
+    bit = vector.first_bit + first
+    done = rows
+    if not vector.validity and vector.index:
+        index = pointer(vector.index + 4 * first, np.uint32)
+        next_address = following.address
+        next_stride = following.stride
+        for row in range(rows):
+            prefetch(next_address + index[row] * next_stride)
+            spare[row] = values[index[row] * step]
+    elif not vector.validity:
+        for row in range(rows):
+            spare[row] = values[(first + row) * step]
+    else:  # an Arrow column, whose values are consecutive already
+        done = 0 if vector.index or bit % 8 else rows - rows % 64
+        for row in range(0, done, 64):
+            x = load(values, first + row, 64)
+            valid = pointer(vector.validity + (bit + row) // 8, np.uint64)[0]
+            store(spare, row, where(bits_of(valid), x, fill(x, np.nan)))
+    for row in range(done, rows):
+        spare[row] = value_at(vector, first + row)
+
+
+@inline
+def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any, following: Any) -> Any:
+    """Return a pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
+    if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0 and not (vector.validity or vector.index):
+        return pointer(vector.address + first * vector.stride, dtype)
+    copy = pointer(spare.ctypes.data, dtype)
+    _copy(vector, first, rows, pointer(vector.address, dtype), copy, following)
+    return copy
+
+
+@inline
+def next_feature(plan: BinPlan, number: int) -> int:
+    """Return the feature of the search after this one. The last is followed by the first."""
+    return plan.searches[(number + 1) % len(plan.searches)].feature
+
+
+@inline
+def bin_tile(
+    plan: BinPlan,
+    search: Any,
+    vector: Any,
+    following: Any,
+    first: int,
+    rows: int,
+    buffers: TileBuffers,
+    expect_runs: bool,
+) -> None:
+    """Put the search's path for `rows` values of the vector, from row `first`, in `buffers.row_bytes`.
+
+    The same rows of the `following` vector are prefetched meanwhile. With `expect_runs`, a vector that seems to hold
+    runs of one value has each run searched only once.
+    """
+    count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
+    ahead = buffers.values.ctypes.data if following.index else following.address + first * following.stride
+    if vector.itemsize == 4:
+        narrow = consecutive(vector, first, rows, buffers.values, np.float32, following)
+        in_runs = expect_runs and has_runs(narrow, count)
+        find_paths(LANES32, narrow, count, plan.cuts32, search, in_runs, ahead, buffers.row_bytes)
+    else:
+        wide = consecutive(vector, first, rows, buffers.values, np.float64, following)
+        in_runs = expect_runs and has_runs(wide, count)
+        find_paths(LANES64, wide, count, plan.cuts64, search, in_runs, ahead, buffers.row_bytes)
+
+
+@kernel
+def bin_whole(
+    plan: BinPlan, searches: np.ndarray, vectors: np.ndarray, paths: np.ndarray, buffers: TileBuffers
+) -> None:
+    """Fill `paths`, which is `(searches, rows)`, by running each search on the vector at the same position."""
+    for number, search in enumerate(searches):
+        vector = vectors[number]
+        for first in range(0, paths.shape[1], BLOCK_ROWS):
+            rows = min(BLOCK_ROWS, paths.shape[1] - first)
+            bin_tile(plan, search, vector, vector, first, rows, buffers, expect_runs=False)
+            for row in range(rows):
+                paths[number, first + row] = buffers.row_bytes[row]
