@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import hedgerow
@@ -172,7 +173,7 @@ def test_input_that_spark_wrote(spark, space):
 @pytest.mark.parametrize("in_folders", [False, True], ids=["files", "folders"])
 def test_each_type_as_spark_writes_it(name, in_folders, spark, space):
     sample = SAMPLES[name]
-    source = space.write(rows_of(sample), "../source.parquet")
+    pq.write_table(rows_of(sample), source := space.folder / "source.parquet")
     writer = spark.read.parquet(str(source)).write
     (writer.partitionBy("k") if in_folders else writer).parquet(str(space.folder / "in"))
     # Spark's timestamps lose their zone, so the lookup's key needs declaring too.
