@@ -5,8 +5,10 @@
 #
 # Usage: nightly.sh JOB LOG_FOLDER [DATE [OPTION...]]. It prints only on failure, so cron sends mail only then.
 set -u
-job=$1 logs=$2 day=${3:-$(date +%F)}
-shift $(($# < 3 ? $# : 3))
+job=$1
+logs=$2
+day=${3:-$(date +%F)}
+shift $(($# < 3 ? $# : 3)) # leaves the options
 mkdir -p "$logs"
 
 for attempt in 1 2 3; do

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,10 @@ import pytest
 import hedgerow
 from hedgerow.cli.demo import write_demo
 from hedgerow.publishing.folders import Folder
+from tests.support.shims import write_shims
 
-ROOT, DAY = Path(__file__).parent.parent, "2026-01-01"
-SETTINGS = {"HEDGEROW": str(Path(sys.executable).with_name("hedgerow")), "RETRY_SECONDS": "0"}
+ROOT = Path(__file__).parent.parent
+DAY = "2026-01-01"
 
 
 @pytest.fixture
@@ -21,10 +21,16 @@ def data(tmp_path):
     return write_demo(tmp_path / "demo").parent
 
 
-def test_cron_script(data, tmp_path):
+@pytest.fixture
+def environment(tmp_path):
+    write_shims(tmp_path / "bin")
+    return os.environ | {"HEDGEROW": str(tmp_path / "bin/hedgerow"), "RETRY_SECONDS": "0"}
+
+
+def test_cron_script(data, environment, tmp_path):
     def run(day):
         command = [ROOT / "jobs/nightly.sh", ROOT / "conf/nightly.yaml", tmp_path, day, "-p", f"data={data}"]
-        finished = subprocess.run(command, env=os.environ | SETTINGS, capture_output=True, text=True)
+        finished = subprocess.run(command, env=environment, capture_output=True, text=True)
         return finished.returncode, finished.stdout + finished.stderr
 
     with Folder(data / f"nightly/date={DAY}").held("other"):
@@ -44,7 +50,7 @@ def test_retrained_model_serves_the_nightly_job(data):
 
 
 @pytest.mark.airflow
-def test_airflow_dag(data, tmp_path):
+def test_airflow_dag(data, environment, tmp_path):
     settings = {
         "AIRFLOW_HOME": str(tmp_path / "airflow"),
         "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs"),
@@ -55,12 +61,11 @@ def test_airflow_dag(data, tmp_path):
 
     def airflow(*arguments):
         command = [os.environ["AIRFLOW"], *arguments]
-        return subprocess.run(
-            command, env=os.environ | SETTINGS | settings, capture_output=True, text=True, timeout=200
-        )
+        return subprocess.run(command, env=environment | settings, capture_output=True, text=True, timeout=200)
 
     airflow("db", "migrate").check_returncode()
-    good, bad = (airflow("dags", "test", "nightly_ranking", day) for day in (DAY, "2026-01-02"))
+    good = airflow("dags", "test", "nightly_ranking", DAY)
+    bad = airflow("dags", "test", "nightly_ranking", "2026-01-02")
     assert good.returncode == 0, good.stdout
     assert (data / f"nightly/date={DAY}/_SUCCESS").exists()
     assert bad.returncode == 1
