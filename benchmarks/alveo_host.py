@@ -29,12 +29,13 @@ def main(folder):
     for name in MODELS:
         forest = hedgerow.load_model(folder / name).member.forest
         columns = [np.asarray(table[forest.columns[feature.columns[0]].name]) for feature in forest.features]
-        vectors, scorer = Vectors.of(columns, len(table)), Evaluator({name: forest}, EngineChoice())
-        scorer.calibrate(vectors)
+        vectors = Vectors.of(columns, len(table))
+        evaluator = Evaluator({name: forest}, EngineChoice())
+        evaluator.calibrate(vectors)
         calls = {
             "pack": partial(pack_all, lower(forest.trees, DEFAULT_BUILD), vectors),
-            "score": partial(scorer.sums, vectors),
+            "score": partial(evaluator.sums, vectors),
         }
-        times = race({own: timer(call, len(table)) for own, call in calls.items()})
+        times = race({stage: timer(call, len(table)) for stage, call in calls.items()})
         fits = why_not_on_card(forest.trees, DEFAULT_BUILD) or "yes"
         print_row(name, len(forest.trees.levels()), fits, times["pack"], times["score"])

@@ -7,6 +7,7 @@ import lightgbm
 
 
 def best(rows):
+    """Keeps each user's top 50, with ties going to the smallest item."""
     return rows.sort_values(["user_id", "score", "item_id"], ascending=[True, False, True]).groupby("user_id").head(50)
 
 

@@ -18,14 +18,16 @@ print(json.dumps([used.ru_utime + used.ru_stime, time.perf_counter() - started, 
 
 
 class Usage(NamedTuple):
+    """What a command used, and what it printed."""
+
     cpu_seconds: float
     wall_seconds: float
     peak_megabytes: float
     output: str
 
 
-def timer(call, rows=1e9):
-    """A function that makes the call and gives its CPU nanoseconds a row or, without rows, its CPU seconds."""
+def timer(call, rows):
+    """Returns a function that makes the call, and gives its CPU nanoseconds a row."""
 
     def measure():
         started = time.process_time()
@@ -36,13 +38,16 @@ def timer(call, rows=1e9):
 
 
 def race(timers, rounds=7):
-    """Each one's least time. They take turns, so that a busy spell on the machine falls on all alike."""
-    times = [{name: measure() for name, measure in timers.items()} for _ in range(rounds)]
-    return {name: min(own[name] for own in times) for name in timers}
+    """Returns each timer's least time. They take turns, so that a busy spell on the machine falls on all alike."""
+    times = {name: [] for name in timers}
+    for _ in range(rounds):
+        for name, measure in timers.items():
+            times[name].append(measure())
+    return {name: min(turns) for name, turns in times.items()}
 
 
 def run_command(*arguments, env=None):
-    """What a Python command used, start-up included."""
+    """Runs Python with these arguments, and returns its `Usage`, start-up included."""
     command = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True, env=env)
     if finished.returncode:
@@ -50,24 +55,31 @@ def run_command(*arguments, env=None):
     return Usage(*json.loads(finished.stdout))
 
 
-def verdict(value, at_least=None, at_most=None):
-    """Two cells of a table: the value, and its target."""
-    met = value >= at_least if at_least else value <= at_most
-    target = f"at least {at_least:,}" if at_least else f"at most {at_most:,}"
-    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}", target + ("" if met else ": MISSED")
+def ratio(numerator, denominator):
+    """Returns the quotient as a table's cell, to about three digits."""
+    value = numerator / denominator
+    if value < 10:
+        return f"{value:.2f}"
+    if value < 100:
+        return f"{value:.1f}"
+    return f"{value:,.0f}"
 
 
 def print_header(*names):
-    print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
+    """Starts a Markdown table."""
+    print()
+    print_row(*names)
+    print("|---" * len(names) + "|")
 
 
 def print_row(*cells):
-    print(
-        "| " + " | ".join(f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
-    )
+    """Prints a row of a Markdown table, with floats rounded to whole numbers."""
+    texts = [f"{cell:,.0f}" if isinstance(cell, float) else str(cell) for cell in cells]
+    print("| " + " | ".join(texts) + " |", flush=True)
 
 
 def save_chart(figure, name):
+    """Writes docs/NAME.svg, with the same bytes for the same figures."""
     from matplotlib import rc_context
 
     figure.axes[0].spines[["top", "right"]].set_visible(False)

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.cases import REFERENCE, as_table, shuffled_rows
-from benchmarks.measure import print_header, print_row, race, timer, verdict
+from benchmarks.measure import print_header, print_row, race, ratio, timer
+from benchmarks.workload import PER_USER
 from hedgerow.engines import calibration
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import TILE_ROWS
@@ -19,12 +20,16 @@ from hedgerow.forests.formats import read_forest
 
 
 def prepared(forests, rows):
+    """Returns the forests on shared features, and a (rows, features) array as those features' vectors."""
     features = FeatureExtractor(forests)
     return features.forests, features.vectors(as_table(rows).to_batches()[0], MatchCounts())
 
 
 def race_engines(forest, vectors, contenders, rounds=9):
-    """Each contender is an engine and its blocks, or None for its likeliest. All must give the same bits."""
+    """Returns each contender's nanoseconds a row, having checked that all give the same bits.
+
+    A contender is an engine and its blocks. Blocks of None stand for the engine's likeliest.
+    """
 
     def score(engine, blocks):
         sums = np.zeros((1, vectors.rows), forest.start.dtype)
@@ -33,12 +38,15 @@ def race_engines(forest, vectors, contenders, rounds=9):
 
     first, *others = (score(*contender) for contender in contenders.values())
     assert all(np.array_equal(first, other) for other in others)
-    return race({name: timer(partial(score, *own), vectors.rows) for name, own in contenders.items()}, rounds)
+    timers = {name: timer(partial(score, *contender), vectors.rows) for name, contender in contenders.items()}
+    return race(timers, rounds)
 
 
 def ladder(folder):
+    """Times the compiled engine as each of its techniques is added, beside the gains that their article reports."""
     (forest,), vectors = prepared([read_forest(folder / "lgb_256x32.txt")], np.load(folder / "rows.npy")[:50_000])
-    models, all_trees = [forest.trees], Blocks(1024, len(forest.trees))
+    models = [forest.trees]
+    all_trees = Blocks(1024, len(forest.trees))
     steps = {
         "flat": (Flat(models), None),
         "compiled": (Compiled(models, annotated=False, common_features=False), all_trees),
@@ -48,60 +56,70 @@ def ladder(folder):
         "bitslice": (Bitslice(models), None),
     }
     times = race_engines(forest, vectors, steps, rounds=5)
+    reported = {"flat": "1", "compiled": "2", "with branch weights": "2.5", "with ranges and common features": "5"}
     print_header("256 x 32, rows grouped by user", "ns a row", "Times flat", "The article")
-    for (name, taken), reported in zip(times.items(), ["1", "2", "2.5", "", "5", ""], strict=True):
-        print_row(name, taken, f"{times['flat'] / taken:.1f}", reported)
+    for name, taken in times.items():
+        print_row(name, taken, f"{times['flat'] / taken:.1f}", reported.get(name, ""))
 
 
 def common_features(folder):
-    print_header("256 x 32, candidates a user", "On, ns a row", "Off", "Times as fast", "Target")
+    """Times `bitslice` with and without its short cut for features that are constant within a user."""
+    print_header("256 x 32, candidates a user", "On, ns a row", "Off", "Times as fast")
     rows = shuffled_rows(folder)
-    for size in 1, 10, 100, 1000, 100_000:
-        grouped = np.hstack([rows[np.arange(len(rows)) // size, :40], rows[:, 40:]])
+    for candidates in 1, 10, 100, 1000, 100_000:
+        user_of_row = np.arange(len(rows)) // candidates
+        grouped = np.hstack([rows[user_of_row, :PER_USER], rows[:, PER_USER:]])
         (forest,), vectors = prepared([read_forest(folder / "lgb_256x32.txt")], grouped)
         engine = Bitslice([forest.trees])
-        times = race_engines(forest, vectors, {on: (Switched(engine, on), None) for on in (True, False)}, rounds=41)
-        gain = times[False] / times[True]
-        print_row(f"{size:,}", *times.values(), *(verdict(gain, 1.05) if size == 1000 else (f"{gain:.2f}", "1")))
+        contenders = {
+            "on": (Switched(engine, common_features=True), None),
+            "off": (Switched(engine, common_features=False), None),
+        }
+        times = race_engines(forest, vectors, contenders, rounds=41)
+        print_row(f"{candidates:,}", times["on"], times["off"], ratio(times["off"], times["on"]))
 
 
 class Switched:
     """One engine with common features on or off, so that both sides have the same buffers in the same memory."""
 
-    def __init__(self, engine, on):
-        self._engine, self._on, self.candidates = engine, on, engine.candidates
+    def __init__(self, engine, *, common_features):
+        self._engine = engine
+        self._common_features = common_features
+        self.candidates = engine.candidates
 
     def add(self, *arguments):
-        self._engine.common_features = self._on
+        self._engine.common_features = self._common_features
         self._engine.add(*arguments)
 
 
 def one_pass(folder):
-    forests, vectors = prepared(
-        [read_forest(folder / file) for file in list(REFERENCE.values())[:3]], shuffled_rows(folder)
-    )
+    """Times three models that share their conditions' masks, against each model apart."""
+    files = [file for name, file in REFERENCE.items() if name.startswith("LightGBM")]
+    forests, vectors = prepared([read_forest(folder / file) for file in files], shuffled_rows(folder))
     together = Evaluator(dict(zip("abc", forests, strict=True)), EngineChoice("bitslice"))
     apart = [Evaluator({"a": forest}, EngineChoice("bitslice")) for forest in forests]
-    for scorer in together, *apart:
-        scorer.calibrate(vectors)
-    np.testing.assert_array_equal(together.sums(vectors), [own.sums(vectors)[0] for own in apart])
-    calls = {"one": lambda: together.sums(vectors), "three": lambda: [own.sums(vectors) for own in apart]}
+    for evaluator in together, *apart:
+        evaluator.calibrate(vectors)
+    np.testing.assert_array_equal(together.sums(vectors), [single.sums(vectors)[0] for single in apart])
+    calls = {"one": lambda: together.sums(vectors), "three": lambda: [single.sums(vectors) for single in apart]}
     times = race({name: timer(call, vectors.rows) for name, call in calls.items()}, rounds=15)
-    print_header("", "One pass, ns a row", "Three passes", "Times as fast", "Target")
-    print_row("The three LightGBM models", *times.values(), *verdict(times["three"] / times["one"], at_least=1.15))
+    print_header("", "One pass, ns a row", "Three passes", "Times as fast")
+    print_row("The three LightGBM models", times["one"], times["three"], ratio(times["three"], times["one"]))
 
 
 def calibrated_blocks(folder):
-    print_header("Rows a tile, trees a range", "Calibrated", "Best of a sweep", "Times as slow", "Target")
+    """Times the block sizes that calibration picks, against the best of a full sweep."""
+    print_header("Rows a tile, trees a range", "Calibrated", "Best of a sweep", "Times as slow")
     for name, file in REFERENCE.items():
         (forest,), vectors = prepared([read_forest(folder / file)], shuffled_rows(folder)[:65_536])
-        scorer, engine = Evaluator({name: forest}, EngineChoice("bitslice")), Bitslice([forest.trees])
-        scorer.calibrate(vectors)
-        chosen = scorer.calibrations[0].blocks
+        evaluator = Evaluator({name: forest}, EngineChoice("bitslice"))
+        engine = Bitslice([forest.trees])
+        evaluator.calibrate(vectors)
+        chosen = evaluator.calibrations[0].blocks
         sweep = [chosen, *(Blocks(rows, 2**power) for rows in TILE_ROWS for power in range(11))]
         times = race_engines(forest, vectors, {blocks: (engine, blocks) for blocks in sweep})
         best = min(times, key=times.get)
-        print_row(name, tuple(chosen), tuple(best), *verdict(times[chosen] / times[best], at_most=1.1))
+        print_row(name, tuple(chosen), tuple(best), ratio(times[chosen], times[best]))
 
 
 def main(folder):

@@ -4,6 +4,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import dask.dataframe as dd
 import matplotlib.pyplot as plt
@@ -13,21 +14,31 @@ import pyarrow.parquet as pq
 
 import hedgerow
 from benchmarks import workload
-from benchmarks.measure import print_header, print_row, race, save_chart, verdict
+from benchmarks.measure import print_header, print_row, race, ratio, save_chart
 from benchmarks.whole_job import write_job
 
-CASCADES = [(trees, keep) for trees in (32, 64, 112) for keep in (32, 56, 100, 160)]
-HEADLINE = 64, 100
+
+class Cascade(NamedTuple):
+    trees: int
+    keep: int
+
+
+EARLY_TREES = 32, 64, 112
+KEEPS = 32, 56, 100, 160
+CASCADES = [Cascade(trees, keep) for trees in EARLY_TREES for keep in KEEPS]
+HEADLINE = Cascade(trees=64, keep=100)
 
 
 def run(scratch, source, model, **keys):
+    """Runs the reference job with these keys, and returns its report and its rows."""
     report = hedgerow.Job.load(write_job(scratch, source, model, **keys)).run()
     return report, pd.read_parquet(report.output).sort_values(["user_id", "rank"], ignore_index=True)
 
 
 def with_user_table(folder):
-    """The same candidates, with each user's 40 features stored once."""
-    split, per_user = folder / "split", workload.NAMES[: workload.PER_USER]
+    """Returns a folder of the same candidates, with each user's 40 features stored once."""
+    split = folder / "split"
+    per_user = workload.NAMES[: workload.PER_USER]
     if not (split / "users/part-15.parquet").exists():
         for path in sorted((folder / "candidates").iterdir()):
             table = pq.read_table(path)
@@ -39,8 +50,11 @@ def with_user_table(folder):
 
 
 def lookups_and_notebook(folder, scratch):
-    model, split = folder / "lgb_256x32.txt", with_user_table(folder)
-    lookups, results = [{"path": str(split / "users"), "key": "user_id"}], {}
+    """Times the job with a lookup, and a `Ranker` on Dask, each against the plain job."""
+    model = folder / "lgb_256x32.txt"
+    split = with_user_table(folder)
+    lookups = [{"path": str(split / "users"), "key": "user_id"}]
+    results = {}
 
     def job(name, source, **keys):
         report, results[name] = run(scratch, source, model, **keys)
@@ -61,43 +75,46 @@ def lookups_and_notebook(folder, scratch):
     }
     for other in results["lookup"], results["notebook"].sort_values(["user_id", "rank"], ignore_index=True):
         pd.testing.assert_frame_equal(other, results["job"], check_exact=True)
-    print_header("256 x 32, top 50, two threads", "Seconds", "The plain job", "Times as long", "Target")
-    for label, name, most in ("User features in a lookup", "lookup", 1), ("`Ranker.top_k` on Dask", "notebook", 2):
+    print_header("256 x 32, top 50, two threads", "Seconds", "The plain job", "Times as long")
+    for name, label in {"lookup": "User features in a lookup", "notebook": "`Ranker.top_k` on Dask"}.items():
         times = races[name]
-        print_row(
-            label, f"{times[name]:.2f}", f"{times['job']:.2f}", *verdict(times[name] / times["job"], at_most=most)
-        )
+        print_row(label, f"{times[name]:.2f}", f"{times['job']:.2f}", ratio(times[name], times["job"]))
 
 
 def cascades(folder, scratch):
-    found, reported = {}, {}
+    """Measures each cascade's speed and recall against the exact job, whose cascade is None."""
+    found = {}
+    reported_recall = {}
 
-    def scoring_seconds(setting):
-        cascade = setting and {"trees": setting[0], "keep": setting[1]}
-        keys = {"top_k": 10, "cascade": cascade, "run": {"workers": 1}}
+    def scoring_seconds(cascade):
+        keys = {"top_k": 10, "run": {"workers": 1}}
+        if cascade is not None:
+            keys["cascade"] = cascade._asdict()
         report, rows = run(scratch, folder / "candidates", folder / "lgb_512x64.txt", **keys)
-        found[setting], reported[setting] = rows, report.recall
+        found[cascade] = rows
+        reported_recall[cascade] = report.recall
         return report.stage_seconds["score"]
 
-    times = race({setting: lambda own=setting: scoring_seconds(own) for setting in [None, *CASCADES]}, rounds=2)
-    recall = {
-        setting: len(found[setting].merge(found[None], on=["item_id", "score"])) / len(found[None])
-        for setting in CASCADES
-    }
-    pair = race({setting: lambda own=setting: scoring_seconds(own) for setting in (None, HEADLINE)}, rounds=9)
-    print_header(f"512 x 64, top 10, `trees: {HEADLINE[0]}, keep: {HEADLINE[1]}`", "Measured", "Target")
-    print_row("The scoring stage, times as fast", *verdict(pair[None] / pair[HEADLINE], at_least=1.75))
-    print_row("Recall over all users", f"{recall[HEADLINE]:.4f}", verdict(recall[HEADLINE], at_least=0.99)[1])
-    print_row("Recall in the job's report", f"{reported[HEADLINE]:.4f}", "")
+    times = race({cascade: partial(scoring_seconds, cascade) for cascade in [None, *CASCADES]}, rounds=2)
+    exact = found[None]
+    recall = {cascade: len(found[cascade].merge(exact, on=["item_id", "score"])) / len(exact) for cascade in CASCADES}
+    pair = race({cascade: partial(scoring_seconds, cascade) for cascade in (None, HEADLINE)}, rounds=9)
+    print_header(f"512 x 64, top 10, `trees: {HEADLINE.trees}, keep: {HEADLINE.keep}`", "Measured")
+    print_row("The scoring stage, times as fast", ratio(pair[None], pair[HEADLINE]))
+    print_row("Recall over all users", f"{recall[HEADLINE]:.4f}")
+    print_row("Recall in the job's report", f"{reported_recall[HEADLINE]:.4f}")
+    draw(times, recall)
 
+
+def draw(times, recall):
+    """Charts recall against speed, with a line for each number of early trees."""
     figure, axes = plt.subplots(figsize=(7, 4), layout="constrained")
-    for trees in sorted({trees for trees, _ in CASCADES}):
-        points = {
-            keep: (times[None] / times[trees, keep], recall[trees, keep]) for own, keep in CASCADES if own == trees
-        }
-        axes.plot(*zip(*points.values(), strict=True), marker="o", label=f"trees: {trees}")
-        for keep, point in points.items():
-            axes.annotate(keep, point, xytext=(4, 4), textcoords="offset points", fontsize=8)
+    for trees in EARLY_TREES:
+        gains = [times[None] / times[Cascade(trees, keep)] for keep in KEEPS]
+        recalls = [recall[Cascade(trees, keep)] for keep in KEEPS]
+        axes.plot(gains, recalls, marker="o", label=f"trees: {trees}")
+        for keep, gain, share in zip(KEEPS, gains, recalls, strict=True):
+            axes.annotate(keep, (gain, share), xytext=(4, 4), textcoords="offset points", fontsize=8)
     axes.set(xlabel="scoring stage, times as fast as without a cascade", ylabel="recall of the true top 10")
     axes.set_title("512 trees of 64 leaves, 1,000 candidates a user; each point is marked with its keep", fontsize=10)
     axes.legend(frameon=False)

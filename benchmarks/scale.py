@@ -21,23 +21,28 @@ from hedgerow.tables.footers import Footer, KeyRange, RowGroup
 from hedgerow.tables.listing import InputFile
 from hedgerow.tables.partitions import cut
 
-ROWS, FILES, CANDIDATES = 100_000_000, 100, 1000
+ROWS = 100_000_000
+FILES = 100
+CANDIDATES = 1000
 NAMES = ["a", "b", "c", "d"]
 
 
 def rows_for(items):
-    """The features follow from the item, so every layout has the same rows."""
+    """Returns these items' candidates. The features follow from the item, so every layout has the same rows."""
     mixed = items.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    features = {
-        name: (mixed >> np.uint64(52 - 12 * at) & np.uint64(4095)).astype(np.float32) for at, name in enumerate(NAMES)
-    }
+    features = {}
+    for position, name in enumerate(NAMES):
+        twelve_bits = (mixed >> np.uint64(52 - 12 * position)) & np.uint64(4095)
+        features[name] = twelve_bits.astype(np.float32)
     return pa.table({"user_id": items // CANDIDATES, "item_id": items, **features})
 
 
 def write_inputs(folder):
+    """Writes the three layouts and their model, unless they are there."""
     if (folder / "narrow.txt").exists():
         return
-    rng, size = np.random.default_rng(0), ROWS // FILES
+    rng = np.random.default_rng(0)
+    size = ROWS // FILES
     layouts = {
         "grouped": (np.arange(size) + part * size for part in range(FILES)),
         "shuffled": (rng.permutation(size) * FILES + part for part in range(FILES)),
@@ -49,13 +54,15 @@ def write_inputs(folder):
             pq.write_table(rows_for(items), folder / name / f"part-{number}.parquet", use_dictionary=NAMES)
     rows = rows_for(np.arange(100_000)).select(NAMES).to_pandas()
     labels = np.sin(rows.a / 300) * rows.b + rows.c * (rows.d > 2000) + rng.normal(0, 500, len(rows))
-    lightgbm.train({"num_leaves": 32, "verbose": -1}, lightgbm.Dataset(rows, labels), 256).save_model(
-        folder / "narrow.txt"
-    )
+    booster = lightgbm.train({"num_leaves": 32, "verbose": -1}, lightgbm.Dataset(rows, labels), 256)
+    booster.save_model(folder / "narrow.txt")
 
 
 def peak_megabytes():
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    """Returns the most memory that this process has held."""
+    status = Path("/proc/self/status").read_text()
+    kilobytes = status.partition("VmHWM:")[2].split()[0]
+    return int(kilobytes) / 1e3
 
 
 def time_jobs(folder, scratch):
@@ -70,23 +77,19 @@ def time_jobs(folder, scratch):
             assert client.run(os.getpid) == processes, "a worker was restarted"
             peak = max(client.run(peak_megabytes).values())
         results[name] = pq.read_table(report.output).sort_by([("user_id", "ascending"), ("rank", "ascending")])
-        print_row(
-            label, f"{report.rows_in:,}", f"{report.seconds:.1f}", f"{sum(report.stage_seconds.values()):.1f}", peak
-        )
+        worker_seconds = sum(report.stage_seconds.values())
+        print_row(label, f"{report.rows_in:,}", f"{report.seconds:.1f}", f"{worker_seconds:.1f}", peak)
     assert results["grouped"].equals(results["shuffled"])
     assert results["tiny"].equals(results["grouped"][: len(results["tiny"])])
 
 
 def time_planning(count=100_000):
-    """From footers already read: the 10,000 files above give the cost of reading them."""
-    footers = [
-        Footer(
-            InputFile(Path(f"candidates/part-{at}.parquet"), 0, ""),
-            None,
-            [RowGroup(0, 10**6, KeyRange(at * 1000, at * 1000 + 999))],
-        )
-        for at in range(count)
-    ]
+    """Times the plan from footers that are already read. The 10,000 files give the cost of reading them."""
+    footers = []
+    for part in range(count):
+        file = InputFile(Path(f"candidates/part-{part}.parquet"), 0, "")
+        users = KeyRange(part * 1000, part * 1000 + 999)
+        footers.append(Footer(file, None, [RowGroup(0, 10**6, users)]))
     started = time.perf_counter()
     graph, _ = task_graph(len, None, cut(footers), "scoring")
     seconds = time.perf_counter() - started

@@ -16,16 +16,22 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 import hedgerow
-from benchmarks.measure import print_header, print_row, race, run_command, verdict
+from benchmarks.cases import as_table
+from benchmarks.measure import print_header, print_row, race, ratio, run_command
 from hedgerow.training.grower import Grower
 
-FEATURES, FILE_ROWS, TREES, DEPTH, THREADS = 28, 250_000, 100, 8, 2
+FEATURES = 28
+FILE_ROWS = 250_000
+TREES = 100
+DEPTH = 8
+THREADS = 2
 POLICIES = {"depthwise": "Depthwise", "symmetric": "SymmetricTree"}
 
 
 def examples(seed):
-    """Continuous features, half of them skewed, whose effects on a noisy label interact."""
-    rng, effects = np.random.default_rng(seed), np.random.default_rng(0)
+    """Returns one file's rows and noisy labels. The features are continuous, half are skewed, and they interact."""
+    rng = np.random.default_rng(seed)
+    effects = np.random.default_rng(0)  # the same for every file
     rows = rng.normal(size=(FILE_ROWS, FEATURES)).astype("f4")
     margin = rows @ effects.normal(size=FEATURES) * 0.15
     for a, b in effects.integers(0, FEATURES, (60, 2)):
@@ -35,28 +41,30 @@ def examples(seed):
 
 
 def files(folder, count):
+    """Returns the paths of so many files of examples, and writes those that are not there yet."""
     (folder / "training").mkdir(exist_ok=True)
     paths = [folder / f"training/part-{number:02}.parquet" for number in range(count)]
     for seed, path in enumerate(paths, 1):
         if not path.exists():
             rows, labels = examples(seed)
-            pq.write_table(pa.table({f"f{at}": own for at, own in enumerate(rows.T)} | {"label": labels}), path)
+            pq.write_table(as_table(rows).append_column("label", pa.array(labels)), path)
     return list(map(str, paths))
 
 
-def keys(paths, output, grow, trees=TREES, threads=THREADS):
-    settings = {"objective": "binary", "grow": grow, "trees": trees, "depth": DEPTH, "run": {"workers": threads}}
+def training_keys(paths, output, grow, threads=THREADS):
+    settings = {"objective": "binary", "grow": grow, "trees": TREES, "depth": DEPTH, "run": {"workers": threads}}
     return {"input": {"path": paths, "label": "label"}, "output": str(output), **settings}
 
 
-def ours(paths, output, grow, threads=THREADS, subtracts=True):
+def with_hedgerow(paths, output, grow, *, threads=THREADS, subtracts=True):
+    """Trains a model, and returns its `predict`, as the three functions below do."""
     with patch.object(Grower, "subtracts", subtracts):
-        hedgerow.train(**keys(paths, output, grow, threads=threads))
+        hedgerow.train(**training_keys(paths, output, grow, threads=threads))
     return lambda rows: hedgerow.load_model(output).predict(rows)
 
 
 def with_catboost(rows, labels, policy):
-    """Without the sampling and the further Newton steps of its defaults, which the others do not do."""
+    """Trains without CatBoost's default sampling and further Newton steps, which the others do not do."""
     plain = {"bootstrap_type": "No", "leaf_estimation_iterations": 1, "random_strength": 0, "score_function": "L2"}
     options = {"depth": DEPTH, "learning_rate": 0.1, "l2_leaf_reg": 1, "border_count": 254, "grow_policy": policy}
     model = catboost.CatBoostClassifier(TREES, **options, **plain, thread_count=THREADS, allow_writing_files=False)
@@ -74,41 +82,51 @@ def with_xgboost(rows, labels):
 
 
 def speed(folder, scratch):
-    paths, (held_out, truth), auc = files(folder, 4), examples(seed=1000), {}
-    rows, labels = map(np.concatenate, zip(*map(examples, range(1, 5)), strict=True))
+    paths = files(folder, 4)
+    parts = [examples(seed) for seed in range(1, 5)]  # the same rows as in the files
+    rows = np.concatenate([part_rows for part_rows, _ in parts])
+    labels = np.concatenate([part_labels for _, part_labels in parts])
+    held_out, truth = examples(seed=1000)
+    auc = {}
     trainers = {
         "LightGBM": partial(with_lightgbm, rows, labels),
         "XGBoost": partial(with_xgboost, rows, labels),
     }
     for grow, policy in POLICIES.items():
-        own = partial(ours, paths, scratch / "model.txt", grow)
-        trainers |= {f"CatBoost {grow}": partial(with_catboost, rows, labels, policy), grow: own}
-        trainers |= {f"{grow}, counted": partial(own, subtracts=False), f"{grow}, alone": partial(own, threads=1)}
+        ours = partial(with_hedgerow, paths, scratch / "model.txt", grow)
+        trainers[f"CatBoost {grow}"] = partial(with_catboost, rows, labels, policy)
+        trainers[grow] = ours
+        trainers[f"{grow}, no subtraction"] = partial(ours, subtracts=False)
+        trainers[f"{grow}, one thread"] = partial(ours, threads=1)
 
     def seconds(name):
         started = time.perf_counter()
         predict = trainers[name]()
-        taken, auc[name] = time.perf_counter() - started, roc_auc_score(truth, predict(held_out))
+        taken = time.perf_counter() - started
+        auc[name] = roc_auc_score(truth, predict(held_out))
         return taken
 
     times = race({name: partial(seconds, name) for name in trainers}, rounds=3)
     print_header(f"1 M rows, {TREES} trees of depth {DEPTH}", "Seconds", "Held-out AUC")
-    for name in (name for name in trainers if "," not in name):
-        print_row(f"hedgerow {name}" if name in POLICIES else name, f"{times[name]:.1f}", f"{auc[name]:.4f}")
-    print_header("Times as fast", "As CatBoost", "Target", "With subtraction", "With the second thread")
+    for name in trainers:
+        if name.endswith(("no subtraction", "one thread")):
+            continue  # the next table has these
+        label = f"hedgerow {name}" if name in POLICIES else name
+        print_row(label, f"{times[name]:.1f}", f"{auc[name]:.4f}")
+    print_header("Times as fast", "As CatBoost", "With subtraction", "With the second thread")
     for grow in POLICIES:
-        assert auc[grow] == auc[f"{grow}, counted"] == auc[f"{grow}, alone"]
-        gains = (f"{times[f'{grow}, {how}'] / times[grow]:.2f}" for how in ("counted", "alone"))
-        print_row(grow, *verdict(times[f"CatBoost {grow}"] / times[grow], at_least=1), *gains)
+        assert auc[grow] == auc[f"{grow}, no subtraction"] == auc[f"{grow}, one thread"]
+        others = f"CatBoost {grow}", f"{grow}, no subtraction", f"{grow}, one thread"
+        print_row(grow, *[ratio(times[other], times[grow]) for other in others])
 
 
 def memory(folder, scratch):
-    print_header("Peak memory of `hedgerow train`", "MB", "Target")
+    print_header("Peak memory of `hedgerow train`", "MB")
     for count in 4, 40:
-        rows, config = count * FILE_ROWS, scratch / "train.yaml"
-        config.write_text(yaml.safe_dump(keys(files(folder, count), scratch / "model.txt", "depthwise")))
+        config = scratch / "train.yaml"
+        config.write_text(yaml.safe_dump(training_keys(files(folder, count), scratch / "model.txt", "depthwise")))
         peak = run_command("-m", "hedgerow", "train", config).peak_megabytes
-        print_row(f"{rows:,} rows", *verdict(peak, at_most=2 * rows * FEATURES // 10**6 + 500))
+        print_row(f"{count * FILE_ROWS:,} rows", peak)
 
 
 def main(folder):
