@@ -40,6 +40,9 @@ class Shell:
         script += f'\nprintf "%s\\n" "$PWD" "$PATH" > {shlex.quote(str(self._state_file))}'
         # On a dumb terminal, hedgerow prints its summary without drawing a progress bar.
         environment = os.environ | {"PATH": self._path, "TERM": "dumb", "LC_ALL": "C.UTF-8"}
+        # `make test VENV=...` would hand its variables down to the reader's `make demo`.
+        for name in "MAKEFLAGS", "VENV":
+            environment.pop(name, None)
         screen, terminal = pty.openpty()
         with subprocess.Popen(
             ["sh", "-ec", script], cwd=self.folder, env=environment, stdout=terminal, stderr=terminal
