@@ -8,11 +8,10 @@ import hedgerow
 from hedgerow.engines.compiled import engine as compiled
 from hedgerow.engines.compiled.codegen import range_function
 from hedgerow.kernels.vectors import Vectors
-from tests.engines.test_engines import staircase
 from tests.forests import test_catboost, test_lightgbm, test_xgboost
 from tests.support.exact import assert_same_bits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
-from tests.support.random_trees import forest_of
+from tests.support.random_trees import forest_of, staircase
 
 
 @pytest.mark.parametrize("name", ["missing type NaN", "missing type Zero", "one leaf", "one versus all", "linear"])
@@ -28,7 +27,8 @@ def test_xgboost_model(name):
 
 
 def test_corpus_model_with_large_sets(corpus):
-    path, rows = corpus / "lleaves/airline.txt", np.random.default_rng(0).integers(-2, 300, (2000, 6)).astype(float)
+    path = corpus / "lleaves/airline.txt"
+    rows = np.random.default_rng(0).integers(-2, 300, (2000, 6)).astype(float)
     ours = hedgerow.load_model(path).predict(rows, raw=True, engine="compiled")
     assert_same_bits(ours, lightgbm.Booster(model_file=path).predict(rows, raw_score=True))
 

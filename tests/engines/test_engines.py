@@ -17,20 +17,26 @@ from hedgerow.forests.trees import Tree, join
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import forest_of, random_forest, random_tree
+from tests.support.random_trees import forest_of, random_forest, random_tree, staircase
 
 FLAT = EngineChoice("flat")
 FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
+LAYOUTS = [
+    lambda column: column,
+    np.ascontiguousarray,
+    lambda column: column.astype(np.float32),
+    lambda column: column.astype(np.float32)[::-1],
+]
 
 
-def scorer_of(forests, choice):
-    return Evaluator({str(at): forest for at, forest in enumerate(forests)}, choice)
+def evaluator_of(forests, choice):
+    return Evaluator({str(number): forest for number, forest in enumerate(forests)}, choice)
 
 
 def assert_equals_flat(forests, features, choice):
     rows = len(features[0])
-    expected = scorer_of(forests, FLAT).sums(Vectors.of(features, rows))
-    for ours, theirs in zip(scorer_of(forests, choice).sums(Vectors.of(features, rows)), expected, strict=True):
+    expected = evaluator_of(forests, FLAT).sums(Vectors.of(features, rows))
+    for ours, theirs in zip(evaluator_of(forests, choice).sums(Vectors.of(features, rows)), expected, strict=True):
         assert_same_bits(ours, theirs)
 
 
@@ -39,7 +45,7 @@ def test_flat_on_a_tree_small_enough_to_check_by_eye():
     arrays = [0, 1], [1.0, 0], [True, False], [1, ~0], [~2, ~1], [10, 20, 30]
     tree = Tree(*map(np.array, arrays), sets={1: np.array([5, 2])})
     features = np.array([[1, 1.5, np.nan, 0, 0, 0, 0], [0, 2, 2, 2, 5, 2.5, np.nan]])
-    (scores,) = scorer_of([forest_of([tree, tree])], FLAT).sums(Vectors.of(list(features), 7))
+    (scores,) = evaluator_of([forest_of([tree, tree])], FLAT).sums(Vectors.of(list(features), 7))
     assert scores.tolist() == [[20, 60, 60, 40, 40, 20, 20]]
 
 
@@ -49,9 +55,10 @@ def test_random_forests_rows_and_blocks(fast, seed):
     rng = np.random.default_rng(seed)
     forests = [random_forest(rng) for _ in range(rng.integers(1, 4))]
     rows = np.concatenate([rows_on_splits(forest, rng.integers(1, 2500), seed) for forest in forests])
-    layouts = lambda x: x, np.ascontiguousarray, lambda x: x.astype(np.float32), lambda x: x.astype(np.float32)[::-1]
-    rows = rows if seed % 3 else np.nan_to_num(rows, posinf=np.inf, neginf=-np.inf)
-    features = [layouts[rng.integers(2 if seed % 4 == 0 else 0, 4)](column) for column in rows.T]
+    if seed % 3 == 0:
+        rows = np.nan_to_num(rows, posinf=np.inf, neginf=-np.inf)
+    first_layout = 2 if seed % 4 == 0 else 0  # some seeds have only float32
+    features = [LAYOUTS[rng.integers(first_layout, 4)](column) for column in rows.T]
     blocks = int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 7, 64, 10**6]))
     assert_equals_flat(forests, features, EngineChoice(fast, *blocks))
 
@@ -91,15 +98,8 @@ def test_symmetric_trees_among_others(seed):
         tree = symmetric_tree(rng.integers(4, size=depth), rng.normal(size=2**depth))
         trees.append(replace(tree, threshold=tree.feature / 4, missing_right=tree.feature % 2 == 0))
         trees.append(replace(trees[-1], missing_right=np.arange(2**depth - 1) == 2))  # nearly symmetric
-    forest = forest_of([trees[at] for at in rng.permutation(len(trees))])
+    forest = forest_of([trees[position] for position in rng.permutation(len(trees))])
     assert_equals_flat([forest], list(rows_on_splits(forest, 3000).T), EngineChoice("bitslice"))
-
-
-def staircase(cuts, missing_right):
-    """A chain in which every leaf is reached: leaf k takes the values that pass just k cuts."""
-    nodes = np.arange(cuts)
-    right = np.append(nodes[1:], ~cuts)
-    return Tree(0 * nodes, 1.0 * nodes, missing_right(nodes), ~nodes, right, np.sqrt(np.arange(cuts + 1.0)))
 
 
 @pytest.mark.parametrize("cuts", [edge + step for edge in (2, 31, 63, 127, 254, 255, 509, 763) for step in (-1, 0, 1)])
@@ -117,23 +117,24 @@ def test_eight_threads_share_one_engine(fast):
     rng = np.random.default_rng(0)
     forest = forest_of([random_tree(rng, 40, rng.normal(size=50)) for _ in range(50)])
     batches = [list(rows_on_splits(forest, 20_000, seed).T) for seed in range(16)]
-    scorer = scorer_of([forest], EngineChoice(fast))
+    evaluator = evaluator_of([forest], EngineChoice(fast))
     with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda batch: scorer.sums(Vectors.of(batch, 20_000))[0], batches))
+        together = list(pool.map(lambda batch: evaluator.sums(Vectors.of(batch, 20_000))[0], batches))
     for batch, scores in zip(batches, together, strict=True):
-        assert_same_bits(scores, scorer.sums(Vectors.of(batch, 20_000))[0])
+        assert_same_bits(scores, evaluator.sums(Vectors.of(batch, 20_000))[0])
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_ranges_of_trees_add_up_to_the_whole(seed, engine):
     rng = np.random.default_rng(seed)
     forest = random_forest(rng)
-    features, trees = list(rows_on_splits(forest, 100).T), forest.trees
+    features = list(rows_on_splits(forest, 100).T)
+    trees = forest.trees
     sums = np.repeat(forest.start[:, None], 100, axis=1)
     for first, last in pairwise(np.unique([0, *rng.integers(len(trees), size=3), len(trees)]).tolist()):
         part = make_engine(engine, [trees.between(first, last)])
         part.add(Vectors.of(features, 100), [sums], part.candidates()[0])
-    assert_same_bits(sums, scorer_of([forest], FLAT).sums(Vectors.of(features, 100))[0])
+    assert_same_bits(sums, evaluator_of([forest], FLAT).sums(Vectors.of(features, 100))[0])
 
 
 def test_nodes_on_a_cycle_never_reach_a_kernel():

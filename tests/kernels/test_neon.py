@@ -12,7 +12,8 @@ from hedgerow.kernels import cpu, permutes
 def test_lookup_is_table_instructions(bits, size, monkeypatch):
     for name, value in ("AVX512", False), ("AVX2", False), ("NEON", True):
         monkeypatch.setattr(cpu, name, value)
-    register, module = ir.VectorType(ir.IntType(bits), 128 // bits), ir.Module()
+    register = ir.VectorType(ir.IntType(bits), 128 // bits)
+    module = ir.Module()
     function = ir.Function(module, ir.FunctionType(register, [register.element.as_pointer(), register]), "look_up")
     builder = ir.IRBuilder(function.append_basic_block())
     builder.ret(permutes.look_up(builder, function.args[0], size, function.args[1]))

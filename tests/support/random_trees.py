@@ -9,12 +9,14 @@ FEATURES = 6  # the last two are also split by sets
 
 
 def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0, codes=300):
-    """Grown by splitting leaves at random; with `lean` near 1 it is a chain."""
+    """Grow a tree by splitting leaves at random. With `lean` near 1 it is a chain."""
     nodes = leaves - 1
     children = np.zeros((nodes, 2), int)
     open_ends = [(0, 0), (0, 1)] if nodes else []
     for node in range(1, nodes):
-        children[open_ends.pop(-rng.integers(1, 3) if rng.random() < lean else rng.integers(len(open_ends)))] = node
+        grows_newest = rng.random() < lean
+        end = -rng.integers(1, 3) if grows_newest else rng.integers(len(open_ends))
+        children[open_ends.pop(end)] = node
         open_ends += [(node, 0), (node, 1)]
     for leaf, end in zip(rng.permutation(len(open_ends)), open_ends, strict=True):
         children[end] = ~leaf
@@ -35,21 +37,33 @@ def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0, codes=30
 
 
 def forest_of(trees, dtype=np.float64, outputs=1):
-    columns = tuple(Column(f"x{at}") for at in range(FEATURES))
-    features = tuple(Feature((at,)) for at in range(FEATURES))
+    """Make a forest of these trees, over `FEATURES` plain columns."""
+    columns = tuple(Column(f"x{column}") for column in range(FEATURES))
+    features = tuple(Feature((column,)) for column in range(FEATURES))
     start = np.arange(outputs, dtype=dtype) / 3
     return Forest("test", columns, features, join(trees, dtype), np.arange(len(trees)) + 1, start, Link())
 
 
 def random_forest(rng, leaf_counts=(2, 9, 32, 33, 64, 65, 256, 900)):
+    """Make a forest of up to 30 trees, the largest of which has one of `leaf_counts` leaves."""
     cuts = np.concatenate([rng.normal(size=rng.choice([1, 7, 100, 2000])), [0, -np.inf, np.inf, 1e300, 1e-300]])
     cuts = np.concatenate([cuts, np.nextafter(cuts[:20], 9)])  # pairs that are one number in float32
-    most_leaves, outputs = rng.choice(leaf_counts), int(rng.choice([1, 1, 3]))
-    values_a_leaf, lean = rng.choice([1, outputs]), rng.choice([0, 0.5, 1])
-    codes = rng.choice([np.arange(250, 260), np.arange(700), np.arange(4000)][rng.integers(3)], 3000)
+    most_leaves = rng.choice(leaf_counts)
+    outputs = int(rng.choice([1, 1, 3]))
+    values_a_leaf = rng.choice([1, outputs])
+    lean = rng.choice([0, 0.5, 1])
+    code_ranges = np.arange(250, 260), np.arange(700), np.arange(4000)
+    codes = rng.choice(code_ranges[rng.integers(3)], 3000)
     sizes = [most_leaves, *rng.integers(1, most_leaves + 1, rng.integers(30))]
     trees = [
         random_tree(rng, size, cuts, values_a_leaf, rng.integers(outputs - values_a_leaf + 1), lean, codes)
         for size in sizes
     ]
     return forest_of(trees, rng.choice([np.float32, np.float64]), outputs)
+
+
+def staircase(cuts, missing_right):
+    """A chain in which every leaf is reached: leaf k takes the values that pass just k cuts."""
+    nodes = np.arange(cuts)
+    right = np.append(nodes[1:], ~cuts)
+    return Tree(0 * nodes, 1.0 * nodes, missing_right(nodes), ~nodes, right, np.sqrt(np.arange(cuts + 1.0)))

@@ -34,22 +34,25 @@ MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
 MISSING = 255  # that bin, in rows of bytes
 TABLE_SIZE = 256
 # Enough registers at a time to hide each level's latency.
-LANES32, LANES64 = (constant(128), constant(64)) if cpu.AVX512 else (constant(32), constant(16))
+LANES32 = constant(128 if cpu.AVX512 else 32)
+LANES64 = constant(64 if cpu.AVX512 else 16)
 
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
 
 def path_to(bins: Any, depth: int) -> Any:
+    """Return the path that a search of `depth` levels takes to a bin, or to each of an array of bins."""
     return _REVERSED[bins << (8 - depth)]
 
 
 def levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
-    """For the boundary below each of these bins: the level that tests it, and how many bins lie on either side."""
+    """Return, for the cut below each of these bins, its level of the search and the bins on each side of it there."""
     span = boundaries & -boundaries
     return depth - np.frexp(span)[1], span
 
 
 def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
+    """Lay sorted cuts out level by level, in `TABLE_SIZE` floats. Spare places hold infinity, which nothing exceeds."""
     boundaries = np.arange(1, len(cuts) + 1)
     level, span = levels_of(boundaries, depth)
     table = np.full(TABLE_SIZE, np.inf)
@@ -58,36 +61,42 @@ def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
 
 
 def join_tables(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The tables for float32 and for float64 values. A float32 exceeds a cut just when it exceeds it rounded down."""
+    """Put search tables end to end, once for float32 values and once for float64.
+
+    A float32 exceeds a cut just when it exceeds that cut rounded down.
+    """
     exact = np.array(tables, np.float64)
     return aligned(float32_floor(exact)), aligned(exact)
 
 
 @inline
 def _turn(path: Any, level: int, x: Any, cut: Any) -> Any:
+    """Set this level's bit of the path in the lanes where `x` exceeds the cut."""
     return where(greater(x, cut), either(path, fill(path, 1 << level)), path)
 
 
 @inline
-def _search(x: Any, tables: np.ndarray, at: int, depth: int) -> Any:
-    path = _turn(integer_zeros(x), 0, x, fill(x, tables[at + 1]))
+def _search(x: Any, tables: np.ndarray, start: int, depth: int) -> Any:
+    """Return each lane's path through the table at `start`. A lookup's size must be a literal, hence the ladder."""
+    path = _turn(integer_zeros(x), 0, x, fill(x, tables[start + 1]))
     for level in range(1, min(depth, 4)):
-        path = _turn(path, level, x, lookup(tables, at + (1 << level), 8, path))
+        path = _turn(path, level, x, lookup(tables, start + (1 << level), 8, path))
     if depth > 4:
-        path = _turn(path, 4, x, lookup(tables, at + 16, 16, path))
+        path = _turn(path, 4, x, lookup(tables, start + 16, 16, path))
     if depth > 5:
-        path = _turn(path, 5, x, lookup(tables, at + 32, 32, path))
+        path = _turn(path, 5, x, lookup(tables, start + 32, 32, path))
     if depth > 6:
-        path = _turn(path, 6, x, lookup(tables, at + 64, 64, path))
+        path = _turn(path, 6, x, lookup(tables, start + 64, 64, path))
     if depth > 7:
-        path = _turn(path, 7, x, lookup(tables, at + 128, 128, path))
+        path = _turn(path, 7, x, lookup(tables, start + 128, 128, path))
     return path
 
 
 @inline
 def has_runs(values: Any, count: int) -> bool:
-    """A glance at both ends for a *common* feature: one that stays the same over a user's candidates."""
-    first, last = load(values, 0, 16), load(values, count - 16, 16)
+    """Guess, from both ends of the values, whether a feature is *common*: the same over a user's candidates."""
+    first = load(values, 0, 16)
+    last = load(values, count - 16, 16)
     return all_same(first, fill(first, values[0])) | all_same(last, fill(last, values[count - 1]))
 
 
@@ -104,7 +113,7 @@ def find_paths(
         for line in range(0, size, 64):
             prefetch(ahead + first * size_in_bytes(values) + line)
         x = load(values, first, lanes)
-        if in_runs and first and all_same(x, fill(x, values[first - 1])):
+        if in_runs and first > 0 and all_same(x, fill(x, values[first - 1])):
             store(paths, first, fill(load(paths, 0, lanes), paths[first - 1]))
         else:
             path = _search(x, tables, search.table, search.depth)

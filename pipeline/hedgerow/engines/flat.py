@@ -12,6 +12,8 @@ from hedgerow.kernels.vectors import Vectors
 
 
 class Flat:
+    """An `Engine` that follows one row down one tree at a time."""
+
     def __init__(self, models: Sequence[Trees]) -> None:
         self._models = models
 
@@ -19,13 +21,14 @@ class Flat:
         return [Blocks(tile_rows=2048, range_trees=max(map(len, self._models)))]
 
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        """Add each model's trees, in order, to its `(outputs, rows)` sums."""
         for first in range(0, sums[0].shape[1], blocks.tile_rows):
             tile = slice(first, first + blocks.tile_rows)
             rows = features.between(tile.start, tile.stop).matrix()
             for trees, total in zip(self._models, sums, strict=True):
                 by_row = np.ascontiguousarray(total[:, tile].T)
-                tests = trees.feature, trees.threshold, trees.missing_right, trees.set_start, trees.members
-                _walk(rows, trees.root, trees.output, tests, trees.left, trees.right, trees.leaves, by_row)
+                conditions = trees.feature, trees.threshold, trees.missing_right, trees.set_start, trees.members
+                _walk(rows, trees.root, trees.output, conditions, trees.left, trees.right, trees.leaves, by_row)
                 total[:, tile] = by_row.T
 
 
@@ -34,13 +37,14 @@ def _walk(
     rows: np.ndarray,
     root: np.ndarray,
     output: np.ndarray,
-    tests: tuple[np.ndarray, ...],
+    conditions: tuple[np.ndarray, ...],
     left: np.ndarray,
     right: np.ndarray,
     leaves: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    feature, threshold, missing_right, set_start, members = tests
+    """Add the leaves that `(rows, features)` values reach to `(rows, outputs)` sums."""
+    feature, threshold, missing_right, set_start, members = conditions
     for row in range(len(rows)):
         for tree in range(len(root)):
             node = root[tree]

@@ -12,60 +12,55 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines.engine import Blocks
-from hedgerow.forests.float32 import float32_floor
+from hedgerow.engines.walk_tables import WalkTables, walk_tables
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
-from hedgerow.kernels.jit import aligned, inline, kernel, record, stage
-from hedgerow.kernels.lanes import constant, load, pointer, prefetch, size_in_bytes, store_chosen
+from hedgerow.kernels.jit import inline, kernel, stage
+from hedgerow.kernels.lanes import constant, load, pointer, prefetch, size_in_bytes, store_negative, store_non_negative
 from hedgerow.kernels.sorted_sets import kind_of
 from hedgerow.kernels.vectors import Vectors, value_at
 
-# A column of the tile holds a feature's values or, where it has members, their kinds.
-COLUMN = record("feature", "is_set", "first_member", "last_member")
 LANES = 8
 NUMBERS, ALSO_MISSING, ALSO_SETS = map(constant, range(3))  # what a step is compiled to handle
 MOST_WALKS = 1 << 16
 PADDING = 16  # between the tile's columns, so that they do not all compete for the same cache sets
 
 
-class Model(NamedTuple):
-    columns: np.ndarray
-    members: np.ndarray
-    nodes: np.ndarray
-    first_answer: np.ndarray  # for each node, if any has a set: where its bits start, or 0, whose bit is clear
-    answers: np.ndarray  # for each set, a bit for each kind of value
-    root: np.ndarray
-    output: np.ndarray
-    leaves: np.ndarray
-
-
 class Workspace(NamedTuple):
     """One thread's buffers. A walk has its node in its high half, and its tree and row in the low."""
 
-    walks: np.ndarray
+    walks: np.ndarray  # those under way
     ended: np.ndarray
-    reached: np.ndarray
+    reached: np.ndarray  # a leaf for each tree of a range and each row
 
 
 class Walk:
+    """An `Engine` that follows each row down each tree, with many such walks under way at once."""
+
     def __init__(self, models: Sequence[Trees]) -> None:
         self._models = models
         self._features = [np.unique(trees.feature).tolist() for trees in models]
-        self._lowered = cache(lambda number, dtype: _lower(models[number], dtype))
+        self._lowered = cache(lambda number, dtype: walk_tables(models[number], dtype))
         self._thread = threading.local()
 
     def candidates(self) -> list[Blocks]:
-        """Ranges whose nodes take a share of the second cache, on tiles as large as the last cache allows."""
+        """Offer ranges whose nodes take a share of the second cache, on tiles as large as the last cache allows."""
         sizes = cpu.cache_sizes()
         tree_bytes = max(16 * len(trees.leaves) // len(trees) for trees in self._models)
         row_bytes = 4 * max(map(len, self._features))
         tiles = [rows for rows in (1024, 2048) if rows * row_bytes <= sizes[-1] // 4] + [512]
-        ranges = [min(most, max(1, sizes[:2][-1] // 2 // tree_bytes)) for most in (4, 2, 16)]
-        return list(dict.fromkeys(Blocks(rows, trees) for trees in ranges for rows in tiles))
+        second_cache = sizes[1] if len(sizes) > 1 else sizes[0]
+        trees_that_fit = max(1, second_cache // 2 // tree_bytes)
+        candidates = []
+        for most_trees in 4, 2, 16:
+            candidates += [Blocks(rows, min(most_trees, trees_that_fit)) for rows in tiles]
+        return list(dict.fromkeys(candidates))
 
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
-        vectors, rows = features.table, features.rows
-        tile_rows = min(blocks.tile_rows, 1 << max(0, rows - 1).bit_length())
+        """Add each model's trees, in order, to its `(outputs, rows)` sums."""
+        vectors = features.table
+        rows_rounded_up = 1 << max(0, features.rows - 1).bit_length()  # to a power of two
+        tile_rows = min(blocks.tile_rows, rows_rounded_up)
         # A short batch takes more trees at a time, to keep as many walks in flight.
         range_trees = min(blocks.range_trees * blocks.tile_rows, MOST_WALKS) // tile_rows
         if not hasattr(self._thread, "space"):
@@ -79,46 +74,16 @@ class Walk:
             _score(model, vectors, total, range_trees, tile, self._thread.space)
 
 
-def _lower(trees: Trees, dtype: type) -> Model:
-    is_set = np.isnan(trees.threshold)
-    keys, column = np.unique(2 * trees.feature.astype(np.int64) + is_set, return_inverse=True)
-    columns = np.zeros(len(keys), COLUMN)
-    columns["feature"], columns["is_set"] = keys // 2, keys % 2
-    nodes = np.zeros(len(column), np.dtype([("threshold", dtype), ("column", "u4"), ("children", "i4", 2)], align=True))
-    nodes["threshold"] = float32_floor(trees.threshold) if dtype is np.float32 else trees.threshold
-    nodes["column"] = 2 * column + trees.missing_right  # in the low bit
-    nodes["children"] = np.column_stack([trees.left, trees.right])
-
-    members, true_bits, bits = [np.empty(0)], [np.empty(0, np.int64)], 1
-    starts = np.zeros(len(nodes) if is_set.any() else 0, np.uint64)
-    owner = np.repeat(np.arange(len(nodes)), np.diff(trees.set_start))
-    for at in np.flatnonzero(columns["is_set"]):
-        own, listed = np.flatnonzero(column == at), column[owner] == at
-        distinct, position = np.unique(trees.members[listed], return_inverse=True)
-        columns["first_member"][at] = columns["last_member"].max()
-        columns["last_member"][at] = columns["first_member"][at] + len(distinct)
-        first_answer = bits + np.arange(len(own)) * (len(distinct) + 2)
-        starts[own], bits = first_answer, bits + len(own) * (len(distinct) + 2)
-        members.append(distinct)
-        true_bits.append(first_answer[np.searchsorted(own, owner[listed])] + position + 1)
-        true_bits.append(first_answer[trees.missing_right[own]] + len(distinct) + 1)
-    answers, true = np.zeros(bits // 8 + 1, np.uint8), np.concatenate(true_bits)
-    np.bitwise_or.at(answers, true >> 3, (1 << (true & 7)).astype(np.uint8))
-    return Model(
-        columns, np.concatenate(members), aligned(nodes), starts, answers, trees.root, trees.output, trees.leaves
-    )
-
-
 @inline
-def _fill_tile(model: Model, vectors: np.ndarray, first: int, rows: int, tile: np.ndarray) -> bool:
-    """True if any value is missing."""
+def _fill_tile(model: WalkTables, vectors: np.ndarray, first: int, rows: int, tile: np.ndarray) -> bool:
+    """Copy `rows` rows, from row `first`, into the `(columns, rows)` tile. Return whether any value is missing."""
     any_missing = False
     for start in range(0, rows, 64):  # a few rows at a time, in case the features are the columns of a row-major array
-        for at, column in enumerate(model.columns):
+        for number, column in enumerate(model.columns):
             vector = vectors[column.feature]
             for row in range(start, min(start + 64, rows)):
                 x = value_at(vector, first + row)
-                tile[at, row] = (
+                tile[number, row] = (
                     kind_of(x, model.members, column.first_member, column.last_member) if column.is_set else x
                 )
                 any_missing |= x != x
@@ -126,14 +91,16 @@ def _fill_tile(model: Model, vectors: np.ndarray, first: int, rows: int, tile: n
 
 
 @stage
-def _step(model: Model, handles: tuple[int, ...], tile: np.ndarray, walks: np.ndarray, count: int) -> None:
+def _step(model: WalkTables, handles: tuple[int, ...], tile: np.ndarray, walks: np.ndarray, count: int) -> None:
     """Take each walk down one level. Indexes are unsigned, so that numba does not test for a negative one."""
-    halves, last_row = pointer(walks.ctypes.data, np.int32), np.uint32(tile.shape[1] - PADDING - 1)
+    halves = pointer(walks.ctypes.data, np.int32)
+    row_mask = np.uint32(tile.shape[1] - PADDING - 1)
     node_bytes = 8 + 2 * size_in_bytes(tile)
-    for at in range(count):
-        number = np.uint32(halves[2 * at + 1])
+    for walk in range(count):
+        number = np.uint32(halves[2 * walk + 1])
         node = model.nodes[number]
-        x = tile[np.uint32(node.column >> 1), np.uint32(halves[2 * at]) & last_row]
+        x = tile[np.uint32(node.column >> 1), np.uint32(halves[2 * walk]) & row_mask]
+        # The way is worked out as a number, since a branch on it would often be mispredicted.
         right = np.uint32(x > node.threshold)
         if len(handles) >= len(ALSO_MISSING):
             right |= np.uint32(x != x) & node.column
@@ -141,22 +108,26 @@ def _step(model: Model, handles: tuple[int, ...], tile: np.ndarray, walks: np.nd
             first_answer = model.first_answer[number]
             bit = first_answer + np.uint64(x if first_answer else 0)
             right |= np.uint32(model.answers[bit >> np.uint64(3)] >> (bit & np.uint64(7)) & 1)
-        halves[2 * at + 1] = child = node.children[np.uint32(right)]
+        child = node.children[np.uint32(right)]
+        halves[2 * walk + 1] = child
         prefetch(model.nodes.ctypes.data + max(child, 0) * node_bytes)
 
 
 @inline
-def _walk_all(model: Model, tile: np.ndarray, any_missing: bool, count: int, space: Workspace) -> None:
-    """Walks that reach a leaf are set aside after each level, and noted in `reached` at the end."""
-    walks, ended, total = space.walks, 0, count
+def _walk_all(model: WalkTables, tile: np.ndarray, any_missing: bool, count: int, space: Workspace) -> None:
+    """Take `count` walks to their leaves. Those that end are set aside after each level, and noted in `reached`."""
+    walks = space.walks
+    total = count
+    ended = 0
     while count:
         walks[count : count + LANES] = -1
         kept = 0
-        for at in range(0, count, LANES):
-            some = load(walks, at, LANES)
-            ended += store_chosen(space.ended, ended, some, True)
-            kept += store_chosen(walks, kept, some, False)
-        ended, count = total - kept, kept  # the padding is not counted
+        for first in range(0, count, LANES):
+            some = load(walks, first, LANES)
+            ended += store_negative(space.ended, ended, some)
+            kept += store_non_negative(walks, kept, some)
+        ended = total - kept  # the padding is not counted
+        count = kept
         if len(model.first_answer):
             _step(model, ALSO_SETS, tile, walks, count)
         elif any_missing:
@@ -169,7 +140,7 @@ def _walk_all(model: Model, tile: np.ndarray, any_missing: bool, count: int, spa
 
 @kernel
 def _score(
-    model: Model, vectors: np.ndarray, sums: np.ndarray, range_trees: int, tile: np.ndarray, space: Workspace
+    model: WalkTables, vectors: np.ndarray, sums: np.ndarray, range_trees: int, tile: np.ndarray, space: Workspace
 ) -> None:
     tile_rows = tile.shape[1] - PADDING
     for first in range(0, sums.shape[1], tile_rows):
@@ -179,7 +150,7 @@ def _score(
             roots = model.root[first_tree : first_tree + range_trees]
             for tree, root in enumerate(roots):
                 for row in range(rows):
-                    space.walks[tree * rows + row] = np.int64(root) << 32 | tree * tile_rows + row
+                    space.walks[tree * rows + row] = (np.int64(root) << 32) | (tree * tile_rows + row)
             _walk_all(model, tile, any_missing, len(roots) * rows, space)
             for tree in range(len(roots)):
                 for value in range(model.leaves.shape[1]):

@@ -27,6 +27,7 @@ from numba.core.runtime import rtsys
 from hedgerow.kernels.sources import digest_behind
 from hedgerow.version import SOURCES, VERSION, read_sources
 
+CHECKSUM_BYTES = 32  # a SHA-256 starts each entry
 UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
 FOLDER_NAME = re.compile(r"[0-9a-f]{16}")
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32})?")  # with a suffix while it is a draft
@@ -34,9 +35,10 @@ SETTINGS_WITHOUT_EFFECT = re.compile(r"NUM_THREADS|THREADING_LAYER|CUDA|GDB_BINA
 
 
 def _numba_settings() -> list[tuple[str, Any]]:
-    """All but those known not to matter, so that none is overlooked."""
-    settings = vars(numba.core.config).items()
-    return sorted(item for item in settings if item[0].isupper() and not SETTINGS_WITHOUT_EFFECT.search(item[0]))
+    """Return all of numba's settings but those known not to matter, so that none is overlooked."""
+    settings = vars(numba.core.config)
+    names = [name for name in settings if name.isupper() and not SETTINGS_WITHOUT_EFFECT.search(name)]
+    return [(name, settings[name]) for name in sorted(names)]
 
 
 def _cache_home() -> Path:
@@ -50,7 +52,10 @@ def _cache_home() -> Path:
 
 @cache
 def cache_folder() -> Path:
-    """One for each release, compiler and set of numba's settings. Its time of change says when it was last used."""
+    """Return the folder for this release, compiler and set of numba's settings, and prune long-unused ones.
+
+    A folder's time of change says when it was last used.
+    """
     tools = VERSION, sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__, _numba_settings()
     folder = _cache_home() / hashlib.sha256(repr(tools).encode()).hexdigest()[:16]
     with suppress(OSError):
@@ -60,18 +65,22 @@ def cache_folder() -> Path:
 
 
 def _prune_beside(current: Path) -> None:
-    """A process that still uses a pruned folder comes to no harm: it has loaded its kernels, or compiles them."""
+    """Delete the abandoned folders next to this one.
+
+    A process that still uses a pruned folder comes to no harm: it has loaded its kernels, or compiles them.
+    """
     with suppress(OSError):
         for folder in current.parent.iterdir():
             with suppress(OSError):
-                if folder != current and (entries := _abandoned_entries(folder)):
+                entries = [] if folder == current else _abandoned_entries(folder)
+                if entries:
                     for entry in entries:
                         entry.unlink()
                     folder.rmdir()
 
 
 def _abandoned_entries(folder: Path) -> list[Path]:
-    """All of a folder's files, if it is surely one of ours and has long been unused. Otherwise none."""
+    """Return all of a folder's files if it is surely one of ours and has long been unused, and otherwise none."""
     long_ago = time.time() - UNUSED_SECONDS
     if not FOLDER_NAME.fullmatch(folder.name) or folder.is_symlink() or folder.stat().st_mtime > long_ago:
         return []
@@ -90,16 +99,19 @@ def _path(key: object) -> Path:
 def _read(entry: Path) -> bytes | None:
     with suppress(OSError):
         stored = entry.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
+        content = stored[CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == stored[:CHECKSUM_BYTES]:
+            return content
     return None
 
 
 def recall(key: object) -> bytes | None:
+    """Return what was stored under the key, or None if it is absent or damaged. Keys are compared by their `repr`."""
     return _read(_path(key))
 
 
 def remember(key: object, content: bytes) -> None:
+    """Store the content under the key, or do nothing if the cache cannot be written."""
     draft = _path(key).with_suffix(f".{uuid.uuid4().hex}")
     with suppress(OSError):
         try:
@@ -113,14 +125,14 @@ def remember(key: object, content: bytes) -> None:
 
 
 def _describe(kind: Any) -> object:
-    """A numba type, with the fields of any named tuple, which its own name leaves out."""
+    """Describe a numba type, with the fields of any named tuple, which the type's name leaves out."""
     if isinstance(kind, tuple | types.BaseTuple):
         return str(kind), getattr(kind, "fields", None), [_describe(part) for part in kind]
     return str(kind)
 
 
 class KernelCache(caching.NullCache):
-    """What a numba dispatcher asks for a function's compiled code."""
+    """Loads and saves one function's compiled code, in place of the cache of its numba dispatcher."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._module = function.__module__
@@ -137,7 +149,9 @@ class KernelCache(caching.NullCache):
             return None
         rtsys.initialize(context)  # all that loading needs of numba's start-up, which takes a third of a second
         stored = recall(self._key(signature, context.codegen(), SOURCES))
-        return stored and compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        if stored is None:
+            return None
+        return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # Unoptimised code, as with NUMBA_OPT=0, holds addresses that are good only in this process.

@@ -19,7 +19,7 @@ NEON = platform.machine() in ("aarch64", "arm64")
 
 @cache
 def cache_sizes() -> tuple[int, ...]:
-    """Bytes of data cache at each level, nearest first. Modest sizes stand in where the system does not tell."""
+    """Return the bytes of data cache at each level, nearest first, or modest sizes if the system does not tell."""
     sizes = []
     with suppress(OSError, ValueError):
         for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
@@ -30,13 +30,21 @@ def cache_sizes() -> tuple[int, ...]:
 
 @cache
 def describe() -> str:
-    """Tells apart the kinds of CPU that should each be calibrated."""
+    """Name this CPU, in enough detail to tell apart the kinds that should each be calibrated."""
     name = platform.machine()
     with suppress(OSError), Path("/proc/cpuinfo").open() as lines:
         fields = dict(re.findall(r"^(model name|cpu family|model)\s*: (.*)$", lines.read(4096), re.MULTILINE))
         if len(fields) == 3:
             name = f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
-    vectors = (
-        "AVX-512 VBMI" if BYTE_PERMUTES else "AVX-512" if AVX512 else "AVX2" if AVX2 else "NEON" if NEON else "SSE"
-    )
-    return f"{name}, {vectors}, caches of {'/'.join(str(size >> 10) for size in cache_sizes())} KiB"
+    caches = "/".join(str(size >> 10) for size in cache_sizes())
+    return f"{name}, {_vector_instructions()}, caches of {caches} KiB"
+
+
+def _vector_instructions() -> str:
+    if BYTE_PERMUTES:
+        return "AVX-512 VBMI"
+    if AVX512:
+        return "AVX-512"
+    if AVX2:
+        return "AVX2"
+    return "NEON" if NEON else "SSE"

@@ -4,11 +4,11 @@ import numpy as np
 
 from hedgerow.kernels.jit import inline, kernel
 
-SPREAD = np.uint64(0x9E3779B97F4A7C15)
+SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio: multiplying by it mixes the high bits well
 
 
 def hash_strings(data: np.ndarray, offsets: np.ndarray, seed: int) -> np.ndarray:
-    """A uint64 for each `data[offsets[i] : offsets[i + 1]]`."""
+    """Return a uint64 for each string, where string i is the bytes `data[offsets[i] : offsets[i + 1]]`."""
     hashes = np.empty(len(offsets) - 1, np.uint64)
     _hash(data, offsets, seed, hashes)
     return hashes
@@ -17,9 +17,9 @@ def hash_strings(data: np.ndarray, offsets: np.ndarray, seed: int) -> np.ndarray
 @kernel
 def _hash(data: np.ndarray, offsets: np.ndarray, seed: int, hashes: np.ndarray) -> None:
     for number in range(len(hashes)):
-        state = np.uint64(seed + 1 << 8)
-        for at in range(offsets[number], offsets[number + 1]):
-            state = (state ^ np.uint64(data[at])) * SPREAD
+        state = np.uint64((seed + 1) << 8)
+        for position in range(offsets[number], offsets[number + 1]):
+            state = (state ^ np.uint64(data[position])) * SPREAD
             state ^= state >> np.uint64(29)
         hashes[number] = state
 
@@ -28,12 +28,17 @@ class HashTable:
     """Finds uint64 keys. It is at most half full, and far less if small, so few searches take a second step."""
 
     def __init__(self, keys: np.ndarray) -> None:
-        bits = max((2 * len(keys)).bit_length(), min(14, (16 * len(keys)).bit_length()), 1)
-        self.arrays = np.append(keys, np.uint64(0)), np.full(1 << bits, len(keys), np.uint32), 64 - bits
-        self.repeated = _insert(*self.arrays)  # a key's position if it came before, or -1
+        least_bits = (2 * len(keys)).bit_length()
+        roomy_bits = min(14, (16 * len(keys)).bit_length())
+        bits = max(least_bits, roomy_bits, 1)
+        # A slot holds a key's position. An empty one points at a spare key past the end, which is safe to read.
+        padded_keys = np.append(keys, np.uint64(0))
+        slots = np.full(1 << bits, len(keys), np.uint32)
+        self.arrays = padded_keys, slots, 64 - bits  # as `slot_of` takes them
+        self.repeated = _insert(*self.arrays)  # the position of the first key that repeats another, or -1
 
     def positions(self, wanted: np.ndarray) -> np.ndarray:
-        """Each key's position, or the number of keys if it is unknown."""
+        """Return each wanted key's position, or the number of keys if it is unknown."""
         found = np.array(wanted, np.uint64)
         _replace_with_positions(found, *self.arrays)
         return found.view(np.int64)
@@ -41,8 +46,8 @@ class HashTable:
 
 @inline
 def slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: int) -> np.uint64:
-    """The slot that holds the key, or the empty one where it would go."""
-    slot = (key ^ key >> np.uint64(32)) * SPREAD >> np.uint64(shift)
+    """Return the slot that holds the key, or the empty one where it would go."""
+    slot = ((key ^ (key >> np.uint64(32))) * SPREAD) >> np.uint64(shift)
     while (keys[slots[slot]] != key) & (slots[slot] != len(keys) - 1):
         slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
     return slot

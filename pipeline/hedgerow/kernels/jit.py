@@ -33,19 +33,20 @@ def inline(function: Callable[..., Any]) -> Any:
 
 
 def aligned_zeros(count: int, dtype: type | np.dtype) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load straddles two."""
+    """Return an array that starts on a cache line, so that no vector load straddles two."""
     size = count * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size].view(dtype)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype)
 
 
 def aligned(values: np.ndarray) -> np.ndarray:
-    """A flat copy that starts on a cache line."""
+    """Return a flat copy that starts on a cache line."""
     copy = aligned_zeros(values.size, values.dtype)
     copy[:] = values.ravel()
     return copy
 
 
 def record(*names: str) -> np.dtype:
-    """The dtype of a table of integers whose fields kernels read by name."""
+    """Return the dtype of a table of integers whose fields kernels read by name."""
     return np.dtype([(name, np.int64) for name in names])

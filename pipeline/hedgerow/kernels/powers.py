@@ -16,7 +16,7 @@ _THIRD_LOW = 2.0**-54 / 3
 
 
 def power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
-    """NaN in either gives NaN."""
+    """Return `base ** exponent`, for arrays that broadcast together. NaN in either gives NaN."""
     if exponent.ndim == 0 and exponent == 0.5:
         return np.sqrt(base)
     if exponent.ndim == 0 and exponent == 2:
@@ -81,14 +81,14 @@ def _log_near_one(x: float) -> tuple[float, float]:
 
 @kernel
 def _power(fractions: np.ndarray, twos: np.ndarray, exponents: np.ndarray, results: np.ndarray) -> None:
-    """Each base is `fraction * 2 ** twos`."""
-    for at in range(len(results)):
-        is_small = fractions[at] < math.sqrt(0.5)
-        near_one = 2 * fractions[at] if is_small else fractions[at]
-        whole = twos[at] - 1 if is_small else twos[at]
+    """Raise each base, which is `fraction * 2 ** twos`, to its exponent."""
+    for position in range(len(results)):
+        is_small = fractions[position] < math.sqrt(0.5)
+        near_one = 2 * fractions[position] if is_small else fractions[position]
+        whole = twos[position] - 1 if is_small else twos[position]
         log_near_one, log_near_one_low = _log_near_one(near_one)
         log_base, log_base_low = _exact_sum(whole * LN2_HIGH, log_near_one)
         log_base, log_base_low = _exact_sum(log_base, log_base_low + log_near_one_low + whole * LN2_LOW)
-        product, product_low = _exact_product(exponents[at], log_base)
-        product_low += exponents[at] * log_base_low
-        results[at] = exp_of_sum(product, product_low if abs(product) < 750 else 0.0)
+        product, product_low = _exact_product(exponents[position], log_base)
+        product_low += exponents[position] * log_base_low
+        results[position] = exp_of_sum(product, product_low if abs(product) < 750 else 0.0)

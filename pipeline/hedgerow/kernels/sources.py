@@ -17,7 +17,7 @@ OPEN_IMPORT = re.compile(rb"^[ \t]*(import .*\bhedgerow\b|from \.)", re.MULTILIN
 
 @cache
 def imports_of(module: str) -> set[str]:
-    """The modules of hedgerow that this one can take names from. In doubt, there are too many."""
+    """Return the modules of hedgerow that this one can take names from. In doubt, it returns too many."""
     if OPEN_IMPORT.search(SOURCES[module]):
         return set(SOURCES)
     imported = set()
@@ -32,6 +32,7 @@ def imports_of(module: str) -> set[str]:
 
 @cache
 def modules_behind(module: str) -> set[str]:
+    """Return the module and all that it imports from hedgerow, at any remove."""
     found = {module}
     unread = [module]
     while unread:
@@ -42,4 +43,5 @@ def modules_behind(module: str) -> set[str]:
 
 
 def digest_behind(module: str, sources: dict[str, bytes]) -> str:
+    """Return a digest of the text, as `sources` has it, of every module behind this one."""
     return digest_of({name: sources.get(name, b"") for name in modules_behind(module)})

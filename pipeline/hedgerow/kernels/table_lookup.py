@@ -18,15 +18,21 @@ REGISTER_BYTES = permutes.REGISTER_BITS // 8
 
 
 @intrinsic(prefer_literal=True)
-def lookup(_: Any, table: Any, at: Any, size: Any, index: Any) -> Any:
-    """`table[at + index]`, for indexes below `size`, a power of two. Up to 64 bytes may be read from `at`."""
-    lanes, bits = Lanes(table.dtype, index.count), table.dtype.bitwidth
+def lookup(_: Any, table: Any, offset: Any, size: Any, index: Any) -> Any:
+    """Return `table[offset + index]` in each lane, for indexes below `size`, a power of two.
+
+    Up to 64 bytes may be read from `offset`, however small the size.
+    """
+    lanes = Lanes(table.dtype, index.count)
+    bits = table.dtype.bitwidth
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
         step = permutes.REGISTER_BITS // bits
-        keys = [shuffle(builder, args[3], args[3], range(first, first + step)) for first in range(0, index.count, step)]
-        found = [permutes.look_up(builder, start, size_of(size), own) for own in keys]
+        found = []
+        for first in range(0, index.count, step):
+            keys = shuffle(builder, args[3], args[3], range(first, first + step))
+            found.append(permutes.look_up(builder, start, size_of(size), keys))
         return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
 
     return lanes(table, types.intp, size, index), emit
@@ -44,12 +50,14 @@ def sliced(tables: np.ndarray) -> np.ndarray:
 
 
 @intrinsic(prefer_literal=True)
-def lookup_sliced(_: Any, table: Any, at: Any, size: Any, indexes: Any, first: Any) -> Any:
+def lookup_sliced(_: Any, table: Any, offset: Any, size: Any, indexes: Any, first: Any) -> Any:
     """Look up a register of one-byte indexes in a row of `size` floats that `sliced` laid out.
 
     The results come in the order that is cheapest to make. `to_sliced_order` and `from_sliced_order` convert.
     """
-    lanes, count, value_bits = Lanes(table.dtype, REGISTER_BYTES), size_of(size), table.dtype.bitwidth
+    lanes = Lanes(table.dtype, REGISTER_BYTES)
+    count = size_of(size)
+    value_bits = table.dtype.bitwidth
     bits = permutes.slice_bits(count, value_bits)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -59,18 +67,20 @@ def lookup_sliced(_: Any, table: Any, at: Any, size: Any, indexes: Any, first: A
             values = [builder.load(builder.gep(address, [I32(lane)])) for lane in range(REGISTER_BYTES)]
             return builder.bitcast(permutes.load_each(builder, start, values), context.get_value_type(lanes))
         register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
-        packed, found = builder.load(builder.bitcast(address, register.as_pointer()), align=1), []
+        packed = builder.load(builder.bitcast(address, register.as_pointer()), align=1)
+        found = []
         for shift in range(0, bits, 8):  # a permute ignores the bits above those it needs
             keys = builder.lshr(packed, register([shift] * register.count))
-            starts = [builder.gep(start, [I32(part * count)]) for part in range(value_bits // bits)]
-            found += _interleaved(builder, [permutes.look_up(builder, own, count, keys) for own in starts])
+            slice_tables = [builder.gep(start, [I32(part * count)]) for part in range(value_bits // bits)]
+            slices = [permutes.look_up(builder, slice_table, count, keys) for slice_table in slice_tables]
+            found += _interleaved(builder, slices)
         return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
 
     return lanes(table, types.intp, size, indexes, types.intp), emit
 
 
 def _halves(count: int) -> list[list[int]]:
-    """The lanes in the low half of each 128 bits of a register, and those in the high: what one unpack takes."""
+    """Return the lanes in the low half of each 128 bits of a register, then the high: what each unpack takes."""
     lanes = np.arange(count).reshape(permutes.REGISTER_BITS // 128, 2, -1)
     return [lanes[:, half].ravel().tolist() for half in (0, 1)]
 
@@ -79,28 +89,37 @@ def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
     """Put registers of slices together into as many registers of whole values."""
     if len(slices) == 1:
         return slices
-    count, bits, wholes = slices[0].type.count, slices[0].type.element.width, []
+    count = slices[0].type.count
+    bits = slices[0].type.element.width
+    wholes = []
     wider = ir.VectorType(ir.IntType(2 * bits), count // 2)
     for half in _halves(count):
-        order = [lane + side for lane in half for side in (0, count)]
-        wholes += _interleaved(
-            builder, [builder.bitcast(shuffle(builder, a, b, order), wider) for a, b in pairs(slices)]
-        )
+        order = []
+        for lane in half:
+            order += [lane, count + lane]  # the same lane of each of two registers
+        wider_slices = [builder.bitcast(shuffle(builder, a, b, order), wider) for a, b in pairs(slices)]
+        wholes += _interleaved(builder, wider_slices)
     return wholes
 
 
 def _sliced_order(size: int, value_bits: int) -> np.ndarray:
-    """Which index each result of `lookup_sliced` belongs to."""
+    """Return which index each result of `lookup_sliced` belongs to."""
     bits = permutes.slice_bits(size, value_bits)
     if not permutes.has_permute(size, bits):
         return np.arange(REGISTER_BYTES)
     registers = [np.arange(byte, REGISTER_BYTES, bits // 8) for byte in range(bits // 8)]
-    while (bits := 2 * bits) <= value_bits:
-        registers = [own[half] for own in registers for half in _halves(len(own))]
+    while bits < value_bits:  # as in `_interleaved`, each round splits a register in two
+        halves = []
+        for register in registers:
+            halves += [register[half] for half in _halves(len(register))]
+        registers = halves
+        bits *= 2
     return np.concatenate(registers)
 
 
 def _reordering(arrange: Any) -> Any:
+    """Make an intrinsic that shuffles lanes into the order that `arrange` makes of `_sliced_order`."""
+
     @intrinsic(prefer_literal=True)
     def reorder(_: Any, lanes: Any, size: Any) -> Any:
         order = arrange(_sliced_order(size_of(size), lanes.dtype.bitwidth)).tolist()
@@ -109,4 +128,5 @@ def _reordering(arrange: Any) -> Any:
     return reorder
 
 
-to_sliced_order, from_sliced_order = _reordering(np.asarray), _reordering(np.argsort)
+to_sliced_order = _reordering(np.asarray)
+from_sliced_order = _reordering(np.argsort)

@@ -19,53 +19,61 @@ VECTOR = record("address", "stride", "itemsize", "validity", "first_bit", "index
 class Side:
     """Features from a lookup table, whose rows many candidates share. An engine may keep its work on them here."""
 
-    features: np.ndarray
-    values: "Vectors"
+    features: np.ndarray  # their numbers among the batch's
+    values: "Vectors"  # one vector for each, with the lookup's rows
     prepared: dict[object, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Vectors:
-    table: np.ndarray
+    """The values of a batch's features: one vector of `rows` floats for each, read where it lies."""
+
+    table: np.ndarray  # a VECTOR for each feature
     rows: int
     owners: object  # keeps the memory alive
     sides: tuple[tuple[Side, np.ndarray], ...] = ()  # each with its row for each of ours
 
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], rows: int) -> "Vectors":
+        """Point at one-dimensional arrays of float32 or float64, without copying them."""
         return cls(np.array([entry_for(array) for array in arrays], VECTOR), rows, arrays)
 
     def joined(self, side: Side, index: np.ndarray) -> "Vectors":
-        table, index = self.table.copy(), np.ascontiguousarray(index, np.int32)
+        """Return vectors that read the side's features from its lookup, at row `index[r]` for our row r."""
+        table = self.table.copy()
+        index = np.ascontiguousarray(index, np.int32)
         table[side.features] = side.values.table
         table["index"][side.features] = index.ctypes.data
         return replace(self, table=table, sides=(*self.sides, (side, index)))
 
     def between(self, first: int, last: int) -> "Vectors":
-        table, direct = self.table.copy(), self.table["index"] == 0
-        table["address"] += first * table["stride"] * direct
-        table["first_bit"] += first * direct
-        table["index"] += 4 * first * ~direct
+        """Return rows `first` to `last - 1`, or to the end, without copying their values."""
+        table = self.table.copy()
+        is_indexed = table["index"] != 0
+        table["address"] += np.where(is_indexed, 0, first * table["stride"])
+        table["first_bit"] += np.where(is_indexed, 0, first)
+        table["index"] += np.where(is_indexed, 4 * first, 0)
         sides = tuple((side, index[first:last]) for side, index in self.sides)
         return Vectors(table, min(last, self.rows) - first, self.owners, sides)
 
     def take(self, rows: np.ndarray) -> "Vectors":
-        """Some rows, without copying their values. It applies once, to a whole batch."""
-        table, own = self.table.copy(), rows.astype(np.int32)
-        table["index"] = own.ctypes.data
-        taken = Vectors(table, len(rows), (self.owners, own))
+        """Return some rows, without copying their values. It applies once, to a whole batch."""
+        table = self.table.copy()
+        positions = rows.astype(np.int32)
+        table["index"] = positions.ctypes.data
+        taken = Vectors(table, len(rows), (self.owners, positions))
         for side, index in self.sides:
             taken = taken.joined(side, index[rows])
         return taken
 
     def matrix(self) -> np.ndarray:
-        """A copy as float64, a row for each row."""
+        """Return a `(rows, features)` copy, as float64."""
         matrix = np.empty((self.rows, len(self.table)))
         _fill(self.table, matrix)
         return matrix
 
     def repeated_to(self, rows: int) -> "Vectors":
-        """The first so many rows, repeated if there are too few."""
+        """Return the first so many rows, repeated if there are too few."""
         if self.rows >= rows:
             return self.between(0, rows)
         columns = zip(self.matrix().T, self.table["itemsize"], strict=True)
@@ -73,14 +81,17 @@ class Vectors:
 
 
 def entry_for(array: np.ndarray) -> tuple[int, ...]:
+    """Return the `VECTOR` fields for an array that has no bitmap and no index."""
     return array.ctypes.data, array.strides[0], array.itemsize, 0, 0, 0
 
 
 @inline
 def value_at(vector: Any, row: int) -> float:
-    at = pointer(vector.index, np.int32)[row] if vector.index else row
-    bit, address = vector.first_bit + at, vector.address + at * vector.stride
-    if vector.validity and not pointer(vector.validity, np.uint8)[bit >> 3] >> (bit & 7) & 1:
+    """Return one row's value as a float64, or NaN if it is null."""
+    position = pointer(vector.index, np.int32)[row] if vector.index else row
+    bit = vector.first_bit + position
+    address = vector.address + position * vector.stride
+    if vector.validity and not (pointer(vector.validity, np.uint8)[bit >> 3] >> (bit & 7)) & 1:
         return np.nan
     return pointer(address, np.float32)[0] if vector.itemsize == 4 else pointer(address, np.float64)[0]
 
@@ -88,5 +99,5 @@ def value_at(vector: Any, row: int) -> float:
 @kernel
 def _fill(table: np.ndarray, matrix: np.ndarray) -> None:
     for row in range(len(matrix)):
-        for at, vector in enumerate(table):
-            matrix[row, at] = value_at(vector, row)
+        for column, vector in enumerate(table):
+            matrix[row, column] = value_at(vector, row)

@@ -24,41 +24,50 @@ from hedgerow.kernels.lanes import (
     store,
 )
 
-NO_ROWS, ALL_ROWS = 0, 1
+NO_ROWS = 0
+ALL_ROWS = 1
 PLANES = 2  # eight slots for the bits of one byte a row
 FIRST_FREE_SLOT = PLANES + 8
 
 BLOCK_WORDS = BLOCK_ROWS // 64  # the unit of a transpose
 TILE_ROWS = 512, 1024, 2048
-SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)
-LOOKAHEAD = 12  # steps; a large model's test masks lie beyond the nearer caches
+SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)  # the words of a mask, for each size of tile
+LOOKAHEAD = 12  # steps; a large model's condition masks lie beyond the nearer caches
 
 
-def make_steps(target: Any, test: Any, passed: Any, failed: Any) -> np.ndarray:
-    """Steps that set each row of slot `target` from slot `passed` or `failed`, as slot `test` says."""
-    return np.stack(np.broadcast_arrays(target, test, passed, failed), axis=-1).astype(np.uint32).reshape(-1, 4)
+def make_steps(target: Any, condition: Any, passed: Any, failed: Any) -> np.ndarray:
+    """Return `(steps, 4)` slot numbers.
+
+    A step sets each row of slot `target` from slot `passed` or `failed`, as slot `condition` says.
+    """
+    return np.stack(np.broadcast_arrays(target, condition, passed, failed), axis=-1).astype(np.uint32).reshape(-1, 4)
 
 
 def join_steps(parts: Sequence[np.ndarray]) -> np.ndarray:
-    """With spare steps at the end, which are looked ahead to but never run."""
+    """Put steps end to end, followed by spare ones that are looked ahead to but never run."""
     return np.concatenate([*parts, np.zeros((LOOKAHEAD, 4), np.uint32)])
 
 
 @inline
 def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, last: int) -> None:
+    """Run steps `first` to `last - 1`. `tile` is `SMALL`, `MEDIUM` or `LARGE`."""
     words = len(tile)
     for number in range(first, last):
-        at = np.uint64(number)  # unsigned, so that numba does not test for a negative index
-        target, test, passed, failed = steps[at, 0], steps[at, 1], steps[at, 2], steps[at, 3]
+        step = np.uint64(number)  # unsigned, so that numba does not test for a negative index
+        target = steps[step, 0]
+        condition = steps[step, 1]
+        passed = steps[step, 2]
+        failed = steps[step, 3]
         for line in range(0, 8 * words, 64):
-            prefetch(masks.ctypes.data + steps[at + np.uint64(LOOKAHEAD), 1] * 8 * words + line)
+            prefetch(masks.ctypes.data + steps[step + np.uint64(LOOKAHEAD), 1] * 8 * words + line)
         otherwise = load(masks, failed * words, tile)
         change = differ(load(masks, passed * words, tile), otherwise)
-        store(masks, target * words, differ(otherwise, both(change, load(masks, test * words, tile))))
+        store(masks, target * words, differ(otherwise, both(change, load(masks, condition * words, tile))))
 
 
 @stage
 def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last: int) -> None:
+    """Run steps `first` to `last - 1`, by the code compiled for masks of this many words."""
     if words == len(SMALL):
         run_steps_of(SMALL, masks, steps, first, last)
     elif words == len(MEDIUM):
@@ -70,20 +79,24 @@ def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last
 @inline
 def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
     """Exchange the bits of `a` outside `stay` with those of `b` inside it."""
-    low, high, shift = fill(a, stay), fill(a, ~stay), fill(a, distance)
-    return either(both(a, low), both(shift_up(b, shift), high)), either(both(shift_down(a, shift), low), both(b, high))
+    low = fill(a, stay)
+    high = fill(a, ~stay)
+    shift = fill(a, distance)
+    new_a = either(both(a, low), both(shift_up(b, shift), high))
+    new_b = either(both(shift_down(a, shift), low), both(b, high))
+    return new_a, new_b
 
 
 @inline
-def _transpose(source: Any, at: Any, target: Any, to: int, stride: int) -> None:
+def _transpose(source: Any, starts: Any, target: Any, first: int, stride: int) -> None:
     """Turn a block's bytes into eight bit planes, or the planes back into bytes: this is its own inverse.
 
-    Eight vectors of 64 bytes are read from the words `at`, and eight written `stride` words apart.
+    Eight vectors of 64 bytes are read from the words `starts`, and eight written `stride` words apart from `first`.
     """
-    a, b = _swap(load(source, at[0], 8), load(source, at[1], 8), 1, 0x5555555555555555)
-    c, d = _swap(load(source, at[2], 8), load(source, at[3], 8), 1, 0x5555555555555555)
-    e, f = _swap(load(source, at[4], 8), load(source, at[5], 8), 1, 0x5555555555555555)
-    g, h = _swap(load(source, at[6], 8), load(source, at[7], 8), 1, 0x5555555555555555)
+    a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), 1, 0x5555555555555555)
+    c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), 1, 0x5555555555555555)
+    e, f = _swap(load(source, starts[4], 8), load(source, starts[5], 8), 1, 0x5555555555555555)
+    g, h = _swap(load(source, starts[6], 8), load(source, starts[7], 8), 1, 0x5555555555555555)
     a, c = _swap(a, c, 2, 0x3333333333333333)
     b, d = _swap(b, d, 2, 0x3333333333333333)
     e, g = _swap(e, g, 2, 0x3333333333333333)
@@ -92,14 +105,14 @@ def _transpose(source: Any, at: Any, target: Any, to: int, stride: int) -> None:
     b, f = _swap(b, f, 4, 0x0F0F0F0F0F0F0F0F)
     c, g = _swap(c, g, 4, 0x0F0F0F0F0F0F0F0F)
     d, h = _swap(d, h, 4, 0x0F0F0F0F0F0F0F0F)
-    store(target, to, a)
-    store(target, to + stride, b)
-    store(target, to + 2 * stride, c)
-    store(target, to + 3 * stride, d)
-    store(target, to + 4 * stride, e)
-    store(target, to + 5 * stride, f)
-    store(target, to + 6 * stride, g)
-    store(target, to + 7 * stride, h)
+    store(target, first, a)
+    store(target, first + stride, b)
+    store(target, first + 2 * stride, c)
+    store(target, first + 3 * stride, d)
+    store(target, first + 4 * stride, e)
+    store(target, first + 5 * stride, f)
+    store(target, first + 6 * stride, g)
+    store(target, first + 7 * stride, h)
 
 
 @stage
@@ -111,10 +124,10 @@ def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: 
 
 
 @stage
-def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, at: int) -> None:
-    """Each row's bit of the mask in `slots[b]` becomes bit b of its byte."""
+def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
+    """Each row's bit of the mask in `slots[b]` becomes bit b of its byte. The bytes start at `first`."""
     low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
     high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
-    target = pointer(row_bytes.ctypes.data + at, np.uint64)
+    target = pointer(row_bytes.ctypes.data + first, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
         _transpose(pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)

@@ -1,4 +1,4 @@
-"""The later stages of a tile: from test masks to each row's leaf, and from leaves to sums."""
+"""The later stages of a tile: from the conditions' masks to each row's leaf, and from leaves to sums."""
 
 from typing import Any
 
@@ -21,8 +21,11 @@ def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, 
         window = routes.windows[number]
         run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
         # Bit b of a leaf's number flips at every fence that is a multiple of 2**b.
-        plane, fences, leaves = load(masks, NO_ROWS, tile), window.fences, window.leaves
-        for bit in range(7 if leaves else -1, -1, -1):
+        plane = load(masks, NO_ROWS, tile)
+        fences = window.fences
+        leaves = window.leaves
+        top_bit = 7 if leaves else -1  # a symmetric tree has no fences, and its planes are ready
+        for bit in range(top_bit, -1, -1):
             fence = 1 << bit
             while fence < leaves:
                 plane = differ(plane, load(masks, (fences + fence) * words, tile))
@@ -33,7 +36,7 @@ def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, 
 
 @inline
 def route(routes: Routes, first: int, last: int, words: int, masks: np.ndarray, reached: np.ndarray) -> None:
-    """Fill `reached` with each row's leaf number in a range of windows."""
+    """Fill `reached`, read as `(windows, tile rows)`, with each row's leaf number in windows `first` to `last - 1`."""
     if words == len(SMALL):
         _route(SMALL, routes, first, last, masks, reached)
     elif words == len(MEDIUM):
@@ -57,7 +60,8 @@ def add_leaves(
     dtype: Any, width: int, table: int, windows: int, reached: np.ndarray, tile_rows: int, address: int, rows: int
 ) -> None:
     """Add a range's leaf values to the sums at `address`, in tree order, as the trainer does."""
-    tables, sums = pointer(table, dtype), pointer(address, dtype)
+    tables = pointer(table, dtype)
+    sums = pointer(address, dtype)
     if width == len(NARROW):
         _add(NARROW, tables, windows, reached, tile_rows, sums, rows)
     elif width == len(MIDDLING):

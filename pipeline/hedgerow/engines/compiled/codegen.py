@@ -1,7 +1,7 @@
 """Writes a range of trees as one function in LLVM's text form. The function is, in outline:
 
 for each user:
-    decide every split on a common feature, from the user's first row
+    decide every condition on a common feature, from the user's first row
     for each of the user's rows:
         for each tree:
             branch down to a leaf, the likelier side first, and add it to the row's sum
@@ -15,58 +15,84 @@ import numpy as np
 from hedgerow.forests.trees import Trees
 
 
+def range_function(name: str, trees: Trees, reached: np.ndarray | None, common: Collection[int]) -> str:
+    """Return the text of a function that adds the trees to each row's sums, with the tables that it needs.
+
+    `reached` counts a sample's rows at each child: nodes from the front, and leaves from the back. Conditions on the
+    `common` features are decided once for each user.
+    """
+    kind = "float" if trees.leaves.dtype == np.float32 else "double"
+    tables = [_set_table(name, trees, node) for node in np.flatnonzero(np.isnan(trees.threshold)).tolist()]
+
+    for_user = []
+    for_row = []
+    first_leaf = first_node = 0
+    for tree, leaf_count in enumerate(trees.leaf_count.tolist()):
+        nodes = range(first_node, first_node + leaf_count - 1)
+        leaves = range(first_leaf, first_leaf + leaf_count)
+        for_row.append(f"br label %{_label(trees.root[tree])}")
+        for node in nodes:
+            for_row.append(f"node{node}:")
+            if trees.feature[node] in common:
+                for_user += _condition(name, trees, node, "%first_row")
+            else:
+                for_row += _condition(name, trees, node, "%row")
+            for_row.append(_branch(trees, node, reached))
+        for_row += _add_leaf(trees, tree, leaves, kind)
+        first_node = nodes.stop
+        first_leaf = leaves.stop
+    function = _FUNCTION.format(name=name, kind=kind, for_user="\n".join(for_user), for_row="\n".join(for_row))
+    return "\n".join([*tables, function])
+
+
 def _literal(value: float) -> str:
     return "0x" + struct.pack(">d", value).hex()
 
 
-def range_function(name: str, trees: Trees, reached: np.ndarray | None, common: Collection[int]) -> str:
-    """`reached` counts a sample's rows at each child: nodes from the front, and leaves from the back."""
-    kind = "float" if trees.leaves.dtype == np.float32 else "double"
-    tables, for_user, for_row = [], [], []
-    for node, feature in enumerate(trees.feature.tolist()):
-        tables += _set_table(name, trees, node)
-        for_user += _test(name, trees, node, "%first_row") if feature in common else []
-
-    def label(child: int) -> str:
-        return f"node{child}" if child >= 0 else f"leaf{~child}"
-
-    first_leaf = first_node = 0
-    for tree, (root, count) in enumerate(zip(trees.root.tolist(), trees.leaf_count.tolist(), strict=True)):
-        for_row.append(f"br label %{label(root)}")
-        for node in range(first_node, first_node + count - 1):
-            right, left = int(trees.right[node]), int(trees.left[node])
-            weights = (
-                "" if reached is None else f', !prof !{{!"branch_weights", i32 {reached[right]}, i32 {reached[left]}}}'
-            )
-            for_row += [f"node{node}:", *([] if trees.feature[node] in common else _test(name, trees, node, "%row"))]
-            for_row.append(f"br i1 %right{node}, label %{label(right)}, label %{label(left)}{weights}")
-        leaves = range(first_leaf, first_leaf + count)
-        for_row += [*(f"leaf{leaf}: br label %tree{tree}" for leaf in leaves), f"tree{tree}:"]
-        for at in range(trees.leaves.shape[1]):
-            values = ", ".join(f"[{_literal(trees.leaves[leaf, at])}, %leaf{leaf}]" for leaf in leaves)
-            for_row.append(f"%value{tree}.{at} = phi {kind} {values}")
-        for at in range(trees.leaves.shape[1]):
-            for_row.append(_ADD.format(id=f"{tree}.{at}", kind=kind, output=trees.output[tree] + at))
-        first_leaf, first_node = first_leaf + count, first_node + count - 1
-    parts = {"for_user": "\n".join(for_user), "for_row": "\n".join(for_row)}
-    return "\n".join([*tables, _FUNCTION.format(name=name, kind=kind, **parts)])
+def _label(child: int) -> str:
+    return f"node{child}" if child >= 0 else f"leaf{~child}"
 
 
-def _set_table(name: str, trees: Trees, node: int) -> list[str]:
-    if not np.isnan(trees.threshold[node]):
-        return []
-    bits = np.packbits(np.bincount(trees.set_of(node).astype(int), minlength=1) > 0, bitorder="little")
-    return [f"@{name}.set{node} = private constant [{len(bits)} x i8] [{', '.join(f'i8 {byte}' for byte in bits)}]"]
+def _set_table(name: str, trees: Trees, node: int) -> str:
+    """Return a constant with a bit for each code, which says whether the node's set holds it."""
+    is_member = np.bincount(trees.set_of(node).astype(int), minlength=1) > 0
+    table = np.packbits(is_member, bitorder="little")
+    content = ", ".join(f"i8 {byte}" for byte in table)
+    return f"@{name}.set{node} = private constant [{len(table)} x i8] [{content}]"
 
 
-def _test(name: str, trees: Trees, node: int, row: str) -> list[str]:
-    """Defines `%right{node}`."""
+def _condition(name: str, trees: Trees, node: int, row: str) -> list[str]:
+    """Return the lines that define `%right{node}`: whether the row goes right."""
     load = _LOAD.format(id=node, row=row, feature=trees.feature[node])
     if np.isnan(trees.threshold[node]):
-        end, missing = _literal(trees.set_of(node).max(initial=0) + 1), str(trees.missing_right[node]).lower()
+        end = _literal(trees.set_of(node).max(initial=0) + 1)
+        missing = "true" if trees.missing_right[node] else "false"
         return [load, _IN_SET.format(id=node, name=name, end=end, missing=missing)]
     comparison = "ugt" if trees.missing_right[node] else "ogt"  # unordered or ordered: true or false for NaN
     return [load, f"%right{node} = fcmp {comparison} double %x{node}, {_literal(trees.threshold[node])}"]
+
+
+def _branch(trees: Trees, node: int, reached: np.ndarray | None) -> str:
+    """Return the jump to one of a node's children, weighted by the rows that reached each, if they were counted."""
+    right = trees.right[node]
+    left = trees.left[node]
+    branch = f"br i1 %right{node}, label %{_label(right)}, label %{_label(left)}"
+    if reached is None:
+        return branch
+    return f'{branch}, !prof !{{!"branch_weights", i32 {reached[right]}, i32 {reached[left]}}}'
+
+
+def _add_leaf(trees: Trees, tree: int, leaves: range, kind: str) -> list[str]:
+    """Return the lines in which a tree's leaves meet, and the values of the one reached are added to the sums."""
+    lines = [f"leaf{leaf}: br label %tree{tree}" for leaf in leaves]
+    lines.append(f"tree{tree}:")
+    positions = range(trees.leaves.shape[1])
+    for position in positions:  # LLVM wants all of a block's phis at its start
+        values = ", ".join(f"[{_literal(trees.leaves[leaf, position])}, %leaf{leaf}]" for leaf in leaves)
+        lines.append(f"%value{tree}.{position} = phi {kind} {values}")
+    for position in positions:
+        lines.append(_ADD.format(id=f"{tree}.{position}", kind=kind, output=trees.output[tree] + position))
+    return lines
 
 
 _FUNCTION = """
