@@ -1,4 +1,7 @@
-"""Dask reads the partitions twice: for a sample to choose the bins from, and then to bin every row."""
+"""Reads the rows to train on.
+
+Dask reads the partitions twice: for a sample to choose the bins from, and then to bin every row.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,18 +20,22 @@ from hedgerow.tables.batches import read_batches
 from hedgerow.tables.partitions import Partition, cut
 from hedgerow.tables.retries import with_retries
 from hedgerow.tables.stored import StoredTable
-from hedgerow.training.feature_bins import Binner, Quantised, comparable, quantise
+from hedgerow.training.feature_bins import Binner, FeatureBins, comparable, quantise
 from hedgerow.training.objectives import check_labels, check_weights
 from hedgerow.values.arrays import from_numpy, is_text
 from hedgerow.values.numbers import as_floats
 from hedgerow.values.widths import SHORT_BYTES, value_bytes
 
-SAMPLE_VALUES, FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1 << 23, 20_000, 200_000
+SAMPLE_VALUES = 1 << 23  # over all the features
+FEWEST_SAMPLE_ROWS = 20_000
+MOST_SAMPLE_ROWS = 200_000
 SAMPLE_TEXT_BYTES = 32 << 20
 BATCH_BYTES = 8 << 20  # small, since the binned rows need the memory
 
 
 class Dataset(NamedTuple):
+    """Binned rows in memory, with a label and perhaps a weight for each."""
+
     bins: np.ndarray  # (rows, features padded to a multiple of 8)
     labels: np.ndarray
     weights: np.ndarray | None
@@ -36,47 +43,52 @@ class Dataset(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
+    """What a worker needs in order to read a partition's columns as the training file declares them."""
+
     spec: TrainSpec
     is_category: dict[str, bool]  # for each feature, in order
 
     def batches(self, partition: Partition, columns: Sequence[str]) -> Iterator[tuple[object, pa.RecordBatch]]:
+        """Yields each batch with its file's path, for errors to name."""
         categories = [name for name, is_category in self.is_category.items() if is_category]
         for piece in partition.pieces:
             for batch in read_batches(piece, columns, categories, self.spec.input.types, BATCH_BYTES):
                 yield piece.file.path, batch
 
 
-def choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress: Progress) -> list[Quantised]:
-    rows = np.clip(SAMPLE_VALUES // len(reader.is_category), FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS)
+def choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress: Progress) -> list[FeatureBins]:
+    """Samples the table, and chooses every feature's bins."""
+    sample_rows = np.clip(SAMPLE_VALUES // len(reader.is_category), FEWEST_SAMPLE_ROWS, MOST_SAMPLE_ROWS)
+    share = min(1, sample_rows / table.rows)
+    category_columns = max(1, sum(reader.is_category.values()))
+    value_limit = max(SHORT_BYTES, SAMPLE_TEXT_BYTES / (min(sample_rows, table.rows) * category_columns))
     samples: dict[int, list[list[Any]]] = {}
-    categories = max(1, sum(reader.is_category.values()))
-    value_limit = max(SHORT_BYTES, SAMPLE_TEXT_BYTES / (min(rows, table.rows) * categories))
-    _each(
-        _sample,
-        (reader, min(1, rows / table.rows), value_limit),
-        cut(table.footers),
-        cluster,
-        "sampling",
-        progress,
-        samples.__setitem__,
-    )
+
+    def keep(number: int, sample: list[list[Any]]) -> None:
+        samples[number] = sample
+
+    _each_partition(_sample, (reader, share, value_limit), cut(table.footers), cluster, "sampling", progress, keep)
     batches = [batch for number in sorted(samples) for batch in samples[number]]
-    return [
-        quantise(name, parts, is_category)
-        for (name, is_category), *parts in zip(reader.is_category.items(), *batches, strict=True)
-    ]
+    features = []
+    for index, (name, is_category) in enumerate(reader.is_category.items()):
+        features.append(quantise(name, [batch[index] for batch in batches], is_category))
+    return features
 
 
 def read_dataset(reader: Reader, binner: Binner, table: StoredTable, cluster: Cluster, progress: Progress) -> Dataset:
-    whole, partitions = _empty(reader, binner, table.rows), cut(table.footers)
+    """Bins all of a table's rows and gathers them in this process, in the table's order."""
+    whole = _empty(reader, binner, table.rows)
+    partitions = cut(table.footers)
     starts = np.cumsum([0, *(partition.rows for partition in partitions)])
-    _each(
-        _bin, (reader, binner), partitions, cluster, "binning", progress, lambda at, own: _put(whole, starts[at], own)
-    )
+
+    def keep(number: int, part: Dataset) -> None:
+        _put(whole, starts[number], part)
+
+    _each_partition(_bin, (reader, binner), partitions, cluster, "binning", progress, keep)
     return whole
 
 
-def _each(
+def _each_partition(
     function: Callable[..., Any],
     shared: tuple[Any, ...],
     partitions: Sequence[Partition],
@@ -85,6 +97,7 @@ def _each(
     progress: Progress,
     use: Callable[[int, Any], None],
 ) -> None:
+    """Runs `function(*shared, partition)` on the cluster, and calls `use(number, result)` here as each one ends."""
     finished = iter(range(1, len(partitions) + 1))
 
     def done(result: tuple[int, Any]) -> None:
@@ -100,7 +113,10 @@ def _task(function: Callable[[Partition], Any], partition: Partition) -> tuple[i
 
 
 def _sample(reader: Reader, share: float, value_limit: float, partition: Partition) -> list[list[Any]]:
-    """That share of the rows. Text that averages over `value_limit` bytes gives fewer, to take no more room."""
+    """Draws that share of the rows, as a list of columns for each batch.
+
+    Text that averages over `value_limit` bytes gives fewer rows, so as to take no more room.
+    """
     rng = np.random.default_rng([reader.spec.seed, partition.number])
     sample = []
     for _, batch in reader.batches(partition, list(reader.is_category)):
@@ -108,7 +124,8 @@ def _sample(reader: Reader, share: float, value_limit: float, partition: Partiti
         drawn = from_numpy(np.flatnonzero(lots < share))
         columns = []
         for name, is_category in reader.is_category.items():
-            column, rows = batch[name], drawn
+            column = batch[name]
+            rows = drawn
             if is_text(column.type) and (average := value_bytes(column).mean()) > value_limit:
                 rows = from_numpy(np.flatnonzero(lots < share * value_limit / average))
             columns.append(comparable(column, is_category, rows))
@@ -117,16 +134,23 @@ def _sample(reader: Reader, share: float, value_limit: float, partition: Partiti
 
 
 def _bin(reader: Reader, binner: Binner, partition: Partition) -> Dataset:
-    source, own, first = reader.spec.input, _empty(reader, binner, partition.rows), 0
-    for path, batch in reader.batches(partition, [*reader.is_category, *filter(None, [source.label, source.weight])]):
-        labels, weights = as_floats(batch[source.label]), as_floats(batch[source.weight]) if source.weight else None
+    """Bins a partition's rows, and checks their labels and weights."""
+    source = reader.spec.input
+    columns = [*reader.is_category, source.label]
+    if source.weight:
+        columns.append(source.weight)
+    binned = _empty(reader, binner, partition.rows)
+    first = 0
+    for path, batch in reader.batches(partition, columns):
+        labels = as_floats(batch[source.label])
+        weights = as_floats(batch[source.weight]) if source.weight else None
         if fault := check_labels(labels, reader.spec.objective):
             raise DataError(f"in {path}, the label '{source.label}' {fault}")
         if weights is not None and (fault := check_weights(weights)):
             raise DataError(f"in {path}, the weight '{source.weight}' {fault}")
-        _put(own, first, Dataset(binner.bins(batch), labels, weights))
+        _put(binned, first, Dataset(binner.bins(batch), labels, weights))
         first += len(batch)
-    return own
+    return binned
 
 
 def _empty(reader: Reader, binner: Binner, rows: int) -> Dataset:
@@ -136,6 +160,7 @@ def _empty(reader: Reader, binner: Binner, rows: int) -> Dataset:
 
 
 def _put(whole: Dataset, first: int, part: Dataset) -> None:
+    """Copies `part` into `whole`, from row `first` on."""
     for target, values in zip(whole, part, strict=True):
         if target is not None:
             target[first : first + len(part.labels)] = values

@@ -23,8 +23,8 @@ from hedgerow.values.uuids import is_uuid, uuids_as_text
 LARGEST = 1e300  # so that a cut beside an infinite value is finite
 
 
-class Quantised(NamedTuple):
-    """A value's bin is the number of cuts that it exceeds. A category's value is its code."""
+class FeatureBins(NamedTuple):
+    """One feature's bins. A value's bin is the number of cuts that it exceeds, and a category's value is its code."""
 
     column: Column
     cuts: np.ndarray
@@ -36,7 +36,7 @@ class Quantised(NamedTuple):
 
 
 def comparable(column: pa.Array, is_category: bool, rows: pa.Array) -> pa.Array | np.ndarray:
-    """Some rows, in a form that is alike for all files."""
+    """Takes some rows of a column, in a form that is the same whichever type their file stores them as."""
     values = plain(column).take(rows)
     if not is_category:
         return as_floats(values)
@@ -48,34 +48,50 @@ def comparable(column: pa.Array, is_category: bool, rows: pa.Array) -> pa.Array 
     return values.cast(pa.large_binary()) if is_text(values.type) else values
 
 
-def quantise(name: str, parts: Sequence[pa.Array | np.ndarray], is_category: bool) -> Quantised:
-    if is_category:
-        categories = _commonest(name, [own for own in parts if own.type != pa.null()])  # type: ignore[union-attr]
-        return Quantised(Column(name, categories), np.arange(len(categories) - 1) + 0.5)
+def quantise(name: str, parts: Sequence[pa.Array | np.ndarray], is_category: bool) -> FeatureBins:
+    """Chooses a feature's bins from the parts of its sample, each of which `comparable` gave."""
+    return _category_bins(name, parts) if is_category else _number_bins(name, parts)
+
+
+def _category_bins(name: str, parts: Sequence[pa.Array]) -> FeatureBins:
+    categories = _commonest(name, [part for part in parts if part.type != pa.null()])
+    cuts_between_codes = np.arange(len(categories) - 1) + 0.5
+    return FeatureBins(Column(name, categories), cuts_between_codes)
+
+
+def _number_bins(name: str, parts: Sequence[np.ndarray]) -> FeatureBins:
     values = np.concatenate(parts).astype(np.float64).clip(-LARGEST, LARGEST)
     values[np.abs(values) <= ZERO] = 0  # the model's format cannot tell these apart
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    below = _even_shares(counts) if len(distinct) > MOST_CUTS + 1 else np.arange(len(distinct) - 1)
-    middle = (distinct[below] + distinct[below + 1]) / 2
-    cuts = around_zero(np.where(middle < distinct[below + 1], middle, distinct[below]))
-    return Quantised(Column(name), cuts, (distinct[0], distinct[-1]) if len(distinct) else (0, 0))
+    bin_ends = _even_shares(counts) if len(distinct) > MOST_CUTS + 1 else np.arange(len(distinct) - 1)
+    below = distinct[bin_ends]
+    above = distinct[bin_ends + 1]
+    middle = (below + above) / 2
+    cuts = around_zero(np.where(middle < above, middle, below))  # between neighbouring floats, the middle may round up
+    span = (distinct[0], distinct[-1]) if len(distinct) else (0, 0)
+    return FeatureBins(Column(name), cuts, span)
 
 
 def _even_shares(counts: np.ndarray) -> np.ndarray:
-    """The last value of each bin. A very common value counts only as one bin's worth, so that it wastes no others."""
+    """Deals distinct values, with these counts, into bins of like size. Gives the index that ends each but the last.
+
+    A very common value counts only as one bin's worth, so that it wastes no others.
+    """
     weights = counts.astype(np.float64)
     for _ in range(20):
         weights = np.minimum(weights, weights.sum() / (MOST_CUTS + 1))
     reached = np.cumsum(weights)
-    ends = np.searchsorted(reached - weights / 2, reached[-1] * np.arange(1, MOST_CUTS + 1) / (MOST_CUTS + 1)) - 1
+    targets = reached[-1] * np.arange(1, MOST_CUTS + 1) / (MOST_CUTS + 1)
+    ends = np.searchsorted(reached - weights / 2, targets) - 1
     return np.unique(ends.clip(0, len(counts) - 2))
 
 
 def _commonest(name: str, parts: Sequence[pa.Array]) -> tuple:
-    """As many as there are bins, in order. The rest are as missing values, in training and in scoring."""
+    """Gives as many categories as there are bins, in order. The rest count as missing, in training and in scoring."""
     if not parts:
         return ()
-    values = pa.concat_tables([pa.table([own], ["value"]) for own in parts], promote_options="permissive")["value"]
+    tables = [pa.table([part], ["value"]) for part in parts]  # since only tables are promoted to a common type
+    values = pa.concat_tables(tables, promote_options="permissive")["value"]
     counted = pc.value_counts(values.filter(pc.invert(values.is_null(nan_is_null=True))))
     table = pa.Table.from_struct_array(counted).sort_by([("counts", "descending"), ("values", "ascending")])
     try:
@@ -87,22 +103,24 @@ def _commonest(name: str, parts: Sequence[pa.Array]) -> tuple:
 
 
 def _as_category(value: bytes | Decimal | CategoryValue) -> CategoryValue:
-    """In a form that the model's JSON can hold. A decimal here is whole."""
+    """Gives a value in a form that the model's JSON can hold. A decimal here is whole."""
     if isinstance(value, bytes):
         return value.decode()
     return int(value) if isinstance(value, Decimal) else value
 
 
 class Binner:
-    """Reads columns just as scoring will."""
+    """Turns batches into rows of bins, reading the columns just as scoring will."""
 
-    def __init__(self, features: Sequence[Quantised]) -> None:
+    def __init__(self, features: Sequence[FeatureBins]) -> None:
         planner = BinPlanner()
-        for at, own in enumerate(features):
-            planner.add_search(at, own.cuts, max(1, len(own.cuts).bit_length()), MISSING)
-        self._tests, self._columns = planner.plan(), [own.column for own in features]
-        self.width = -(-len(features) // 8) * 8
+        for index, feature in enumerate(features):
+            planner.add_search(index, feature.cuts, max(1, len(feature.cuts).bit_length()), MISSING)
+        self._plan = planner.plan()
+        self._columns = [feature.column for feature in features]
+        self.width = -(-len(features) // 8) * 8  # bytes a row
 
     def bins(self, batch: pa.RecordBatch) -> np.ndarray:
-        values = [ColumnReader(own, 0).numbers(batch[own.name], MatchCounts()) for own in self._columns]
-        return pack(self._tests, Vectors.of(values, len(batch)), self.width)
+        """Gives `(rows, width)` bytes, with a bin for each feature and then padding."""
+        values = [ColumnReader(column, 0).numbers(batch[column.name], MatchCounts()) for column in self._columns]
+        return pack(self._plan, Vectors.of(values, len(batch)), self.width)

@@ -8,92 +8,112 @@ import numpy as np
 from hedgerow.bins.search import MISSING
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.lightgbm import CATEGORICAL, DEFAULT_LEFT
-from hedgerow.training.feature_bins import Quantised
-from hedgerow.training.grower import Grown
+from hedgerow.training.feature_bins import FeatureBins
+from hedgerow.training.grown_tree import GrownTree
 
 MISSING_NAN = 2 << 2  # in `decision_type`
+SET_WORDS = 8  # a set of categories has a bit for each bin, in 32-bit words
 
 
-def model_text(spec: TrainSpec, features: Sequence[Quantised], rounds: Sequence[Sequence[Grown]]) -> str:
+def model_text(spec: TrainSpec, features: Sequence[FeatureBins], rounds: Sequence[Sequence[GrownTree]]) -> str:
+    """Gives the whole content of a model's file. Each round has a tree for each output."""
     outputs = len(rounds[0])
-    objective = {"binary": "binary sigmoid:1", "multiclass": f"multiclass num_class:{outputs}"}.get(spec.objective)
-    if spec.grow == "tree" or not objective:  # its leaves are the predictions
-        objective = "regression" if outputs == 1 else None
-    trees = [
-        f"Tree={number}\n{_tree(tree, features)}\n\n"
-        for number, tree in enumerate(own for trees in rounds for own in trees)
-    ]
+    trees = [tree for round_trees in rounds for tree in round_trees]
+    sections = [f"Tree={number}\n{_tree_lines(tree, features)}\n\n" for number, tree in enumerate(trees)]
     header = {
         "version": "v4",
         "num_class": outputs,
         "num_tree_per_iteration": outputs,
         "label_index": 0,
         "max_feature_idx": len(features) - 1,
-        **({"objective": objective} if objective else {}),
-        "feature_names": [own.column.name.replace(" ", "_") for own in features],
-        "feature_infos": [_info(own) for own in features],
-        "tree_sizes": [len(own) for own in trees],
+        "objective": _objective(spec, outputs),
+        "feature_names": [feature.column.name.replace(" ", "_") for feature in features],
+        "feature_infos": [_feature_info(feature) for feature in features],
+        "tree_sizes": [len(section) for section in sections],
     }
-    lists = [own.column.categories for own in features if own.is_category]
-    return f"tree\n{_lines(header)}\n{''.join(trees)}end of trees\n\npandas_categorical:{json.dumps(lists)}\n"
+    categories = json.dumps([feature.column.categories for feature in features if feature.is_category])
+    return f"tree\n{_lines(header)}\n{''.join(sections)}end of trees\n\npandas_categorical:{categories}\n"
+
+
+def _objective(spec: TrainSpec, outputs: int) -> str | None:
+    """Names the objective, from which a reader takes the link. A single tree has none: its leaves are predictions."""
+    if spec.grow == "tree" or spec.objective == "regression":
+        return "regression" if outputs == 1 else None
+    return "binary sigmoid:1" if spec.objective == "binary" else f"multiclass num_class:{outputs}"
 
 
 def _lines(fields: dict[str, object]) -> str:
-    def words(value: object) -> list[object]:
-        return value.tolist() if isinstance(value, np.ndarray) else value if isinstance(value, list) else [value]
+    """Writes `key=value` lines, with spaces between the items of a list. A key whose value is None is left out."""
+    lines = []
+    for key, value in fields.items():
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        if isinstance(value, list):
+            value = " ".join(map(str, value))
+        if value is not None:
+            lines.append(f"{key}={value}\n")
+    return "".join(lines)
 
-    return "".join(f"{key}={' '.join(map(str, words(value)))}\n" for key, value in fields.items())
 
-
-def _info(feature: Quantised) -> str:
+def _feature_info(feature: FeatureBins) -> str:
+    """Gives a category's codes, or the span of a number."""
     if feature.column.categories is not None:
         return ":".join(map(str, range(-1, len(feature.column.categories))))
-    return "[{}:{}]".format(*map(float, feature.span))
+    least, greatest = feature.span
+    return f"[{float(least)}:{float(greatest)}]"
 
 
-def _tree(tree: Grown, features: Sequence[Quantised]) -> str:
+def _tree_lines(tree: GrownTree, features: Sequence[FeatureBins]) -> str:
     is_split = tree.left != np.arange(len(tree.left))
-    number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))
-    feature = tree.feature[is_split].tolist()
-    is_category = np.array([features[at].is_category for at in feature], bool)
+    number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))  # splits from 0 up, leaves from -1 down
+    split_features = [features[index] for index in tree.feature[is_split].tolist()]
+    is_category = np.array([feature.is_category for feature in split_features], bool)
     goes_right = np.unpackbits(tree.goes_right[is_split].view(np.uint8), axis=1, bitorder="little").astype(bool)
     missing_right = goes_right[:, MISSING]
+    left_bins = np.count_nonzero(~goes_right[:, :MISSING], axis=1).tolist()
 
     # LightGBM sends missing and unseen categories right, so the set is the other side, which becomes the left.
-    members, swapped = (goes_right != missing_right[:, None])[is_category], is_category & ~missing_right
-    for own, at in zip(members, np.compress(is_category, feature), strict=True):
-        own[len(features[at].column.categories or ()) :] = False
-    left_bins = np.count_nonzero(~goes_right[:, :MISSING], axis=1).tolist()
-    threshold = [
-        sets - 1
-        if features[at].is_category
-        else np.inf
-        if bins > len(features[at].cuts)
-        else float(features[at].cuts[bins - 1])
-        for at, bins, sets in zip(feature, left_bins, np.cumsum(is_category).tolist(), strict=True)
-    ]
-    sets = {
-        "cat_boundaries": 8 * np.arange(len(members) + 1),
-        "cat_threshold": np.packbits(members, bitorder="little").view("<u4"),
-    }
+    is_swapped = is_category & ~missing_right
+    left = tree.left[is_split]
+    right = left + 1
+    sets: list[np.ndarray] = []
+    thresholds: list[float] = []
+    for split, feature in enumerate(split_features):
+        if feature.column.categories is not None:
+            members = goes_right[split] != missing_right[split]
+            members[len(feature.column.categories) :] = False
+            thresholds.append(len(sets))  # a set's number stands in for the threshold
+            sets.append(members)
+        elif left_bins[split] > len(feature.cuts):  # only missing values go right
+            thresholds.append(np.inf)
+        else:
+            thresholds.append(float(feature.cuts[left_bins[split] - 1]))
+    missing_side = np.where(missing_right, 0, DEFAULT_LEFT)
+
     return _lines(
         {
-            "num_leaves": len(feature) + 1,
-            "num_cat": len(members),
-            "split_feature": feature,
-            "split_gain": [f"{own:g}" for own in tree.gain[is_split].tolist()],
-            "threshold": threshold,
-            "decision_type": MISSING_NAN | np.where(is_category, CATEGORICAL, DEFAULT_LEFT * ~missing_right),
-            "left_child": number[tree.left[is_split] + swapped],
-            "right_child": number[tree.left[is_split] + ~swapped],
+            "num_leaves": len(split_features) + 1,
+            "num_cat": len(sets),
+            "split_feature": tree.feature[is_split],
+            "split_gain": _rounded(tree.gain[is_split]),
+            "threshold": thresholds,
+            "decision_type": MISSING_NAN | np.where(is_category, CATEGORICAL, missing_side),
+            "left_child": number[np.where(is_swapped, right, left)],
+            "right_child": number[np.where(is_swapped, left, right)],
             "leaf_value": tree.value[~is_split, 0],
             "leaf_weight": tree.weight[~is_split],
             "leaf_count": tree.rows[~is_split],
-            "internal_value": [f"{own:g}" for own in tree.value[is_split, 0].tolist()],
-            "internal_weight": [f"{own:g}" for own in tree.weight[is_split].tolist()],
+            "internal_value": _rounded(tree.value[is_split, 0]),
+            "internal_weight": _rounded(tree.weight[is_split]),
             "internal_count": tree.rows[is_split],
-            **(sets if len(members) else {}),
+            "cat_boundaries": SET_WORDS * np.arange(len(sets) + 1) if sets else None,
+            "cat_threshold": np.packbits(sets, bitorder="little").view("<u4") if sets else None,
             "is_linear": 0,
             "shrinkage": 1,
         }
     )
+
+
+def _rounded(values: np.ndarray) -> list[str]:
+    """Gives six digits of each value, for the fields that no score depends on."""
+    return [f"{value:g}" for value in values.tolist()]

@@ -1,89 +1,59 @@
 """Fits a model to binned rows: round after round of boosting, or a single tree."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.cluster.progress import Progress
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
-from hedgerow.training import objectives, row_order
+from hedgerow.training import objectives
 from hedgerow.training.dataset import Dataset
-from hedgerow.training.feature_bins import Quantised
-from hedgerow.training.grower import Grower, Grown
+from hedgerow.training.feature_bins import FeatureBins
+from hedgerow.training.grower import Grower
+from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import Scales
+from hedgerow.training.scores import ScoredRows
 from hedgerow.training.threads import training_threads
-
-CHUNK_VALUES = 1 << 15  # sums of floats go by chunks of a fixed size, so that the number of threads cannot change them
-
-Result = TypeVar("Result")
 
 
 class Fitted(NamedTuple):
-    rounds: list[list[Grown]]  # a tree for each output
+    """A model's trees, and the losses on the way to it."""
+
+    rounds: list[list[GrownTree]]  # each has a tree for each output
     loss: list[float]  # after each round
     validation_loss: list[float]
 
 
-class _Scored:
-    """A dataset, and the model's scores for it so far."""
-
-    def __init__(self, data: Dataset, threads: int, pool: ThreadPoolExecutor, outputs: int) -> None:
-        self.data, self._threads, self._pool = data, threads, pool
-        self.scores = np.zeros((outputs, len(data.labels)))
-        self._step = max(1024, CHUNK_VALUES // outputs)
-        self.weight = len(data.labels) if data.weights is None else data.weights.sum(dtype=np.float64)
-
-    def by_chunk(self, function: Callable[[slice, np.ndarray, np.ndarray | None], Result]) -> list[Result]:
-        def call(first: int) -> Result:
-            rows, (_, labels, weights) = slice(first, first + self._step), self.data
-            return function(rows, labels[rows], None if weights is None else weights[rows])
-
-        return list(self._pool.map(call, range(0, len(self.data.labels), self._step)))
-
-    def add(self, trees: Sequence[Grown], depth: int) -> None:
-        reached = np.empty((self._threads, row_order.WALKS), np.uint32)
-        for tree, scores in zip(trees, self.scores, strict=True):
-            walk = tree.feature, tree.goes_right, tree.left, np.ascontiguousarray(tree.value[:, 0])
-            row_order.add_tree(-(-len(scores) // row_order.CHUNK_ROWS), self.data.bins, walk, depth, reached, scores)
-
-    def measure(self, spec: TrainSpec, gradients: np.ndarray | None = None) -> tuple[float, np.ndarray]:
-        """The mean loss. It also fills in any gradients, and gives the sums of their sizes."""
-
-        def chunk(rows: slice, labels: np.ndarray, weights: np.ndarray | None) -> tuple[float, np.ndarray]:
-            scores, sizes = self.scores[:, rows], np.zeros(0)
-            predicted = scores if spec.grow == "tree" else objectives.predictions(spec.objective, scores)
-            if gradients is not None:
-                sizes = objectives.fill_gradients(spec.objective, predicted, labels, weights, gradients[:, rows])
-            return objectives.total_loss(spec.objective, predicted, labels, weights), sizes
-
-        losses, sizes = zip(*self.by_chunk(chunk), strict=True)
-        return float(sum(losses) / self.weight), np.sum(sizes, axis=0)
-
-
 def fit(
-    spec: TrainSpec, features: Sequence[Quantised], data: Dataset, held_out: Dataset | None, progress: Progress
+    spec: TrainSpec, features: Sequence[FeatureBins], data: Dataset, held_out: Dataset | None, progress: Progress
 ) -> Fitted:
+    """Grows the trees that `spec` asks for on `data`. Any `held_out` rows say when boosting should stop."""
     classes = _count_classes(spec, data, held_out)
+    outputs = classes if spec.objective == "multiclass" else 1
     with training_threads(spec.run.workers) as threads, ThreadPoolExecutor(threads) as pool:
-        outputs = classes if spec.objective == "multiclass" else 1
-        sets = [_Scored(own, threads, pool, outputs) for own in (data, held_out) if own]
-        if not all(own.weight for own in sets):
+        training = ScoredRows(data, outputs, threads, pool)
+        validation = ScoredRows(held_out, outputs, threads, pool) if held_out else None
+        if not training.weight or (validation and not validation.weight):
             raise DataError(f"the weight '{spec.input.weight}' is 0 in every row of the input or of the validation")
-        grower = Grower(data.bins, features, spec, classes if spec.grow == "tree" else 0, threads)
-        means = np.sum(sets[0].by_chunk(lambda _, *own: objectives.label_sums(classes, *own)), axis=0) / sets[0].weight
+        means = training.label_means(classes)
         if classes and not means.all():
+            with_weight = " with any weight" if spec.input.weight else ""
             raise DataError(
-                f"the label '{spec.input.label}' has no row of class {means.argmin()}"
-                f"{' with any weight' * bool(spec.input.weight)}; "
+                f"the label '{spec.input.label}' has no row of class {means.argmin()}{with_weight}; "
                 "it needs at least two classes, numbered from 0 without gaps"
             )
-        return (_single_tree if spec.grow == "tree" else _boost)(spec, grower, means, sets, progress)
+        gini_classes = classes if spec.grow == "tree" else 0
+        grower = Grower(data.bins, features, spec, gini_classes, threads)
+        if spec.grow == "tree":
+            return _single_tree(spec, grower, means, training, validation, progress)
+        return _boost(spec, grower, means, training, validation, progress)
 
 
 def _count_classes(spec: TrainSpec, data: Dataset, held_out: Dataset | None) -> int:
+    """Gives the number of classes, which for regression is 0."""
     if spec.objective == "regression":
         return 0
     classes = max(2, int(data.labels.max()) + 1)
@@ -94,52 +64,97 @@ def _count_classes(spec: TrainSpec, data: Dataset, held_out: Dataset | None) -> 
     return classes
 
 
-def _boost(spec: TrainSpec, grower: Grower, means: np.ndarray, sets: list[_Scored], progress: Progress) -> Fitted:
-    (training, *held_out), start, fitted = sets, objectives.starting_scores(spec.objective, means), Fitted([], [], [])
-    for own in sets:
-        own.scores[:] = start[:, None]
+def _boost(
+    spec: TrainSpec,
+    grower: Grower,
+    means: np.ndarray,
+    training: ScoredRows,
+    validation: ScoredRows | None,
+    progress: Progress,
+) -> Fitted:
+    """Adds rounds until there are enough or the validation loss stops falling, and keeps those up to the best."""
+    starts = objectives.starting_scores(spec.objective, means)
+    training.scores[:] = starts[:, None]
+    if validation:
+        validation.scores[:] = starts[:, None]
     gradients = np.empty((*training.scores.shape, 2), np.float32)
-    sizes, best = training.measure(spec, gradients)[1], 0
+    measured = training.measure(spec, gradients)
+    fitted = Fitted([], [], [])
+    best_round = 0  # counted from 1
     progress("training", 0, spec.trees)
     for done in range(1, spec.trees + 1):
-        trees = [grower.grow(own, Scales.of(size, len(own))) for own, size in zip(gradients, sizes, strict=True)]
-        fitted.rounds.append([tree._replace(value=tree.value * spec.learning_rate) for tree in trees])
-        for own in sets:
-            own.add(fitted.rounds[-1], spec.depth)
-        loss, sizes = training.measure(spec, gradients)
-        fitted.loss.append(loss)
-        fitted.validation_loss.extend(own.measure(spec)[0] for own in held_out)
+        trees = []
+        for output_gradients, sizes in zip(gradients, measured.sizes, strict=True):
+            tree = grower.grow(output_gradients, Scales.of(sizes, len(output_gradients)))
+            trees.append(tree._replace(value=tree.value * spec.learning_rate))
+        fitted.rounds.append(trees)
+
+        training.add(trees, spec.depth)
+        measured = training.measure(spec, gradients)
+        fitted.loss.append(measured.mean_loss)
+        if validation:
+            validation.add(trees, spec.depth)
+            fitted.validation_loss.append(validation.measure(spec).mean_loss)
         progress(_describe(fitted), done, spec.trees)
-        if not held_out or not best or fitted.validation_loss[-1] < fitted.validation_loss[best - 1]:
-            best = done
-        elif spec.validation and done - best >= spec.validation.patience:
+
+        if not validation or done == 1 or fitted.validation_loss[-1] < fitted.validation_loss[best_round - 1]:
+            best_round = done
+        elif spec.validation and done - best_round >= spec.validation.patience:
             break
     # LightGBM's format has no starting score, so the first trees carry it.
-    first = [tree._replace(value=tree.value + own) for tree, own in zip(fitted.rounds[0], start, strict=True)]
-    return fitted._replace(rounds=[first, *fitted.rounds[1:best]])
+    first = [tree._replace(value=tree.value + start) for tree, start in zip(fitted.rounds[0], starts, strict=True)]
+    return fitted._replace(rounds=[first, *fitted.rounds[1:best_round]])
 
 
-def _single_tree(spec: TrainSpec, grower: Grower, means: np.ndarray, sets: list[_Scored], progress: Progress) -> Fitted:
-    """A Gini tree is stored once for each output, with that class's fractions as its leaves."""
+def _single_tree(
+    spec: TrainSpec,
+    grower: Grower,
+    means: np.ndarray,
+    training: ScoredRows,
+    validation: ScoredRows | None,
+    progress: Progress,
+) -> Fitted:
+    """Fits one tree, whose leaves are the predictions themselves."""
     progress("training", 0, 1)
-    (_, labels, weights), gradients = sets[0].data, np.empty((1, len(sets[0].data.labels), 2), np.float32)
     if spec.objective == "regression":
-        sets[0].scores[:] = means
-        tree = grower.grow(gradients[0], Scales.of(sets[0].measure(spec, gradients)[1][0], len(labels)))
-        trees, sets[0].scores[:] = [tree._replace(value=tree.value + means)], 0
+        trees = [_regression_tree(spec, grower, means, training)]
     else:
-        gradients[0, :, 0], gradients[0, :, 1] = labels, 1 if weights is None else weights
-        scales = Scales.of((1, sets[0].weight), len(labels))
-        tree = grower.grow(gradients[0], scales._replace(gradient=scales.curvature))
-        trees = [tree._replace(value=own[:, None]) for own in tree.value.T[-len(sets[0].scores) :]]
-    for own in sets:
-        own.add(trees, spec.depth)
-    losses = [own.measure(spec)[0] for own in sets]
-    progress(_describe(fitted := Fitted([trees], losses[:1], losses[1:])), 1, 1)
+        trees = _gini_trees(grower, training)
+    training.add(trees, spec.depth)
+    fitted = Fitted([trees], [training.measure(spec).mean_loss], [])
+    if validation:
+        validation.add(trees, spec.depth)
+        fitted.validation_loss.append(validation.measure(spec).mean_loss)
+    progress(_describe(fitted), 1, 1)
     return fitted
 
 
+def _regression_tree(spec: TrainSpec, grower: Grower, mean: np.ndarray, training: ScoredRows) -> GrownTree:
+    """Grows a tree on how far each label is from the mean, and then adds the mean back."""
+    rows = len(training.data.labels)
+    gradients = np.empty((1, rows, 2), np.float32)
+    training.scores[:] = mean
+    sizes = training.measure(spec, gradients).sizes
+    training.scores[:] = 0
+    tree = grower.grow(gradients[0], Scales.of(sizes[0], rows))
+    return tree._replace(value=tree.value + mean)
+
+
+def _gini_trees(grower: Grower, training: ScoredRows) -> list[GrownTree]:
+    """Grows one Gini tree, and gives a copy for each output, with that class's fractions as its leaves."""
+    _, labels, weights = training.data
+    classes_and_weights = np.empty((len(labels), 2), np.float32)  # in place of gradients and curvatures
+    classes_and_weights[:, 0] = labels
+    classes_and_weights[:, 1] = 1 if weights is None else weights
+    scales = Scales.of((1, training.weight), len(labels))
+    tree = grower.grow(classes_and_weights, scales._replace(gradient=scales.curvature))
+    outputs = len(training.scores)  # a binary model has one, for class 1
+    return [tree._replace(value=fractions[:, None]) for fractions in tree.value.T[-outputs:]]
+
+
 def _describe(fitted: Fitted) -> str:
-    return f"training, loss {fitted.loss[-1]:.5g}" + "".join(
-        f", validation {own:.5g}" for own in fitted.validation_loss[-1:]
-    )
+    """Names the step for a progress bar, with the latest losses."""
+    text = f"training, loss {fitted.loss[-1]:.5g}"
+    if fitted.validation_loss:
+        text += f", validation {fitted.validation_loss[-1]:.5g}"
+    return text

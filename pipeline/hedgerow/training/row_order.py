@@ -1,16 +1,27 @@
-"""Sends binned rows down splits: to regroup them by node, and to add a finished tree to their scores."""
+"""Keeps the rows grouped by node as a tree grows.
 
-from typing import Any
+The *order* is a list of row numbers in which each node of the current level has one stretch. The rows themselves never
+move.
+"""
 
 import numpy as np
 
-from hedgerow.kernels.jit import inline, record
+from hedgerow.kernels.jit import record
 from hedgerow.kernels.lanes import prefetch
+from hedgerow.training.grown_tree import right_bit
 from hedgerow.training.threads import threaded
 
-CHUNK_ROWS, WALKS, AHEAD = 1 << 14, 512, 48
-# A piece of one node's rows. `lefts` of them go left, to the place `left_to`, and the others to `right_to`.
+CHUNK_ROWS = 1 << 14  # in one thread's task
+PREFETCH_ROWS = 48  # how far ahead
+# A piece of one node's rows. `lefts` of them go left, to the position `left_to`, and the others to `right_to`.
 CHUNK = record("node", "first", "last", "lefts", "left_to", "right_to")
+
+
+def reset(order: np.ndarray) -> None:
+    """Puts all the rows in ascending order, for a root. It goes by chunks, so as to need no second array as large."""
+    for first in range(0, len(order), CHUNK_ROWS):
+        last = min(len(order), first + CHUNK_ROWS)
+        order[first:last] = np.arange(first, last)
 
 
 def regroup(
@@ -21,23 +32,28 @@ def regroup(
     feature: np.ndarray,
     goes_right: np.ndarray,
 ) -> None:
-    """Each node's `(first, middle, last)` of the order gets its left rows and then its right, both still ascending."""
+    """Rearranges each node's stretch of the order into its left rows and then its right, both still ascending.
+
+    `spans` is `(nodes, 3)`: where each stretch starts, where its right rows will start, and where it ends. `feature`
+    and `goes_right` are the nodes' conditions. `spare` is scratch space as large as the order.
+    """
     first, middle, last = spans.T
-    pieces = -(-(last - first) // CHUNK_ROWS)
-    chunks, starts = np.zeros(pieces.sum(), CHUNK), np.cumsum(pieces) - pieces
-    chunks["node"] = node = np.repeat(np.arange(len(spans)), pieces)
-    before = (np.arange(len(node)) - starts[node]) * CHUNK_ROWS
-    chunks["first"], chunks["last"] = first[node] + before, np.minimum(first[node] + before + CHUNK_ROWS, last[node])
+    chunk_counts = -(-(last - first) // CHUNK_ROWS)
+    node = np.repeat(np.arange(len(spans)), chunk_counts)
+    first_chunk = (np.cumsum(chunk_counts) - chunk_counts)[node]  # of the same node
+    rows_before = (np.arange(len(node)) - first_chunk) * CHUNK_ROWS
+
+    chunks = np.zeros(len(node), CHUNK)
+    chunks["node"] = node
+    chunks["first"] = first[node] + rows_before
+    chunks["last"] = np.minimum(chunks["first"] + CHUNK_ROWS, last[node])
     _part(len(chunks), chunks, bins, order, spare, feature, goes_right)
-    lefts = np.cumsum(chunks["lefts"]) - chunks["lefts"]
-    lefts -= lefts[starts[node]]
-    chunks["left_to"], chunks["right_to"] = first[node] + lefts, middle[node] + before - lefts
+
+    lefts_before = np.cumsum(chunks["lefts"]) - chunks["lefts"]
+    lefts_before -= lefts_before[first_chunk]
+    chunks["left_to"] = first[node] + lefts_before
+    chunks["right_to"] = middle[node] + rows_before - lefts_before
     _put_back(len(chunks), chunks, order, spare)
-
-
-@inline
-def _is_right(goes_right: np.ndarray, node: int, own_bin: int) -> Any:
-    return goes_right[np.uint64(node), own_bin >> 6] >> np.uint64(own_bin & 63) & np.uint64(1)
 
 
 @threaded
@@ -51,41 +67,34 @@ def _part(
     features: np.ndarray,
     goes_right: np.ndarray,
 ) -> None:
-    """Left rows fill the spare from the front, and right ones from the back, without a branch."""
+    """Copies one chunk to the same stretch of `spare`: left rows from the front, and right ones from the back."""
     chunk = chunks[task]
-    node, last, feature = chunk.node, chunk.last, features[chunk.node]
-    left, right = np.uint64(chunk.first), np.uint64(last - 1)
-    for at in range(chunk.first, last):
-        prefetch(bins.ctypes.data + feature + order[np.uint64(min(at + AHEAD, last - 1))] * bins.shape[1])
-        spare[left] = spare[right] = row = order[np.uint64(at)]
-        is_right = _is_right(goes_right, node, bins[row, np.uint64(feature)])
-        left, right = left + (np.uint64(1) - is_right), right - is_right
+    node = chunk.node
+    last = chunk.last
+    feature = features[chunk.node]
+    left = np.uint64(chunk.first)
+    right = np.uint64(last - 1)
+    for position in range(chunk.first, last):
+        later_row = order[np.uint64(min(position + PREFETCH_ROWS, last - 1))]
+        prefetch(bins.ctypes.data + feature + later_row * bins.shape[1])
+        # A branch here could not be predicted, so the row is written at both ends and only one end moves on.
+        row = order[np.uint64(position)]
+        spare[left] = spare[right] = row
+        is_right = right_bit(goes_right, node, bins[row, np.uint64(feature)])
+        left = left + (np.uint64(1) - is_right)
+        right = right - is_right
     chunk.lefts = np.int64(left) - chunk.first
 
 
 @threaded
 def _put_back(task: int, thread: int, chunks: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
+    """Copies one parted chunk back into the order, and turns its right rows the right way round."""
     chunk = chunks[task]
-    lefts, rights = spare[chunk.first : chunk.first + chunk.lefts], spare[chunk.first + chunk.lefts : chunk.last]
-    left_to, right_to = order[chunk.left_to :], order[chunk.right_to :]
-    for at in range(len(lefts)):
-        left_to[at] = lefts[at]
-    for at in range(len(rights)):
-        right_to[at] = rights[np.uint64(len(rights) - 1 - at)]
-
-
-@threaded
-def add_tree(
-    task: int, thread: int, bins: np.ndarray, tree: Any, depth: int, spare: np.ndarray, scores: np.ndarray
-) -> None:
-    """For one chunk. Many rows take each step together, so that none waits for its last. A leaf leads to itself."""
-    (feature, goes_right, left, value), reached = tree, spare[thread]
-    for first in range(task * CHUNK_ROWS, min(len(bins), (task + 1) * CHUNK_ROWS), WALKS):
-        rows, own = bins[first : first + WALKS], scores[first:]
-        reached[:] = 0
-        for _ in range(depth):
-            for row in range(len(rows)):
-                node = reached[row]
-                reached[row] = left[node] + _is_right(goes_right, node, rows[row, feature[node]])
-        for row in range(len(rows)):
-            own[row] += value[reached[row]]
+    lefts = spare[chunk.first : chunk.first + chunk.lefts]
+    rights = spare[chunk.first + chunk.lefts : chunk.last]
+    left_to = order[chunk.left_to :]
+    right_to = order[chunk.right_to :]
+    for position in range(len(lefts)):
+        left_to[position] = lefts[position]
+    for position in range(len(rights)):
+        right_to[position] = rights[np.uint64(len(rights) - 1 - position)]

@@ -25,10 +25,7 @@ _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process i
 def training_threads(wanted: int | None) -> Iterator[int]:
     """Sets how many threads train, and gives that number."""
     with _one_at_a_time:
-        # numba prefers TBB, but does not look where pip puts it.
-        with suppress(metadata.PackageNotFoundError, OSError):
-            for library in (file for file in metadata.files("tbb") or () if file.name == "libtbb.so.12"):
-                ctypes.CDLL(str(library.locate()))
+        _load_tbb()
         usual = numba.get_num_threads()
         available = min(usual, CPU_COUNT)  # Dask's count heeds a container's CPU quota, and numba's does not
         count = min(wanted or available, numba.config.NUMBA_NUM_THREADS)
@@ -37,6 +34,14 @@ def training_threads(wanted: int | None) -> Iterator[int]:
             yield count
         finally:
             numba.set_num_threads(usual)
+
+
+def _load_tbb() -> None:
+    """Loads TBB if it is installed. numba prefers it, but does not look where pip puts it."""
+    with suppress(metadata.PackageNotFoundError, OSError):
+        for file in metadata.files("tbb") or ():
+            if file.name == "libtbb.so.12":
+                ctypes.CDLL(str(file.locate()))
 
 
 def threaded(work: Callable[..., None]) -> Callable[..., None]:
@@ -62,7 +67,7 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
 
 @intrinsic
 def _pointer_to(_: Any, value: Any) -> Any:
-    """To a copy that lasts as long as the calling function. The arrays in it are kept alive by Python."""
+    """Gives a pointer to a copy that lasts as long as the calling function. Python keeps its arrays alive."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return cgutils.alloca_once_value(builder, context.get_value_as_data(builder, value, args[0]))
@@ -75,7 +80,8 @@ def _next_task(_: Any, counter: Any) -> Any:
     """Raises `counter[0]` atomically, and gives what it was."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero, one = (context.get_constant(types.int64, value) for value in (0, 1))
+        zero = context.get_constant(types.int64, 0)
+        one = context.get_constant(types.int64, 1)
         return builder.atomic_rmw("add", element(context, builder, counter, args[0], zero), one, "monotonic")
 
     return types.int64(counter), emit

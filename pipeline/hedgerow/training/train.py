@@ -26,28 +26,41 @@ from hedgerow.training.rounds import fit
 
 @dataclass(frozen=True, repr=False)
 class Trained(Shown):
-    """What a training did."""
+    """What `train` did. Printing it gives a summary.
+
+    A loss is the log loss or, for regression, the mean squared error.
+
+    Attributes:
+        output: Where the model was saved. Give it to `load_model`, or to a job.
+        rows: How many rows it was trained on, not counting the validation's.
+        features: The columns that the model reads, in order.
+        rounds: How many rounds the model keeps. A round is a tree, or with `multiclass` a tree for each class.
+        loss: The loss on the input after each round, including any rounds that early stopping then dropped.
+            The saved model's is `loss[rounds - 1]`.
+        validation_loss: The same for the validation's rows, or empty if there were none.
+        seconds: How long it all took, from reading to saving.
+    """
 
     output: str
     rows: int
     features: list[str]
-    rounds: int  # that the model keeps
-    loss: list[float]  # after each round, those that early stopping then dropped included
+    rounds: int
+    loss: list[float]
     validation_loss: list[float]
     seconds: float
 
     def facts(self) -> Facts:
+        """Gives the summary's lines, each as a label and a text."""
+        plural = "s" if self.rounds > 1 else ""
         stopped = f", the best of {len(self.loss):,}" if self.rounds < len(self.loss) else ""
-        losses = zip(("loss", "validation loss"), (self.loss, self.validation_loss), strict=True)
-        return [
+        facts = [
             ("read", f"{self.rows:,} rows of {some_of(self.features, 8)}"),
-            (
-                "trained",
-                f"{self.rounds:,} round{'s' * (self.rounds > 1)}{stopped}, in {self.seconds:.1f} s",
-            ),
-            *((label, f"{own[self.rounds - 1]:.5g}") for label, own in losses if own),
-            ("wrote", self.output),
+            ("trained", f"{self.rounds:,} round{plural}{stopped}, in {self.seconds:.1f} s"),
         ]
+        for label, losses in ("loss", self.loss), ("validation loss", self.validation_loss):
+            if losses:
+                facts.append((label, f"{losses[self.rounds - 1]:.5g}"))
+        return [*facts, ("wrote", self.output)]
 
 
 def train(
@@ -57,30 +70,82 @@ def train(
     progress: Progress | None = None,
     **keys: Any,
 ) -> Trained:
-    """Fit a model and save it. Give a training file, with `params` and `overrides` as for a job; or else its keys.
+    """Fit boosted trees, or a single tree, to Parquet, and save them as a LightGBM text model.
 
-    `progress` is called with a step's name, which in training holds the loss, and its parts done and in all.
+    Give either a training file's path, or its keys as keywords. The same files and seed give the same model, on any
+    cluster and any number of threads. An earlier model is replaced in one step, and stays if training fails.
+
+    Args:
+        config: The path of a training file, in YAML.
+        params: Values for the file's `${name}` parameters.
+        overrides: Values that replace the file's, by dotted key, such as `{"depth": 8, "input.label": "bought"}`.
+        progress: Called as `progress(step, done, total)`. While trees grow, the step's name holds the loss.
+        **keys: A training file's keys, in place of the file. Three are needed: `input`, with a `path` and a `label`;
+            `objective`, which is "binary", "multiclass" or "regression"; and `output`, the model's path.
+            docs/training.md describes the rest, such as `validation`, `trees`, `depth` and `learning_rate`.
+
+    Returns:
+        A `Trained`, with the model's path and the loss after each round.
+
+    Raises:
+        ConfigError: The arguments or keys are wrong, or the output holds something other than a LightGBM model.
+        DataError: The input is missing, damaged or too large, or has a column, label or weight that cannot be used.
+        PlatformError: The cluster or the storage failed, and another try may succeed.
+
+    Example:
+        trained = hedgerow.train(
+            input={"path": "clicks/", "label": "clicked", "exclude": ["user", "item"]},
+            objective="binary",
+            output="click.txt",
+        )
+        model = hedgerow.load_model(trained.output)
     """
-    started, problems = time.perf_counter(), Problems()
-    if (config is None) == (not keys) or (keys and (params or overrides)) or isinstance(config, Mapping):
-        raise ConfigError("give train either a file's path, with any params and overrides, or its keys as keywords")
-    spec = (
-        load_spec(TrainSpec, Path(config), params or {}, overrides or {}, problems)
-        if config
-        else validated(TrainSpec, "train", keys)
-    )
-    if not spec:
-        raise problems.combined()
+    started = time.perf_counter()
+    problems = Problems()
+    spec = _read_spec(config, params or {}, overrides or {}, keys, problems)
     tables, is_category = preflight(spec, problems)
-    reader, progress = Reader(spec, is_category), progress or (lambda step, done, total: None)
+    progress = progress or (lambda step, done, total: None)
+
+    reader = Reader(spec, is_category)
     with open_cluster(spec.run.cluster, spec.run.workers) as cluster:
         features = choose_bins(reader, tables[0], cluster, progress)
-        data, *held_out = (read_dataset(reader, Binner(features), table, cluster, progress) for table in tables)
+        binner = Binner(features)
+        data = read_dataset(reader, binner, tables[0], cluster, progress)
+        held_out = read_dataset(reader, binner, tables[1], cluster, progress) if spec.validation else None
     for table in tables:
         confirm_unchanged(table.sources, table.files)
     pa.default_memory_pool().release_unused()
-    rounds, loss, validation_loss = fit(spec, features, data, held_out[0] if held_out else None, progress)
-    del data, held_out
-    save(output := spec.output.path.resolve(), model_text(spec, features, rounds).encode())
-    seconds = time.perf_counter() - started
-    return Trained(str(output), tables[0].rows, list(is_category), len(rounds), loss, validation_loss, seconds)
+
+    fitted = fit(spec, features, data, held_out, progress)
+    del data, held_out  # the model's text may need their memory
+    output = spec.output.path.resolve()
+    save(output, model_text(spec, features, fitted.rounds).encode())
+    return Trained(
+        output=str(output),
+        rows=tables[0].rows,
+        features=list(is_category),
+        rounds=len(fitted.rounds),
+        loss=fitted.loss,
+        validation_loss=fitted.validation_loss,
+        seconds=time.perf_counter() - started,
+    )
+
+
+def _read_spec(
+    config: str | os.PathLike[str] | None,
+    params: Mapping[str, object],
+    overrides: Mapping[str, object],
+    keys: dict[str, Any],
+    problems: Problems,
+) -> TrainSpec:
+    """Reads the keys from the file or the keywords. Mistakes that do not stop it are left in `problems`."""
+    is_only_file = config is not None and not isinstance(config, Mapping) and not keys
+    is_only_keys = bool(keys) and config is None and not params and not overrides
+    if not (is_only_file or is_only_keys):
+        raise ConfigError("give train either a file's path, with any params and overrides, or its keys as keywords")
+    if not config:
+        return validated(TrainSpec, "train", keys)
+    spec = load_spec(TrainSpec, Path(config), params, overrides, problems)
+    if not spec:
+        raise problems.combined()
+    return spec

@@ -15,7 +15,9 @@ from hedgerow.errors import PlatformError
 
 # New, queued, running and submitted. They are numbers because pyxrt has no name for running.
 UNDER_WAY = 1, 2, 3, 7
-SHORTEST_PAUSE, LONGEST_PAUSE = 5e-5, 1e-3
+# Seconds between looks at a run's state.
+SHORTEST_PAUSE = 5e-5
+LONGEST_PAUSE = 1e-3
 
 
 class CardError(PlatformError):
@@ -24,6 +26,7 @@ class CardError(PlatformError):
 
 @contextmanager
 def failures(doing: str) -> Iterator[None]:
+    """Turns what pyxrt raises into a `CardError` that says what could not be done."""
     try:
         yield
     except MemoryError:
@@ -33,11 +36,14 @@ def failures(doing: str) -> Iterator[None]:
 
 
 class Card:
-    """Any thread may fill buffers. Runs go one at a time, on `runner`."""
+    """An open card and its kernel. Any thread may fill buffers, but runs go one at a time, on `runner`."""
 
     def __init__(self, xrt: Any, device: Any, address: str, xclbin: Any) -> None:
-        self._xrt, self._device, self.address = xrt, device, address
-        self.uuid, self.fault = xclbin.get_uuid().to_string(), ""
+        self._xrt = xrt
+        self._device = device
+        self.address = address
+        self.uuid = xclbin.get_uuid().to_string()
+        self.fault = ""  # why the card can no longer be used, if so
         self._unfinished: list[Any] = []  # never freed, since a run that timed out may yet write to them
         self.runner = ThreadPoolExecutor(1, "alveo")
         self.turns = threading.BoundedSemaphore(2)  # one batch is packed and sent while another is scored
@@ -57,6 +63,7 @@ class Card:
         return f"card {self.address} ({self.build})"
 
     def ask_build(self, timeout: float) -> None:
+        """Sets `build` from the kernel itself, which describes how it was built when it is run with no rounds."""
         buffers = [self.allocate(argument, 64) for argument in (ROWS, ENTRIES, SUMS_IN, SUMS_OUT)]
         self.send(buffers[SUMS_OUT], np.zeros(protocol.DESCRIPTION_BYTES, np.uint8))
         self.run(buffers, (0, 0, 0, 0), timeout)
@@ -66,29 +73,34 @@ class Card:
         self.build = Build(*map(int, answer[2:]))
 
     def allocate(self, argument: int, size: int) -> Any:
+        """Makes a buffer of `size` bytes, in the memory bank of that argument of the kernel."""
         with failures(f"hold {size:,} more bytes"):
             return self._xrt.bo(self._device, size, self._xrt.bo.normal, self._banks[argument])
 
     def send(self, buffer: Any, values: np.ndarray) -> None:
-        """By `write`, since a view from `map` would not keep its buffer alive."""
+        """Copies values to the card. It uses `write`, since a view from `map` would not keep its buffer alive."""
         with failures(f"write to card {self.address}"):
             buffer.write(np.ascontiguousarray(values).reshape(-1).view(np.uint8), 0)  # it ignores strides
             buffer.sync(self._xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE, values.nbytes, 0)
 
     def fetch(self, buffer: Any, count: int) -> np.ndarray:
+        """Copies the first `count` float64 values back from the card."""
         with failures(f"read from card {self.address}"):
             buffer.sync(self._xrt.xclBOSyncDirection.XCL_BO_SYNC_BO_FROM_DEVICE, 8 * count, 0)
             return buffer.read(8 * count, 0).view("<f8")
 
     def run(self, buffers: Sequence[Any], numbers: Sequence[int], timeout: float) -> None:
+        """Runs the kernel on these arguments, and waits. A run that fails or takes too long retires the card."""
         if self.fault:
             raise CardError(self.fault)
         with failures(f"run the kernel on card {self.address}"):
             run = self._xrt.run(self._kernel)
-            for at, argument in enumerate([*buffers, *map(int, numbers)]):  # calling the kernel drops a bad argument
-                run.set_arg(at, argument)
+            # One by one, since calling the kernel silently drops a bad argument.
+            for position, argument in enumerate([*buffers, *map(int, numbers)]):
+                run.set_arg(position, argument)
             run.start()
-            deadline, pause = time.monotonic() + timeout, SHORTEST_PAUSE
+            deadline = time.monotonic() + timeout
+            pause = SHORTEST_PAUSE
             while int(state := run.state()) in UNDER_WAY:  # `wait` would hold the GIL, and stall Dask's heartbeats
                 if time.monotonic() > deadline and int(run.state()) in UNDER_WAY:
                     self._unfinished += [run, *buffers]
@@ -99,12 +111,12 @@ class Card:
             raise self.retire(f"ended a run in the state {state}")
 
     def retire(self, reason: str) -> CardError:
-        """pyxrt cannot abort a run or reset a card, so this process makes no more use of it."""
+        """Ends this process's use of the card, since pyxrt cannot abort a run or reset it. Gives the error to raise."""
         self.fault = self.fault or f"card {self.address} {reason}; reset it, and restart the process that owns it"
         return CardError(self.fault)
 
     def unload(self) -> None:
-        """XRT loads another xclbin only once nothing holds this one's kernel."""
+        """Lets go of the kernel, since XRT loads another xclbin only once nothing holds this one's."""
 
         def between_runs() -> None:
             self.fault = f"another job has loaded a different xclbin on card {self.address}"

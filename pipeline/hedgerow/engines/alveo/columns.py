@@ -14,57 +14,77 @@ from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
 from hedgerow.bins.search import MISSING, MOST_CUTS
 from hedgerow.forests.trees import Trees
 
+SETS_A_COLUMN = 8  # a bit for each
+
 
 class Columns(NamedTuple):
-    """The searches' columns come first, and then those of the sets."""
+    """How rows are packed, and where each node's condition finds its answer.
 
-    tests: BinPlan
+    The columns of bins come first, and then those of the sets.
+    """
+
+    plan: BinPlan
     column: np.ndarray  # for each node
-    operand: np.ndarray
+    operand: np.ndarray  # for each node: the highest bin that goes left or, for a set, the bit that answers it
 
 
 def plan_columns(trees: Trees) -> Columns:
-    planner, is_set = BinPlanner(), np.isnan(trees.threshold)
-    column, operand = np.zeros((2, len(is_set)), np.int64)
-    searches = 0
+    """Gives every condition of these trees a column."""
+    planner = BinPlanner()
+    is_set = np.isnan(trees.threshold)
+    column = np.zeros(len(is_set), np.int64)
+    operand = np.zeros(len(is_set), np.int64)
+    bin_columns = 0
     for feature, nodes in grouped(np.flatnonzero(~is_set), trees.feature[~is_set]):
         cuts, ranks = np.unique(trees.threshold[nodes], return_inverse=True)
-        column[nodes], operand[nodes] = searches + ranks // MOST_CUTS, ranks % MOST_CUTS
-        for own in np.split(cuts, range(MOST_CUTS, len(cuts), MOST_CUTS)):
-            planner.add_search(feature, own, len(own).bit_length(), MISSING)
-            searches += 1
+        column[nodes] = bin_columns + ranks // MOST_CUTS
+        operand[nodes] = ranks % MOST_CUTS
+        for first in range(0, len(cuts), MOST_CUTS):
+            column_cuts = cuts[first : first + MOST_CUTS]
+            planner.add_search(feature, column_cuts, len(column_cuts).bit_length(), MISSING)
+            bin_columns += 1
     for feature, nodes in grouped(np.flatnonzero(is_set), trees.feature[is_set]):
-        bits = planner.add_sets(feature, list(map(trees.set_of, nodes.tolist())), trees.missing_right[nodes])
-        byte, bit = np.divmod(bits, 8)
-        column[nodes], operand[nodes] = searches + byte, 1 << bit
+        sets = [trees.set_of(node) for node in nodes.tolist()]
+        byte, bit = np.divmod(planner.add_sets(feature, sets, trees.missing_right[nodes]), SETS_A_COLUMN)
+        column[nodes] = bin_columns + byte
+        operand[nodes] = 1 << bit
     return Columns(planner.plan(), column, operand)
 
 
 class ColumnCounter:
-    """How many columns any run of a forest's trees needs."""
+    """Counts the columns that any run of a forest's trees needs, without planning them."""
 
     def __init__(self, trees: Trees) -> None:
-        is_set, which, sets = np.isnan(trees.threshold), trees.threshold.copy(), dict[tuple[bytes, bool], int]()
+        is_set = np.isnan(trees.threshold)
+        threshold_or_set = trees.threshold.copy()
+        set_numbers: dict[tuple[bytes, bool], int] = {}
         for node in np.flatnonzero(is_set).tolist():
-            which[node] = sets.setdefault((trees.set_of(node).tobytes(), bool(trees.missing_right[node])), len(sets))
-        values, number = np.unique(which, return_inverse=True)
-        self._stride = max(1, len(values))
-        self._tests = (2 * trees.feature.astype(np.int64) + is_set) * self._stride + number
-        self._first_node = np.cumsum(np.append(0, trees.leaf_count - 1))
+            key = trees.set_of(node).tobytes(), bool(trees.missing_right[node])
+            threshold_or_set[node] = set_numbers.setdefault(key, len(set_numbers))
+        distinct, number = np.unique(threshold_or_set, return_inverse=True)
+
+        # Each node's condition becomes one integer. Those of one kind can share a column, and odd kinds are sets.
+        kind = 2 * trees.feature.astype(np.int64) + is_set
+        self._stride = max(1, len(distinct))
+        self._conditions = kind * self._stride + number
+        self._first_node = np.cumsum(np.append(0, trees.leaf_count - 1))  # of each tree, and then the end
 
     def needed(self, first: int, last: int) -> int:
-        tests = np.unique(self._tests[self._first_node[first] : self._first_node[last]])
-        kinds, counts = np.unique(tests // self._stride, return_counts=True)
-        return int(np.ceil(counts / np.where(kinds % 2, 8, MOST_CUTS)).sum())
+        """Counts the columns for the trees from `first` up to, but not including, `last`."""
+        conditions = np.unique(self._conditions[self._first_node[first] : self._first_node[last]])
+        kinds, counts = np.unique(conditions // self._stride, return_counts=True)
+        room_in_column = np.where(kinds % 2, SETS_A_COLUMN, MOST_CUTS)
+        return int(np.ceil(counts / room_in_column).sum())
 
     def sheets(self, columns: int) -> Iterator[tuple[int, int]]:
-        """The first tree and the end of each. Every tree must fit alone."""
-        first, count = 0, len(self._first_node) - 1
-        while first < count:
-            reach = 1
-            while first + reach < count and self.needed(first, first + reach) <= columns:
+        """Yields the first tree and the end of each sheet, for rows of so many columns. Every tree must fit alone."""
+        tree_count = len(self._first_node) - 1
+        first = 0
+        while first < tree_count:
+            reach = 1  # doubles until too many trees are in reach, so that the search below stays near
+            while first + reach < tree_count and self.needed(first, first + reach) <= columns:
                 reach *= 2
-            ends = range(first + 1, min(first + reach, count) + 1)
+            ends = range(first + 1, min(first + reach, tree_count) + 1)
             last = first + bisect_right(ends, columns, key=lambda end: self.needed(first, end))
             yield first, last
             first = last

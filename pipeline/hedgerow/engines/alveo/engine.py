@@ -3,25 +3,28 @@
 import random
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.bins.packing import pack
 from hedgerow.engines.alveo.card import Card
-from hedgerow.engines.alveo.layout import Sheet, lower
+from hedgerow.engines.alveo.layout import Range, Sheet, lower
 from hedgerow.engines.alveo.protocol import ENTRIES, ROWS, SUMS_IN
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.flat import Flat
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.vectors import Vectors
 
-BATCH_ROWS = 1 << 16, 1 << 14, 1 << 18
+BATCH_ROWS = 1 << 16, 1 << 14, 1 << 18  # the sizes to try, with the default first
 MOST_BATCH_BYTES = 32 << 20  # pyxrt holds the GIL while it copies them, and one bank of HBM has only 256 MB
-CHECKED_ROWS = 8
+CHECKED_ROWS = 8  # that the CPU scores too, in every call
 
 
 class _Buffers(NamedTuple):
+    """The card's memory for one batch. Each run reads one buffer of sums and writes the other."""
+
     capacity: int  # in rows
     rows: Any
     sums: tuple[Any, Any]
@@ -35,44 +38,55 @@ class _Loaded(NamedTuple):
 
 
 class Alveo:
-    """A block's `tile_rows` is the size of a batch. The banks settle the ranges."""
+    """The engine that scores on a card. A block's `tile_rows` is the size of a batch; the banks settle the ranges."""
 
     def __init__(self, models: Sequence[Trees], card: Card, timeout: float) -> None:
-        self.card, self._timeout, self._flat = card, timeout, Flat(models)
+        self.card = card
+        self._timeout = timeout
+        self._flat = Flat(models)
         self._models = [[self._load(sheet) for sheet in lower(trees, card.build)] for trees in models]
 
     def _load(self, sheet: Sheet) -> _Loaded:
-        def sent(entries: np.ndarray) -> Any:
-            self.card.send(buffer := self.card.allocate(ENTRIES, entries.nbytes), entries)
+        def send(tree_range: Range) -> Any:
+            buffer = self.card.allocate(ENTRIES, tree_range.entries.nbytes)
+            self.card.send(buffer, tree_range.entries)
             return buffer
 
-        return _Loaded(sheet, {output: [sent(own.entries) for own in run] for output, run in sheet.ranges.items()})
+        return _Loaded(sheet, {output: list(map(send, ranges)) for output, ranges in sheet.ranges.items()})
 
     def candidates(self) -> list[Blocks]:
-        build, sheets = self.card.build, [own.sheet for model in self._models for own in model]
-        rounds = max(own.rounds for sheet in sheets for ranges in sheet.ranges.values() for own in ranges)
+        """Lists the sizes of batch that are worth trying, each with the most trees that a range has."""
+        build = self.card.build
+        sheets = [loaded.sheet for model in self._models for loaded in model]
+        range_lists = [ranges for sheet in sheets for ranges in sheet.ranges.values()]
+        rounds = max(tree_range.rounds for ranges in range_lists for tree_range in ranges)
         return [Blocks(rows, rounds * build.lanes) for rows in BATCH_ROWS if rows * build.columns <= MOST_BATCH_BYTES]
 
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
-        """If it raises, the sums are as they were."""
-        results, batches = [own.copy() for own in sums], list[Future[None]]()
+        """Adds each model's trees to its `(outputs, rows)` sums. If it raises, the sums are as they were."""
+        results = [model_sums.copy() for model_sums in sums]
+        submitted: list[Future[None]] = []
         try:
             for sheets, result in zip(self._models, results, strict=True):
                 for loaded in sheets:
                     for first in range(0, features.rows, blocks.tile_rows):
                         batch = features.between(first, first + blocks.tile_rows)
-                        batches.append(self._submit(loaded, batch, result[:, first : first + batch.rows]))
+                        submitted.append(self._submit(loaded, batch, result[:, first : first + batch.rows]))
         finally:
-            wait(batches)
-        for ended in batches:
-            ended.result()
+            wait(submitted)
+        for future in submitted:
+            future.result()
         self._check(features, sums, results)
-        for own, result in zip(sums, results, strict=True):
-            own[:] = result
+        for model_sums, result in zip(sums, results, strict=True):
+            model_sums[:] = result
 
     def _submit(self, loaded: _Loaded, batch: Vectors, sums: np.ndarray) -> Future[None]:
-        """The card takes batches in the order of submission, so each sheet adds to the sums of the one before."""
-        card, rows = self.card, pack(loaded.sheet.tests, batch, self.card.build.columns)
+        """Packs and sends a batch, and queues it to be scored.
+
+        The card takes batches in the order of submission, so each sheet adds to the sums of the one before.
+        """
+        card = self.card
+        rows = pack(loaded.sheet.tests, batch, card.build.columns)
         card.turns.acquire()
         try:
             buffers = self._buffers_for(len(rows))
@@ -83,36 +97,40 @@ class Alveo:
             raise
 
     def _buffers_for(self, rows: int) -> _Buffers:
+        """Reuses an earlier batch's buffers if they are large enough, and otherwise makes new ones."""
         card = self.card
-        try:
-            if (spare := card.spare_buffers.pop()).capacity >= rows:
+        with suppress(IndexError):  # another thread may take the last, so looking first would not do
+            spare = card.spare_buffers.pop()
+            if spare.capacity >= rows:
                 return spare
-            del spare
-        except IndexError:
-            pass
+            del spare  # frees its memory before more is asked for
         sums = card.allocate(SUMS_IN, 8 * rows), card.allocate(SUMS_IN, 8 * rows)
         return _Buffers(rows, card.allocate(ROWS, rows * card.build.columns), sums)
 
     def _score(self, loaded: _Loaded, buffers: _Buffers, sums: np.ndarray) -> None:
-        """Rows and sums stay on the card while the ranges pass."""
-        card, (before, after), count = self.card, buffers.sums, sums.shape[1]
+        """Runs all of a sheet's ranges on one batch. Rows and sums stay on the card while the ranges pass."""
+        card = self.card
+        before, after = buffers.sums
+        row_count = sums.shape[1]
+        is_narrow = sums.dtype == np.float32
         try:
             for output, ranges in loaded.sheet.ranges.items():
                 card.send(before, sums[output].astype("<f8"))
-                for own, entries in zip(ranges, loaded.entries[output], strict=True):
-                    numbers = count, len(own.entries), own.rounds, sums.dtype == np.float32
+                for tree_range, entries in zip(ranges, loaded.entries[output], strict=True):
+                    numbers = row_count, len(tree_range.entries), tree_range.rounds, is_narrow
                     card.run([buffers.rows, entries, before, after], numbers, self._timeout)
                     before, after = after, before
-                sums[output] = card.fetch(before, count)
+                sums[output] = card.fetch(before, row_count)
             card.spare_buffers.append(buffers)
         finally:
             card.turns.release()
 
     def _check(self, features: Vectors, sums: Sequence[np.ndarray], results: Sequence[np.ndarray]) -> None:
-        """A card that has missed its timing reports success all the same."""
+        """Scores a few rows on the CPU too, since a card that has missed its timing reports success all the same."""
         first = random.randint(0, max(0, features.rows - CHECKED_ROWS))
         rows = slice(first, first + CHECKED_ROWS)
-        expected = [own[:, rows].copy() for own in sums]
+        expected = [model_sums[:, rows].copy() for model_sums in sums]
         self._flat.add(features.between(rows.start, rows.stop), expected, self._flat.candidates()[0])
-        if not all(np.array_equal(a, b[:, rows], equal_nan=True) for a, b in zip(expected, results, strict=True)):
-            raise self.card.retire("gave scores that differ from the CPU's")
+        for on_cpu, on_card in zip(expected, results, strict=True):
+            if not np.array_equal(on_cpu, on_card[:, rows], equal_nan=True):
+                raise self.card.retire("gave scores that differ from the CPU's")

@@ -61,6 +61,7 @@ static double as_double(uint64_t bits) {
     return both.value;
 }
 
+// Gives the leaf that a row reaches in one tree.
 // A walk that has reached its leaf carries it past the remaining levels.
 static double walk(const Node banks[DEPTH + 1][BANK_WORDS], int root, const uint8_t bins[COLUMNS]) {
 #pragma HLS inline
@@ -76,6 +77,7 @@ static double walk(const Node banks[DEPTH + 1][BANK_WORDS], int root, const uint
     return as_double(node.to_uint64());
 }
 
+// Joins the memory's 64-byte beats into whole rows, shifting each beat in from the top.
 static void read_rows(const Beat* beats, int row_count, hls::stream<Row>& rows) {
     Row row = 0;
     int filled = 0;
@@ -107,6 +109,7 @@ static void write_sums(hls::stream<double>& sums, int row_count, double* memory)
     }
 }
 
+// Loads a range of trees and adds them to the sums. With `narrow`, every addition is rounded to float32.
 static void add_trees(const Entry* entries, int entry_count, int rounds, bool narrow, int row_count,
                       hls::stream<Row>& rows, hls::stream<double>& before, hls::stream<double>& after) {
     static Node banks[LANES][DEPTH + 1][BANK_WORDS];
@@ -119,10 +122,12 @@ static void add_trees(const Entry* entries, int entry_count, int rounds, bool na
 #pragma HLS bind_storage variable = sums type = ram_s2p impl = bram
 
     // Every run loads its own trees, so none can meet those of an earlier one.
-    for (int at = 0; at < entry_count; at++) {
+    for (int index = 0; index < entry_count; index++) {
 #pragma HLS pipeline II = 1
-        const Entry entry = entries[at];
-        const int lane = entry.range(79, 72), level = entry.range(87, 80), address = entry.range(107, 96);
+        const Entry entry = entries[index];
+        const int lane = entry.range(79, 72);
+        const int level = entry.range(87, 80);
+        const int address = entry.range(107, 96);
         banks[lane][level][address] = entry.range(64, 0);
     }
 
@@ -168,6 +173,7 @@ static void add_trees(const Entry* entries, int entry_count, int rounds, bool na
     }
 }
 
+// Reading, adding and writing all run at once, joined by streams.
 static void score(const Beat* beats, const Entry* entries, const double* sums_in, double* sums_out, int row_count,
                   int entry_count, int rounds, bool narrow) {
 #pragma HLS dataflow
@@ -192,7 +198,7 @@ extern "C" void hedgerow_trees(const Beat* beats, const Entry* entries, const do
 #pragma HLS interface m_axi port = sums_out offset = slave bundle = after
     if (rounds == 0) {
         const double build[] = {as_double(MAGIC), PROTOCOL, LANES, DEPTH, COLUMNS, BANK_WORDS};
-        for (int at = 0; at < 6; at++) sums_out[at] = build[at];
+        for (int field = 0; field < 6; field++) sums_out[field] = build[field];
     } else {
         score(beats, entries, sums_in, sums_out, row_count, entry_count, rounds, narrow != 0);
     }
