@@ -20,7 +20,9 @@ only_stand_in = pytest.mark.skipif(bool(REAL_XCLBIN), reason="it needs the stand
 
 
 def use_stand_in_compiler(monkeypatch):
-    headers = [own.locate_file("hls4ml/templates/vivado/ap_types") for own in metadata.distributions(name="hls4ml")]
+    """Puts the stand-in for v++ on the PATH, or skips the test if what it needs is not installed."""
+    installed = metadata.distributions(name="hls4ml")
+    headers = [package.locate_file("hls4ml/templates/vivado/ap_types") for package in installed]
     if not (shutil.which("g++") and headers):
         assert not os.environ.get("CI"), "CI must install g++ and hls4ml"
         pytest.skip("it needs g++, and the HLS headers of hls4ml")
@@ -29,6 +31,7 @@ def use_stand_in_compiler(monkeypatch):
 
 
 def compile_kernel(folder, build):
+    """Gives the path of an xclbin: the real one, or else the stand-in's for this build."""
     if REAL_XCLBIN:
         return Path(REAL_XCLBIN).absolute()
     with pytest.MonkeyPatch.context() as monkeypatch:
@@ -41,7 +44,8 @@ class Bench:
     """A card that no process owns yet. The stand-in's environment passes to any process that a test starts."""
 
     def __init__(self, xclbin, monkeypatch):
-        self.xclbin, self._monkeypatch = xclbin, monkeypatch
+        self.xclbin = xclbin
+        self._monkeypatch = monkeypatch
         if not REAL_XCLBIN:
             monkeypatch.syspath_prepend(STAND_IN)
             monkeypatch.setenv("PYTHONPATH", str(STAND_IN), prepend=os.pathsep)
@@ -49,6 +53,7 @@ class Bench:
             self.set(address=self.address)
 
     def set(self, **settings):
+        """Sets the stand-in's environment, which card/pyxrt.py describes."""
         for name, value in settings.items():
             self._monkeypatch.setenv(f"STAND_IN_{name.upper()}", value)
 
@@ -57,12 +62,15 @@ class Bench:
         return importlib.import_module("pyxrt")._log
 
     def keys(self, **more):
+        """Gives a job's `run.alveo` section."""
         return {"xclbin": str(self.xclbin), "timeout": 120, **more}
 
     def run(self, engine="alveo", cluster="threads", **more):
+        """Gives a job's `run` section."""
         return {"engine": engine, "cluster": cluster, "workers": 2, "alveo": self.keys(**more)}
 
     def close(self):
+        """Frees the card for the next test, and asserts that the host never misused the stand-in."""
         while opening._cards:
             opening._cards.popitem()[1].unload()
         while opening._claims:

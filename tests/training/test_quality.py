@@ -9,12 +9,13 @@ from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
 import hedgerow
 
-TREES, DEPTH = 100, 6
+TREES = 100
+DEPTH = 6
 
 
 def higgs(corpus):
     files = [corpus / "lightgbm" / name for name in ("binary.train", "binary.test")]
-    rows = pd.concat([pd.read_csv(own, sep="\t", header=None) for own in files], ignore_index=True)
+    rows = pd.concat([pd.read_csv(file, sep="\t", header=None) for file in files], ignore_index=True)
     return rows.iloc[:, 1:].add_prefix("f"), rows[0], "binary"
 
 
@@ -45,8 +46,13 @@ def with_lightgbm(rows, labels, objective, held_out):
 def with_catboost(rows, labels, objective, held_out, grow):
     options = {"loss_function": "Logloss" if objective == "binary" else "RMSE", "iterations": TREES, "depth": DEPTH}
     options |= {"learning_rate": 0.1, "l2_leaf_reg": 1, "thread_count": 1, "allow_writing_files": False, "verbose": 0}
-    options |= {"grow_policy": "Depthwise", "min_data_in_leaf": 20} if grow == "depthwise" else {}
-    return catboost.CatBoost(options).fit(rows, labels * 1, list(rows.select_dtypes("str"))).predict(held_out)
+    if grow == "depthwise":
+        options |= {"grow_policy": "Depthwise", "min_data_in_leaf": 20}
+    return (
+        catboost.CatBoost(options)
+        .fit(rows, labels.astype(int) if objective == "binary" else labels, list(rows.select_dtypes("str")))
+        .predict(held_out)
+    )
 
 
 @pytest.mark.parametrize("task", [higgs, adult, flights, late_flights])
@@ -55,14 +61,20 @@ def test_held_out_result(task, grow, corpus, space):
     """LightGBM grows no symmetric trees, so those have just CatBoost's to meet."""
     rows, labels, objective = task(corpus)
     is_held = np.random.default_rng(0).random(len(rows)) < 0.3
-    data = rows[~is_held], labels[~is_held], objective, rows[is_held]
-    trained = space.train(data[0].assign(y=data[1]), objective, grow=grow, trees=TREES, depth=DEPTH)
-    predicted = {"hedgerow": hedgerow.load_model(trained.output).predict(rows[is_held])}
-    predicted |= {"CatBoost": with_catboost(*data, grow)} | (
-        {"LightGBM": with_lightgbm(*data)} if grow == "depthwise" else {}
-    )
+    held_out = rows[is_held]
+    data = rows[~is_held], labels[~is_held], objective, held_out
+    trained = space.train(rows[~is_held].assign(y=labels[~is_held]), objective, grow=grow, trees=TREES, depth=DEPTH)
+    predicted = {
+        "hedgerow": hedgerow.load_model(trained.output).predict(held_out),
+        "CatBoost": with_catboost(*data, grow),
+    }
+    if grow == "depthwise":
+        predicted["LightGBM"] = with_lightgbm(*data)
     measure = roc_auc_score if objective == "binary" else root_mean_squared_error
-    results = {name: measure(labels[is_held], own) for name, own in predicted.items()}
-    print(task.__name__, grow, {name: round(own, 4) for name, own in results.items()})
+    results = {name: measure(labels[is_held], predictions) for name, predictions in predicted.items()}
+    print(task.__name__, grow, {name: round(result, 4) for name, result in results.items()})
     ours = results.pop("hedgerow")
-    assert ours >= 0.99 * max(results.values()) if objective == "binary" else ours <= 1.01 * min(results.values())
+    if objective == "binary":
+        assert ours >= 0.99 * max(results.values())
+    else:
+        assert ours <= 1.01 * min(results.values())

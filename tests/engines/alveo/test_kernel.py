@@ -7,7 +7,8 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from sklearn import ensemble, tree
+from sklearn import ensemble
+from sklearn.tree import DecisionTreeRegressor
 
 import hedgerow
 from hedgerow.engines.alveo.evaluator import CardEvaluator
@@ -29,6 +30,7 @@ TASKS = pytest.mark.parametrize("task", LABELS)
 
 
 def on_card(card, trained, rows=None, odd_values=ODD_VALUES):
+    """Gives the rows, which by default lie on the model's thresholds, and their raw scores from the card."""
     model = hedgerow.load_model(trained)
     rows = rows_on_splits(model.member.forest, 600, odd_values=odd_values) if rows is None else rows
     return rows, model.predict(rows, raw=True, engine="alveo", alveo=card.keys())
@@ -59,7 +61,8 @@ def test_xgboost_in_float32(task, card):
 
 @TASKS
 def test_catboost_with_its_category_statistics(task, card):
-    (frame, signal), rows = mixed_task(), mixed_task(600, seed=1)[0]
+    frame, signal = mixed_task()
+    rows = mixed_task(600, seed=1)[0]
     kind = catboost.CatBoostRegressor if task == "regression" else catboost.CatBoostClassifier
     labels = signal if task == "regression" else classes(signal, 2 if task == "binary" else 3)
     trained = kind(iterations=20, verbose=0, allow_writing_files=False, cat_features=["word", "shop", "flag"])
@@ -83,7 +86,7 @@ def test_scikit_learn(estimator, task, method, card):
 
 @only_stand_in
 def test_depth_20(narrow_card):
-    trained = tree.DecisionTreeRegressor(max_depth=20, random_state=0).fit(MATRIX, SIGNAL)
+    trained = DecisionTreeRegressor(max_depth=20, random_state=0).fit(MATRIX, SIGNAL)
     assert trained.get_depth() == 20
     rows, ours = on_card(narrow_card, trained, MATRIX)
     assert_same_bits(ours, trained.predict(rows))
@@ -98,20 +101,25 @@ def test_corpus_model(name, corpus, narrow_card):
 
 
 def assert_equals_flat(card, forests, count=300, **keys):
-    named = {str(at): forest for at, forest in enumerate(forests)}
+    """Asserts that the card and the flat engine give the same bits, with every other column in float32."""
+    named = {str(number): forest for number, forest in enumerate(forests)}
     rows = np.concatenate([rows_on_splits(forest, count) for forest in forests])
-    features = Vectors.of([own.astype("f4") if at % 2 else own for at, own in enumerate(rows.T)], len(rows))
+    columns = [column.astype("f4") if index % 2 else column for index, column in enumerate(rows.T)]
+    features = Vectors.of(columns, len(rows))
     ours = CardEvaluator(named, EngineChoice("alveo"), CardChoice(card.xclbin, timeout=120, **keys)).sums(features)
-    for own, expected in zip(ours, Evaluator(named, EngineChoice("flat")).sums(features), strict=True):
-        assert_same_bits(own, expected)
+    for sums, expected in zip(ours, Evaluator(named, EngineChoice("flat")).sums(features), strict=True):
+        assert_same_bits(sums, expected)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_forests(seed, card):
-    rng, build, forests = np.random.default_rng(seed), open_card(CardChoice(card.xclbin)).build, []
+    rng = np.random.default_rng(seed)
+    build = open_card(CardChoice(card.xclbin)).build
+    forests = []
     while len(forests) < 2:
         forest = random_forest(rng, leaf_counts=[1, 2, 9, 33, 200])
-        forests += [] if why_not_on_card(forest.trees, build) else [forest]
+        if not why_not_on_card(forest.trees, build):
+            forests.append(forest)
     assert_equals_flat(card, forests)
 
 
@@ -128,14 +136,19 @@ def test_negative_zero_survives_the_spare_lanes(card):
 
 
 def full_tree(rng, depth, features):
-    own, tests = symmetric_tree(np.arange(depth), rng.normal(size=1 << depth)), rng.normal(size=depth)
-    return replace(own, feature=rng.choice(features, depth)[own.feature], threshold=tests[own.feature])
+    """Makes a symmetric tree, with a random condition on one of so many features for each level."""
+    shape = symmetric_tree(np.arange(depth), rng.normal(size=1 << depth))
+    level = shape.feature
+    thresholds = rng.normal(size=depth)
+    return replace(shape, feature=rng.choice(features, depth)[level], threshold=thresholds[level])
 
 
 def with_features(trees, count, dtype=np.float64):
-    plain = forest_of([replace(own, feature=own.feature * 0) for own in trees], dtype)
-    columns, features = tuple(Column(str(at)) for at in range(count)), tuple(Feature((at,)) for at in range(count))
-    feature = np.concatenate([own.feature for own in trees]).astype(np.int32)
+    """Makes a forest with `count` features, which may be more than `forest_of` allows."""
+    plain = forest_of([replace(tree, feature=np.zeros_like(tree.feature)) for tree in trees], dtype)
+    columns = tuple(Column(str(index)) for index in range(count))
+    features = tuple(Feature((index,)) for index in range(count))
+    feature = np.concatenate([tree.feature for tree in trees]).astype(np.int32)
     return replace(plain, columns=columns, features=features, trees=replace(plain.trees, feature=feature))
 
 
@@ -165,7 +178,8 @@ def test_feature_with_more_thresholds_than_a_byte_holds(card):
 
 
 def test_each_limit_is_named():
-    rng, build = np.random.default_rng(0), Build(lanes=2, depth=13, columns=64)
+    rng = np.random.default_rng(0)
+    build = Build(lanes=2, depth=13, columns=64)
     plain = full_tree(rng, 7, 1)
     refused = {
         "depth 14, and the kernel at most 13": full_tree(rng, 14, 6),
@@ -173,7 +187,7 @@ def test_each_limit_is_named():
         "needs 65 columns": replace(plain, feature=np.arange(127) % 65),
         "round their sum to zero": replace(plain, leaves=plain.leaves * 1e-300),
     }
-    for reason, own in refused.items():
-        assert reason in why_not_on_card(with_features([plain, own], 65).trees, build)
+    for reason, tree in refused.items():
+        assert reason in why_not_on_card(with_features([plain, tree], 65).trees, build)
     largest = [full_tree(rng, 12, 6), replace(plain, feature=np.arange(127) % 64)]
     assert why_not_on_card(with_features(largest, 65).trees, build) is None

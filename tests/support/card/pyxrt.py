@@ -25,16 +25,23 @@ from pathlib import Path
 import numpy as np
 
 _NEW_API = os.environ.get("STAND_IN_API", "new") == "new"
-_POISON, _RUNNING = 0xA5, 3  # the real module has no name for that state
+_POISON = 0xA5
+# A run's states. The real module has no name for running.
+_NEW, _QUEUED, _RUNNING, _COMPLETED, _ERROR, _ABORT, _SUBMITTED, _TIMEOUT = range(1, 9)
 _HEADER_BYTES = 312
-_chances, _kernels, _under_way = Counter(), weakref.WeakSet(), set()
+_chances = Counter()  # for each kind of fault
+_kernels = weakref.WeakSet()
+_under_way = set()
 _log = []  # for tests to read: what happened, and anything that the host should never do
 
 
 def _fault(kind):
+    """Counts a chance for this kind of fault, and says whether it happens."""
     wanted, _, first = os.environ.get("STAND_IN_FAULT", "").partition(":")
-    _chances[kind] += wanted == kind
-    return wanted == kind and _chances[kind] >= int(first or 1)
+    if wanted != kind:
+        return False
+    _chances[kind] += 1
+    return _chances[kind] >= int(first or 1)
 
 
 def _deprecated(call):
@@ -65,7 +72,15 @@ class ert_cmd_state:
         return f"ert_cmd_state.ERT_CMD_STATE_{_STATES.get(self.value, '???')}"
 
 
-_STATES = {1: "NEW", 2: "QUEUED", 4: "COMPLETED", 5: "ERROR", 6: "ABORT", 7: "SUBMITTED", 8: "TIMEOUT"}
+_STATES = {
+    _NEW: "NEW",
+    _QUEUED: "QUEUED",
+    _COMPLETED: "COMPLETED",
+    _ERROR: "ERROR",
+    _ABORT: "ABORT",
+    _SUBMITTED: "SUBMITTED",
+    _TIMEOUT: "TIMEOUT",
+}
 for _value, _name in _STATES.items():
     setattr(ert_cmd_state, f"ERT_CMD_STATE_{_name}", ert_cmd_state(_value))
 
@@ -129,7 +144,7 @@ class device:
 
 
 def _load(image):
-    if any(own._uuid != image.to_string() for own in _kernels):
+    if any(loaded._uuid != image.to_string() for loaded in _kernels):
         raise RuntimeError("failed to load xclbin: Device or resource busy")
     _log.append("load")
     return image
@@ -148,10 +163,12 @@ class kernel:
             _, image, name = arguments
             _deprecated("kernel(device, uuid, name)")
         else:
-            image, name = arguments[0]._uuid, arguments[1]
+            context, name = arguments
+            image = context._uuid
         if name != "hedgerow_trees":
             raise RuntimeError(f"No such kernel '{name}'")
-        self._uuid, self._banks = image.to_string(), [0, 1, 2, 3 if _fault("banks") else 2]
+        self._uuid = image.to_string()
+        self._banks = [0, 1, 2, 3 if _fault("banks") else 2]
         _kernels.add(self)
 
     def group_id(self, argument):
@@ -159,9 +176,9 @@ class kernel:
 
     def __call__(self, *arguments):
         started = run(self)
-        for at, argument in enumerate(arguments):
+        for position, argument in enumerate(arguments):
             if isinstance(argument, bo) or _is_int(argument):  # anything else is dropped without a word
-                started.set_arg(at, argument)
+                started.set_arg(position, argument)
         started.start()
         return started
 
@@ -174,7 +191,9 @@ class bo:
             raise RuntimeError("failed to allocate userptr bo: Invalid argument")
         if _fault("allocation"):
             raise MemoryError("std::bad_alloc")
-        self._host, self._card, self._bank = np.full(size, _POISON, np.uint8), np.full(size, _POISON, np.uint8), bank
+        self._host = np.full(size, _POISON, np.uint8)
+        self._card = np.full(size, _POISON, np.uint8)
+        self._bank = bank
         weakref.finalize(self, self._host.fill, _POISON)  # a view from `map` does not keep the buffer alive
 
     def _span(self, size, offset):
@@ -200,8 +219,9 @@ class bo:
     def sync(self, direction, size, offset):
         if _fault("sync"):
             raise RuntimeError("unable to sync BO: Input/output error")
-        busy, span = list(_under_way), self._span(size, offset)
-        if any(argument is self for own in busy for argument in own._arguments):
+        busy = list(_under_way)
+        span = self._span(size, offset)
+        if any(argument is self for started in busy for argument in started._arguments):
             _log.append("misuse: sync of a buffer that a run is using")
         if direction is xclBOSyncDirection.XCL_BO_SYNC_BO_TO_DEVICE:
             _log.append("send during a run" if busy else "send")
@@ -211,22 +231,24 @@ class bo:
 
 
 class run:
-    def __init__(self, own_kernel):
-        self._program, self._banks = xclbin._programs[own_kernel._uuid], own_kernel._banks
-        self._arguments, self._state = [0] * 8, 1
+    def __init__(self, loaded):
+        self._program = xclbin._programs[loaded._uuid]
+        self._banks = loaded._banks
+        self._arguments = [0] * 8
+        self._state = _NEW
 
-    def set_arg(self, at, argument):
+    def set_arg(self, position, argument):
         if not (isinstance(argument, bo) or _is_int(argument)):
             raise TypeError("set_arg(): incompatible function arguments")
-        self._arguments[at] = argument
+        self._arguments[position] = argument
 
     def start(self):
-        if self._state in (2, _RUNNING, 7):
+        if self._state in (_QUEUED, _RUNNING, _SUBMITTED):
             raise RuntimeError("bad command state, can't launch")
         if _under_way:
             _log.append("misuse: a run started before the last had ended")
         _under_way.add(self)
-        self._state = 7
+        self._state = _SUBMITTED
         _log.append("run")
         threading.Thread(target=self._execute, daemon=True).start()
 
@@ -236,9 +258,9 @@ class run:
     def wait(self, milliseconds=0):
         _log.append("misuse: wait holds the GIL")
         deadline = time.monotonic() + (milliseconds / 1000 or np.inf)
-        while self._state in (_RUNNING, 7) and time.monotonic() < deadline:
+        while self._state in (_RUNNING, _SUBMITTED) and time.monotonic() < deadline:
             ctypes.PyDLL(None).usleep(100_000)
-        return ert_cmd_state(8 if self._state in (_RUNNING, 7) else self._state)
+        return ert_cmd_state(_TIMEOUT if self._state in (_RUNNING, _SUBMITTED) else self._state)
 
     def _execute(self):
         time.sleep(0.001)
@@ -247,15 +269,18 @@ class run:
             return
         failed = _fault("error") or not (_fault("idle") or self._run_kernel())
         _under_way.remove(self)
-        self._state = 5 if failed else 4
+        self._state = _ERROR if failed else _COMPLETED
 
     def _run_kernel(self):
-        buffers, numbers = self._arguments[:4], self._arguments[4:]
+        """Runs the compiled kernel on the card's memory, and says whether it ended cleanly."""
+        buffers = self._arguments[:4]
+        numbers = self._arguments[4:]
         # For a buffer in the wrong bank XRT substitutes a copy, whose results never come back.
         memory = [
-            own._card if own._bank == bank else own._card.copy() for own, bank in zip(buffers, self._banks, strict=True)
+            buffer._card if buffer._bank == bank else buffer._card.copy()
+            for buffer, bank in zip(buffers, self._banks, strict=True)
         ]
-        request = struct.pack("8q", *map(len, memory), *numbers) + b"".join(own.tobytes() for own in memory)
+        request = struct.pack("8q", *map(len, memory), *numbers) + b"".join(part.tobytes() for part in memory)
         suppressions = {"UBSAN_OPTIONS": f"suppressions={Path(__file__).with_name('vendor.supp')}"}
         ended = subprocess.run([self._program], input=request, capture_output=True, env=suppressions)
         if ended.returncode or ended.stderr:
