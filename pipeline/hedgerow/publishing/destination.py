@@ -19,7 +19,7 @@ from hedgerow.tables.listing import InputFile, Source, reading
 from hedgerow.tables.live_files import table_around
 from hedgerow.tables.result_names import PART_NAME, SUCCESS, part_name
 from hedgerow.tables.retries import DiskFullError, with_retries
-from hedgerow.tables.urls import Location
+from hedgerow.tables.urls import Location, lies_within
 
 ABANDONED_SECONDS = 3 * 24 * 3600  # after which another output's staging is cleared, rather than kept for a rerun
 VERIFIED_ROWS_AT_ONCE = 2048
@@ -32,13 +32,16 @@ log = logging.getLogger("hedgerow")
 
 
 class Destination(Protocol):
+    """A place that a result is published to: a `Folder` on a file system, or a `Prefix` on object storage."""
+
     @property
     def output(self) -> Location: ...
 
     def check(self) -> None:
         """Raise `ConfigError` unless the output can safely be written. It changes nothing."""
 
-    def refuse_if_held(self) -> None: ...
+    def refuse_if_held(self) -> None:
+        """Raise `LockedError` if another run holds the output now."""
 
     def held(self, run_id: str) -> AbstractContextManager[None]:
         """Keep other runs off the output, and repair what a killed one left."""
@@ -49,34 +52,44 @@ class Destination(Protocol):
     def folder_for(self, name: str) -> Location:
         """A staging folder, as an earlier run left it or else empty. Any other of this output's is cleared."""
 
-    def clear(self) -> None: ...
+    def clear(self) -> None:
+        """Remove this output's staging, as far as that can be done."""
 
     def commit(self, stage: Stage, names: Mapping[str, str]) -> Location:
         """Publish these staged files under their new names, and say where they are."""
 
 
 def staging_place(output: Any, chosen: Any = None) -> tuple[Any, str]:
-    """The staging folder, out of sight of readers of the table that the output is part of; and its name there."""
+    """Give the staging folder of the output's table, and the name that this output has within it.
+
+    The table is the output without its `key=value` folders. Staging lies beside it, or in the `chosen` folder, and so
+    out of sight of the table's readers. Both arguments are paths, or both are URLs.
+    """
     table = output
     while "=" in table.name and table.parent != table:
         table = table.parent
-    below = "/".join(output.parts[0 if chosen else len(table.parts) - 1 :]).encode(errors="surrogateescape")
-    return (chosen or table.parent) / f".{table.name}.hedgerow", hashlib.sha256(below).hexdigest()[:16]
+    # A chosen folder may serve several tables of one name, so there the output's whole path tells them apart.
+    telling_parts = output.parts if chosen else output.parts[len(table.parts) - 1 :]
+    digest = hashlib.sha256("/".join(telling_parts).encode(errors="surrogateescape"))
+    parent = chosen or table.parent
+    return parent / f".{table.name}.hedgerow", digest.hexdigest()[:16]
 
 
 def check_apart(output: Location, sources: Sequence[Source], files: Sequence[InputFile]) -> None:
     """Refuse an output that holds an input, or whose files an input would take in once they exist."""
 
-    def holds(outer: Location, inner: Location) -> bool:
-        return inner.parts[: len(outer.parts)] == outer.parts
-
     def overlaps(source: Source) -> bool:
         root = source.root.resolve()
-        names = [*output.parts[len(root.parts) :], part_name(0, 1, "20000101T000000Z-00000000")]
-        return holds(output, root) or (holds(root, output) and (not source.pattern or source.takes(names)))
+        if lies_within(root, output):
+            return True
+        if not lies_within(output, root):
+            return False
+        sample_part = part_name(0, 1, "20000101T000000Z-00000000")
+        return not source.pattern or source.takes([*output.parts[len(root.parts) :], sample_part])
 
     found: Sequence[object] = [source for source in sources if overlaps(source)]
-    found = found or [file.path for file in files if holds(output, file.path.resolve())]
+    if not found:  # a link may still lead from an input into the output
+        found = [file.path for file in files if lies_within(file.path.resolve(), output)]
     if found:
         raise ConfigError(f"the output {output} overlaps the input {some_of(found)}; choose a separate folder")
 
@@ -84,18 +97,22 @@ def check_apart(output: Location, sources: Sequence[Source], files: Sequence[Inp
 def is_ours(name: str, size: int) -> bool:
     """Whether a file of this name may go when a result is replaced."""
     if name.startswith("._"):  # on some file systems, macOS keeps a file's attributes in such a twin
-        return is_ours(name.removeprefix("._"), 0)
-    return (name == SUCCESS and size == 0) or bool(PART_NAME.fullmatch(name) or SYSTEM_FILE.fullmatch(name))
+        return is_ours(name.removeprefix("._"), size=0)
+    if name == SUCCESS:
+        return size == 0
+    return bool(PART_NAME.fullmatch(name) or SYSTEM_FILE.fullmatch(name))
 
 
 def refuse_inside_table(output: Location) -> None:
-    """The table's readers would not see the output, and its upkeep would delete it."""
+    """Refuse an output inside a table with a log. Its readers would not see it, and its upkeep would delete it."""
     if table := table_around(output):
         raise ConfigError(f"the output {output} lies inside {table}, whose log would not list it; choose another place")
 
 
 def refuse_foreign(output: Location, names: Iterable[str]) -> None:
-    if foreign := sorted(names):
+    """Refuse the output if there are any `names`: those of files in it that hedgerow did not write."""
+    foreign = sorted(names)
+    if foreign:
         raise ConfigError(
             f"the output {output} holds files that hedgerow did not write ({some_of(foreign)}); "
             "a run replaces the whole folder, so move them or choose another"
@@ -103,6 +120,8 @@ def refuse_foreign(output: Location, names: Iterable[str]) -> None:
 
 
 class FinishedRun(NamedTuple):
+    """The run that wrote a published result, and the folder that its files are in."""
+
     run_id: str
     folder: Location
 
@@ -146,7 +165,11 @@ def _is_part_of(file: InputFile, fingerprint: str) -> bool:
 
 @contextmanager
 def staged(destination: Destination, name: str, run_id: str, footer: Mapping[str, object]) -> Iterator[Stage]:
-    """A run that is stopped, or whose platform fails, leaves its stage. The next of that `name` carries on from it."""
+    """Give the stage of this `name` for the block, and clear it afterwards.
+
+    A run that is stopped, or whose platform fails, leaves its stage. The next of that `name` carries on from it, under
+    the first one's id.
+    """
     stage = Stage(destination.folder_for(name), run_id, footer)
     if "run_id" in stage.names():
         stage = Stage(stage.folder, stage.read("run_id").decode(), footer)
@@ -163,9 +186,11 @@ def staged(destination: Destination, name: str, run_id: str, footer: Mapping[str
 
 
 def publish(destination: Destination, stage: Stage, parts: Collection[str]) -> Location:
-    """Only the files that tasks reported are published, whatever else an attempt left."""
+    """Publish the staged `parts` as the result, and say where it is.
+
+    Only these files, which tasks reported, are published, whatever else an attempt left.
+    """
     if not stage.names() >= set(parts):
         raise PlatformError(f"{stage.folder} lacks files that the workers wrote; do they all share it?")
-    return destination.commit(
-        stage, {name: part_name(at, len(parts), stage.run_id) for at, name in enumerate(sorted(parts))}
-    )
+    published_names = {name: part_name(number, len(parts), stage.run_id) for number, name in enumerate(sorted(parts))}
+    return destination.commit(stage, published_names)

@@ -18,19 +18,25 @@ from hedgerow.publishing.destination import (
 )
 from hedgerow.publishing.lock import locked
 from hedgerow.publishing.mounts import on_same_mount, why_immovable
+from hedgerow.publishing.single_files import nearest_existing_parent
 from hedgerow.publishing.staging import Stage, sync, writing
 from hedgerow.publishing.swap import swap
 from hedgerow.tables.listing import InputFile
 from hedgerow.tables.result_names import PART_NAME, SUCCESS
 
-NEXT, SET_ASIDE = "next", "previous"
+# Folders in an output's staging.
+NEXT = "next"  # the new result, while it is being put together
+SET_ASIDE = "previous"  # the last result, between two renames, where folders cannot be exchanged
 
 
 class Folder:
+    """A `Destination` on a file system. `staging` is the folder that the job chose for staging, if any."""
+
     def __init__(self, output: Path, staging: Path | None = None) -> None:
         self.output = output.resolve()
         self._staging, name = staging_place(self.output, staging and staging.resolve())
-        self._own = self._staging / name
+        self._work = self._staging / name  # this output's share of the table's staging
+        self._lock_file = self._work.with_suffix(".lock")
 
     def check(self) -> None:
         problems = Problems()
@@ -46,13 +52,16 @@ class Folder:
         if self.output.exists() and not self.output.is_dir():
             raise ConfigError(f"the output {self.output} is a file; give a folder")
         entries = self.output.iterdir() if self.output.exists() else []
-        refuse_foreign(
-            self.output, (own.name for own in entries if not (own.is_file() and is_ours(own.name, own.stat().st_size)))
-        )
+        foreign = [
+            entry.name for entry in entries if not (entry.is_file() and is_ours(entry.name, entry.stat().st_size))
+        ]
+        refuse_foreign(self.output, foreign)
 
     def _check_surroundings(self) -> None:
-        output, staging = self.output, self._staging
-        above, beside = (next(path for path in own.parents if path.exists()) for own in (output, staging))
+        output = self.output
+        staging = self._staging
+        above = nearest_existing_parent(output)
+        beside = nearest_existing_parent(staging)
         if not above.is_dir():
             raise ConfigError(f"the output {output} lies under the file {above}")
         if (above / SUCCESS).exists() and any(PART_NAME.fullmatch(entry.name) for entry in above.iterdir()):
@@ -60,7 +69,10 @@ class Folder:
         if staging.is_relative_to(output):
             raise ConfigError(f"output.staging lies inside the output {output}; choose a separate folder")
         refuse_inside_table(output)
-        for folder in above, staging if staging.exists() else beside, *([output] if output.exists() else []):
+        written_folders = [above, staging if staging.exists() else beside]
+        if output.exists():
+            written_folders.append(output)
+        for folder in written_folders:
             if not os.access(folder, os.W_OK | os.X_OK):
                 raise ConfigError(
                     f"cannot write in {folder}, which the output {output} needs for staging or publishing"
@@ -78,31 +90,33 @@ class Folder:
 
     def refuse_if_held(self) -> None:
         with suppress(OSError):
-            if self._own.with_suffix(".lock").exists():
-                with locked(self._own.with_suffix(".lock"), "a check", self.output):
+            if self._lock_file.exists():
+                with locked(self._lock_file, "a check", self.output):
                     pass
 
     @contextmanager
     def held(self, run_id: str) -> Iterator[None]:
         with ExitStack() as stack:
             with writing(self._staging):
-                stack.enter_context(locked(self._own.with_suffix(".lock"), run_id, self.output))
+                stack.enter_context(locked(self._lock_file, run_id, self.output))
                 self._put_back()
             self._sweep(run_id)
             yield
 
     def _put_back(self) -> None:
-        """A result that a run set aside and then failed to replace."""
-        if (self._own / SET_ASIDE).exists() and not self.output.exists():
+        """Restore a result that a run set aside and then failed to replace."""
+        if (self._work / SET_ASIDE).exists() and not self.output.exists():
             self.output.parent.mkdir(parents=True, exist_ok=True)
-            (self._own / SET_ASIDE).rename(self.output)
+            (self._work / SET_ASIDE).rename(self.output)
 
     def _sweep(self, run_id: str) -> None:
         """Clear what runs on the table's other partitions left, and nobody has come back for."""
-        for name in {entry.stem for entry in self._staging.iterdir()} - {self._own.name}:
+        other_names = {entry.stem for entry in self._staging.iterdir()} - {self._work.name}
+        for name in other_names:
             other = self._staging / name
             with suppress(OSError, LockedError), locked(other.with_suffix(".lock"), run_id, other):
-                if time.time() - other.stat().st_mtime > ABANDONED_SECONDS and not (other / SET_ASIDE).exists():
+                idle_seconds = time.time() - other.stat().st_mtime
+                if idle_seconds > ABANDONED_SECONDS and not (other / SET_ASIDE).exists():
                     shutil.rmtree(other)
 
     def current(self) -> list[InputFile]:
@@ -111,23 +125,23 @@ class Folder:
 
     def folder_for(self, name: str) -> Path:
         with writing(self._staging):
-            self._own.mkdir(
-                mode=0o700, exist_ok=True
-            )  # the table may be closed to some who can read the folder beside it
-            for other in self._own.iterdir():
+            # The table may be closed to some who can read the folder beside it.
+            self._work.mkdir(mode=0o700, exist_ok=True)
+            for other in self._work.iterdir():
                 if other.name != name and other.is_dir():
                     shutil.rmtree(other)
-            (self._own / name).mkdir(exist_ok=True)
-            os.utime(self._own)
-        return self._own / name
+            (self._work / name).mkdir(exist_ok=True)
+            os.utime(self._work)
+        return self._work / name
 
     def clear(self) -> None:
         with suppress(OSError):  # the next run tries again
             self._put_back()
-            shutil.rmtree(self._own, ignore_errors=True)
+            shutil.rmtree(self._work, ignore_errors=True)
 
     def commit(self, stage: Stage, names: Mapping[str, str]) -> Path:
-        output, following = self.output, self._own / NEXT
+        output = self.output
+        following = self._work / NEXT
         with writing(output.parent):
             following.mkdir()
             if output.exists():
@@ -139,9 +153,10 @@ class Folder:
             self._check_contents()  # someone may have saved a file there during the run
             output.parent.mkdir(parents=True, exist_ok=True)
             try:
-                if not (output.exists() and swap(following, output)):
+                was_swapped = output.exists() and swap(following, output)
+                if not was_swapped:
                     if output.exists():
-                        output.rename(self._own / SET_ASIDE)
+                        output.rename(self._work / SET_ASIDE)
                     following.rename(output)
             finally:
                 self._put_back()
@@ -150,7 +165,10 @@ class Folder:
 
 
 def _copy_rights(last: Path, following: Path) -> None:
-    """Whoever could not read the last result cannot read the next, and as far as we may, whoever could still can."""
+    """Give the next result's folder the group and the rights of the last.
+
+    Whoever could not read the last result cannot read the next, and as far as we may, whoever could still can.
+    """
     status = last.stat()
     with suppress(PermissionError):
         os.chown(following, -1, status.st_gid)
@@ -162,7 +180,7 @@ def _copy_rights(last: Path, following: Path) -> None:
 
 
 def _link_or_move(staged: Path, target: Path) -> None:
-    """A link leaves the stage whole for a rerun, but not every file system has them."""
+    """Put a staged file at `target`. A link leaves the stage whole for a rerun, but not every file system has them."""
     with suppress(PermissionError):
         os.chown(staged, -1, target.parent.stat().st_gid)
     try:

@@ -17,10 +17,11 @@ from hedgerow.publishing.lock import describe_holder
 from hedgerow.publishing.staging import writing
 from hedgerow.tables.urls import Url
 
-SECONDS = 60.0
+SECONDS = 60.0  # after its last renewal, a lease lapses
 
 
 def cannot_lease(output: Url) -> ConfigError:
+    """The error for a store on which no lease could keep a second run out."""
     return ConfigError(
         f"the store of the output {output} has no conditional write, so two runs could mix their files there; "
         "write to a file system, or to S3, Google Cloud Storage or Azure"
@@ -28,6 +29,8 @@ def cannot_lease(output: Url) -> ConfigError:
 
 
 class Lease:
+    """The lease on one output. Its numbered objects are in `folder`, and the highest is the one that counts."""
+
     def __init__(self, folder: Url, output: Url) -> None:
         self._folder = folder
         self._output = output
@@ -59,7 +62,9 @@ class Lease:
 
     @contextmanager
     def held(self, run_id: str) -> Iterator[None]:
-        lease = self._folder / f"{self.refuse_if_held():012}"
+        """Claim the lease or raise `LockedError`, renew it from a thread during the block, and then release it."""
+        number = self.refuse_if_held()
+        lease = self._folder / f"{number:012}"
         self._record = json.dumps({"holder": describe_holder(run_id)}).encode()
         with writing(self._folder):
             self._claim(lease)
@@ -107,9 +112,11 @@ class Lease:
                 lease.write_bytes(self._record)
 
     def is_ours(self) -> bool:
+        """Ask the store whether the latest lease is still the one that this run claimed."""
         latest = max(self._folder.files(), default=None)
         return latest is not None and latest == self._claimed and latest.read_bytes() == self._record
 
     def confirm(self) -> None:
+        """Raise `LockedError` if another run has taken the lease over."""
         if not self.is_ours():
             raise LockedError(f"the lease on the output {self._output} lapsed, and another run has taken it")

@@ -12,6 +12,7 @@ from hedgerow.errors import LockedError
 
 
 def describe_holder(run_id: str) -> str:
+    """The words in which a lock or a lease tells other runs who holds it."""
     return f"run {run_id}, process {os.getpid()} on {socket.gethostname()}"
 
 

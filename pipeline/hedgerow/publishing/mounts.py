@@ -25,7 +25,8 @@ def why_immovable(folder: Path, scratch: Path) -> str | None:
     if not on_same_mount(folder.parent, folder):
         return "it is a mount point"
     parent = folder.parent.stat()
-    if parent.st_mode & stat.S_ISVTX and os.geteuid() not in (0, parent.st_uid, folder.stat().st_uid):
+    is_sticky = parent.st_mode & stat.S_ISVTX  # then only root and the two folders' owners may rename it
+    if is_sticky and os.geteuid() not in (0, parent.st_uid, folder.stat().st_uid):
         return f"it is another user's, and {folder.parent} has the sticky bit"
     if _is_on_overlay(folder) and on_same_mount(folder, scratch):
         # No folder can replace one that is not empty. An overlay says so only if it could have moved the first.
@@ -49,4 +50,5 @@ def _is_on_overlay(folder: Path) -> bool:
         return False
     device = folder.stat().st_dev
     number = f"{os.major(device)}:{os.minor(device)}".encode()
+    # Each line is a mount. Its third field is the device, and the file system's type follows a lone dash.
     return any(line.split()[2] == number and b" - overlay " in line for line in MOUNTS.read_bytes().splitlines())

@@ -5,10 +5,8 @@ each run, and a pointer to the latest.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from hedgerow.errors import ConfigError, LockedError, PlatformError
 from hedgerow.publishing.destination import (
@@ -23,17 +21,22 @@ from hedgerow.publishing.staging import Stage, writing
 from hedgerow.tables.listing import InputFile
 from hedgerow.tables.result_names import LATEST, PART_NAME, RUN_ID, RUN_TIME_FORMAT, SUCCESS
 from hedgerow.tables.retries import with_retries
-from hedgerow.tables.urls import REQUESTS_AT_ONCE, Url
+from hedgerow.tables.urls import Url, lies_within, map_requests
 
 
 class Prefix:
+    """A `Destination` on object storage. `staging` is the prefix that the job chose for staging, if any."""
+
     def __init__(self, output: Url, staging: Url | None = None, versioned: bool = False) -> None:
-        self.output, self._versioned = output, versioned
+        self.output = output
+        self._versioned = versioned
         self._staging, name = staging_place(output, staging)
-        self._own, self._lacks_room = self._staging / name, all("=" in own for own in output.parts[1:])
+        self._work = self._staging / name  # this output's share of the table's staging
+        self._lacks_room = all("=" in folder for folder in output.parts[1:])  # the table is the whole bucket
         self._lease = Lease(self._staging / f"{name}.lease", output)
 
     def _contents(self) -> dict[Url, tuple[int, str]]:
+        """Every object under the output, with its size and version."""
         with writing(self.output):
             try:
                 return self.output.files()
@@ -45,7 +48,7 @@ class Prefix:
             raise cannot_lease(self.output)
         if self._lacks_room:
             raise ConfigError(f"the output {self.output} leaves no room for staging beside it; give it a prefix")
-        if self._staging.parts[: len(self.output.parts)] == self.output.parts:
+        if lies_within(self._staging, self.output):
             raise ConfigError(f"output.staging lies inside the output {self.output}; choose a separate prefix")
         self._check_contents()
         with_retries(self._check_surroundings)
@@ -61,19 +64,23 @@ class Prefix:
                         )
 
     def _check_contents(self) -> None:
-        def fits(names: tuple[str, ...], size: int) -> bool:
-            if self._versioned:
-                return names == (LATEST,) or (
-                    len(names) == 2 and bool(RUN_ID.fullmatch(names[0])) and is_ours(names[1], size)
-                )
-            return len(names) == 1 and is_ours(names[0], size)
-
-        below = {url.parts[len(self.output.parts) :]: size for url, (size, _) in with_retries(self._contents).items()}
-        if below.keys() & {(SUCCESS,) if self._versioned else (LATEST,)}:
+        depth = len(self.output.parts)
+        sizes = {}  # by the names that lead from the output down to each object
+        for url, (size, _) in with_retries(self._contents).items():
+            sizes[url.parts[depth:]] = size
+        other_layouts_marker = SUCCESS if self._versioned else LATEST
+        if (other_layouts_marker,) in sizes:
             raise ConfigError(f"the output {self.output} holds a result with another `versioned`; choose a new prefix")
-        refuse_foreign(
-            self.output, ("/".join(names) or self.output.name for names, size in below.items() if not fits(names, size))
-        )
+        foreign = [names for names, size in sizes.items() if not self._belongs(names, size)]
+        refuse_foreign(self.output, ["/".join(names) or self.output.name for names in foreign])
+
+    def _belongs(self, names: tuple[str, ...], size: int) -> bool:
+        """Whether a run could have written the object that these names lead to from the output."""
+        if not self._versioned:
+            return len(names) == 1 and is_ours(names[0], size)
+        if names == (LATEST,):
+            return True
+        return len(names) == 2 and bool(RUN_ID.fullmatch(names[0])) and is_ours(names[1], size)
 
     def refuse_if_held(self) -> None:
         with suppress(ConfigError, PlatformError):  # the checks that follow will say more
@@ -89,19 +96,24 @@ class Prefix:
     def _sweep(self, run_id: str) -> None:
         """Clear what runs on the table's other partitions left, and nobody has come back for."""
         with suppress(OSError, ConfigError, PlatformError):
-            for other in {url.parent.parent for url in self._staging.files() if url.name == "run_id"} - {self._own}:
-                files, lease = other.files(), Lease(other.parent / f"{other.name}.lease", other)
-                started = max(url.read_bytes().decode() for url in files if url.name == "run_id")
-                if started < time.strftime(RUN_TIME_FORMAT, time.gmtime(time.time() - ABANDONED_SECONDS)):
+            # Each stage has an object named run_id, and lies in its output's share of the staging.
+            shares = {url.parent.parent for url in self._staging.files() if url.name == "run_id"}
+            abandoned_before = time.strftime(RUN_TIME_FORMAT, time.gmtime(time.time() - ABANDONED_SECONDS))
+            for other in shares - {self._work}:
+                files = other.files()
+                latest_run_id = max(url.read_bytes().decode() for url in files if url.name == "run_id")
+                if latest_run_id < abandoned_before:
+                    lease = Lease(other.parent / f"{other.name}.lease", other)
                     with suppress(LockedError), lease.held(run_id):
-                        _at_once(url.unlink for url in files)
+                        _delete(files)
 
     def current(self) -> list[InputFile]:
-        contents, folder = self._contents(), self.output
+        contents = self._contents()
+        folder = self.output
         if self._versioned and folder / LATEST in contents:
             with writing(folder):
                 folder /= (folder / LATEST).read_bytes().decode().strip()
-        return [InputFile(url, *own) for url, own in contents.items() if url.parent == folder]
+        return [InputFile(url, *identity) for url, identity in contents.items() if url.parent == folder]
 
     def folder_for(self, name: str) -> Url:
         if not self._versioned and self.output / SUCCESS in self._contents():
@@ -109,24 +121,30 @@ class Prefix:
                 f"the output {self.output} already holds a finished result, which object storage cannot replace in one "
                 "step; choose a new prefix, delete that one, or set `output.versioned: true` on a new one"
             )
-        with writing(self._own):
-            _at_once(url.unlink for url in self._own.files() if url.parent.name != name)
-        return self._own / name
+        with writing(self._work):
+            _delete(url for url in self._work.files() if url.parent.name != name)
+        return self._work / name
 
     def clear(self) -> None:
         with suppress(OSError, PlatformError):  # the next run tries again
             if self._lease.is_ours():
-                _at_once(url.unlink for url in self._own.files())
+                _delete(self._work.files())
 
     def commit(self, stage: Stage, names: Mapping[str, str]) -> Url:
-        target, folder = self.output / stage.run_id if self._versioned else self.output, Url(stage.folder.parts)
+        target = self.output / stage.run_id if self._versioned else self.output
+        stage_folder = Url(stage.folder.parts)
+
+        def copy(staged: str) -> None:
+            (stage_folder / staged).copy_to(target / names[staged])
+
         self._check_contents()  # someone may have saved a file there during the run
         with writing(self.output):
             self._lease.confirm()
             contents = self._contents()
-            _at_once(url.unlink for url in contents if url.name != LATEST and url.parent / SUCCESS not in contents)
+            unfinished = [url for url in contents if url.name != LATEST and url.parent / SUCCESS not in contents]
+            _delete(unfinished)
             if target / SUCCESS not in contents:  # or else a killed run got this far
-                _at_once(partial((folder / staged).copy_to, target / name) for staged, name in names.items())
+                map_requests(copy, names, places=[target])
                 self._lease.confirm()
                 (target / SUCCESS).write_bytes(b"")
             if self._versioned:
@@ -141,6 +159,6 @@ def _holds_result(prefix: Url) -> bool:
     return (prefix / SUCCESS).exists() and any(PART_NAME.fullmatch(entry.name) for entry in prefix.iterdir())
 
 
-def _at_once(requests: Iterable[Callable[[], None]]) -> None:
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        list(pool.map(lambda request: request(), requests))
+def _delete(objects: Iterable[Url]) -> None:
+    urls = list(objects)
+    map_requests(Url.unlink, urls, places=urls)

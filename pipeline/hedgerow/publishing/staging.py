@@ -21,22 +21,27 @@ from hedgerow.tables.retries import DiskFullError
 from hedgerow.tables.urls import Location, RangeReader, Url
 from hedgerow.version import VERSION
 
-FOOTER_KEY = b"hedgerow"
+FOOTER_KEY = b"hedgerow"  # in each output file's metadata, it holds the facts of the run as JSON
+REMOTE_BUFFER_BYTES = 256 << 10
 
 
 def new_run_id() -> str:
+    """Make an id for a run that starts now. Ids sort by time."""
     return f"{datetime.now(UTC):{RUN_TIME_FORMAT}}-{uuid.uuid4().hex[:8]}"
 
 
 @contextmanager
 def writing(path: Location) -> Iterator[None]:
+    """Turn any `OSError` in the block into the error that a user should see, naming this place."""
     try:
         yield
     except OSError as error:
         if isinstance(path, Url) and error.errno == errno.EACCES:  # no retry mends a missing right
             raise ConfigError(f"cannot write in {path}: {error.strerror}") from None
         kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else PlatformError
-        reason = os.strerror(error.errno) if error.errno and isinstance(path, Path) else error.strerror or error
+        reason = error.strerror or str(error)
+        if error.errno and isinstance(path, Path):
+            reason = os.strerror(error.errno)
         raise kind(f"cannot write in {path}: {reason}") from None
 
 
@@ -55,11 +60,20 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def drafting(path: Location) -> Iterator[Path]:
-    """Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy."""
-    draft = Path(tempfile.gettempdir() if isinstance(path, Url) else path.parent, f".{uuid.uuid4().hex}.draft")
+    """Give a local file to write, which becomes `path` only if the block ends without an error.
+
+    Each attempt at a file has its own draft, so a retried task cannot leave a short or second copy.
+    """
+    name = f".{uuid.uuid4().hex}.draft"
+    if isinstance(path, Url):
+        draft = Path(tempfile.gettempdir(), name)
+        mode = 0o600  # other users share the temporary folder
+    else:
+        draft = path.parent / name
+        mode = 0o666
     with writing(path.parent):
         try:
-            draft.touch(0o600 if isinstance(path, Url) else 0o666)
+            draft.touch(mode)
             yield draft
             if isinstance(path, Url):
                 path.upload(draft)
@@ -72,17 +86,17 @@ def drafting(path: Location) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Stage:
-    """One run's folder. What is in it stays good for a later run of just the same job."""
+    """One run's staging folder. What is in it stays good for a later run of just the same job."""
 
     folder: Location
     run_id: str
     footer: Mapping[str, object]  # goes into each output file
 
     def names(self) -> set[str]:
+        """The names of the files that are in the folder now."""
         with writing(self.folder):
-            return {
-                entry.name for entry in (self.folder.files() if isinstance(self.folder, Url) else self.folder.iterdir())
-            }
+            entries = self.folder.files() if isinstance(self.folder, Url) else self.folder.iterdir()
+            return {entry.name for entry in entries}
 
     def read(self, name: str) -> bytes:
         with writing(self.folder):
@@ -94,16 +108,18 @@ class Stage:
 
     @contextmanager
     def opened(self, name: str) -> Iterator[pa.NativeFile]:
-        """For reading parts of a file. A local one is mapped into memory."""
+        """Open a staged file to read parts of it. A local one is mapped into memory."""
         path = self.folder / name
         with writing(self.folder):
             if isinstance(path, Url):
-                yield pa.PythonFile(io.BufferedReader(RangeReader(path, path.identity()[0]), 256 << 10), "r")
+                size, _ = path.identity()
+                yield pa.PythonFile(io.BufferedReader(RangeReader(path, size), REMOTE_BUFFER_BYTES), "r")
             else:
                 with pa.memory_map(str(path)) as file:
                     yield file
 
     def write_part(self, number: int, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
+        """Write these tables as one Parquet file of the result, and return its name in the stage."""
         name = f"{number:012}.part"  # not .parquet, so that no glob over the folders above takes it
         # Floats seldom repeat, so trying a dictionary on them only costs time.
         repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]

@@ -5,19 +5,20 @@ import errno
 import os
 from pathlib import Path
 
-_AT_FDCWD, _EXCHANGE = -100, 2  # the flag has the same value on Linux and macOS
+_AT_FDCWD = -100  # paths start from the working folder
+_EXCHANGE = 2  # the flag has the same value on Linux and macOS
 
 
-def swap(a: Path, b: Path) -> bool:
-    """False, with nothing changed, where the system or the file system cannot."""
+def swap(first: Path, second: Path) -> bool:
+    """Exchange two folders. Return False, with nothing changed, where the system or the file system cannot."""
     libc = ctypes.CDLL(None, use_errno=True)
     if hasattr(libc, "renameat2"):
-        failed = libc.renameat2(_AT_FDCWD, bytes(a), _AT_FDCWD, bytes(b), _EXCHANGE)
+        failed = libc.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _EXCHANGE)
     elif hasattr(libc, "renamex_np"):
-        failed = libc.renamex_np(bytes(a), bytes(b), _EXCHANGE)
+        failed = libc.renamex_np(bytes(first), bytes(second), _EXCHANGE)
     else:
         return False
     code = ctypes.get_errno()
     if failed and code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
-        raise OSError(code, os.strerror(code), str(b))
+        raise OSError(code, os.strerror(code), str(second))
     return not failed

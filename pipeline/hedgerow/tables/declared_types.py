@@ -33,13 +33,14 @@ def declared_type(name: str) -> pa.DataType:
         return _NAMED_TYPES[name]
     if match := re.fullmatch(r"decimal\((\d\d?), *(\d\d?)\)", name):
         precision, scale = map(int, match.groups())
-        if precision > scale and (kind := decimal_type([(precision - scale, scale)])):
+        whole_digits = precision - scale
+        if whole_digits > 0 and (kind := decimal_type([(whole_digits, scale)])):
             return kind
     raise ValueError(f'must be one of {", ".join(_NAMED_TYPES)}, or such as "decimal(38,0)", in quotes')
 
 
 def hive_value(value: str | None) -> pa.Array:
-    """As an array of one."""
+    """The value of a `key=value` folder, as an array of one string or one null."""
     return pa.nulls(1, pa.large_string()) if value is None else from_texts([value])
 
 
@@ -75,11 +76,13 @@ def _converted(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _rounded_down(times: pa.Array, unit: str) -> pa.Array:
-    """By their counts, since the clock in a zone repeats an hour each year."""
+    """Round times down to a unit. It works on their counts, since the clock in a zone repeats an hour each year."""
     digits = _FRACTION_DIGITS[unit]
     if is_text(times.type):
+        # The spare digits become one zero, so that a point is never left with nothing after it.
         return pc.replace_substring_regex(times, rf"(:\d\d\.\d{{{digits}}})\d+", r"\10")
-    spare_digits = _FRACTION_DIGITS[getattr(times.type, "unit", unit)] - digits
+    stored_unit = getattr(times.type, "unit", unit)
+    spare_digits = _FRACTION_DIGITS[stored_unit] - digits
     if spare_digits <= 0:
         return times
     counts = conversion.as_counts(times)

@@ -23,14 +23,25 @@ from hedgerow.tables.urls import Url
 from hedgerow.values.arrays import is_text
 from hedgerow.values.widths import fixed_bytes
 
-FEWEST_BATCH_ROWS, MOST_BATCH_ROWS = 2048, 1 << 18
+FEWEST_BATCH_ROWS = 2048
+MOST_BATCH_ROWS = 1 << 18
 WIDEST_FIXED_BYTES = 32  # a wider type is read as if it varied
-MOST_STEP_ROWS, STEPS_A_BATCH = 1024, 8
-COLUMNS_A_CALL, VALUES_A_CALL = 10, 1 << 20
+
+# Varying columns are read in steps, each of which aims at a share of the batch's bytes.
+MOST_STEP_ROWS = 1024
+STEPS_A_BATCH = 8
+MOST_STEP_GROWTH = 8  # a step has at most this many times the rows of the one before
+
+# One call to Arrow decodes this many whole columns, or more while they hold no more than this many values.
+COLUMNS_A_CALL = 10
+VALUES_A_CALL = 1 << 20
+
+CODE_BYTES = 4  # of a row's code into a dictionary
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
 RUN_BYTES = 32 << 20  # of dictionaries and fetched bytes, held while a run is read
 BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
-LARGEST_WINDOW_BYTES, ALL_WINDOWS_BYTES = 8 << 20, 64 << 20
+LARGEST_WINDOW_BYTES = 8 << 20  # fetched at once, for one column of a remote file
+ALL_WINDOWS_BYTES = 64 << 20  # for all of its columns together
 
 _DELTA_ENCODINGS = {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
 
@@ -77,7 +88,7 @@ class Decoder:
             is_category = column.name in categories and is_text(column.type)
             if pa.types.is_dictionary(column.type) or (is_category and self._has_small_dictionaries(leaves[0])):
                 self._coded += leaves
-                width = 4
+                width = CODE_BYTES
             if width is None or width > WIDEST_FIXED_BYTES:
                 self._varying += leaves
             else:
@@ -85,6 +96,7 @@ class Decoder:
                 self._fixed_row_bytes += max(4, width)  # a narrower value becomes a float32 to be scored
 
     def batches(self, most_fixed_bytes: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
+        """Yield the rows in order, in batches that keep to about these many bytes of fixed and of varying columns."""
         most_rows = max(FEWEST_BATCH_ROWS, most_fixed_bytes // max(1, self._fixed_row_bytes))
         most_rows = min(most_rows, MOST_BATCH_ROWS)
         rows_read = 0
@@ -104,7 +116,7 @@ class Decoder:
         return all(
             chunk.has_dictionary_page
             and _DELTA_ENCODINGS.isdisjoint(chunk.encodings)
-            and chunk.total_uncompressed_size <= DICTIONARY_BYTES + 4 * chunk.num_values
+            and chunk.total_uncompressed_size <= DICTIONARY_BYTES + CODE_BYTES * chunk.num_values
             for chunk in self._chunks(self._row_groups, [leaf])
         )
 
@@ -113,6 +125,7 @@ class Decoder:
             yield from map(self._metadata.row_group(number).column, leaves)
 
     def _runs(self, most_rows: int) -> Iterator[_Run]:
+        """Group the row groups into runs within `most_rows` and `RUN_BYTES`. A larger row group is a run by itself."""
         run = _Run()
         for number in self._row_groups:
             rows = self._metadata.row_group(number).num_rows
@@ -141,6 +154,7 @@ class Decoder:
         return Windows(places, min(LARGEST_WINDOW_BYTES, max(BUFFER_BYTES, shared_bytes)))
 
     def _batches_of(self, run: _Run, most_rows: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
+        """Read a run's fixed columns, and join to them the varying ones, which may cut a batch shorter."""
         # Read whole, columns are decoded one after another, which is quicker. A stream holds buffers for all.
         is_whole = run.rows <= most_rows
         # A few whole columns at a time, which Arrow fetches together, take fewer requests than windows would.
@@ -148,7 +162,7 @@ class Decoder:
         windows = self._windows(run, self._varying if pre_buffer else self._fixed + self._varying)
         with ExitStack() as stack:
 
-            def opened(pre_buffer: bool = False) -> pq.ParquetReader:
+            def opened(*, pre_buffer: bool = False) -> pq.ParquetReader:
                 parquet = open_parquet(
                     self._file,
                     windows,
@@ -161,7 +175,7 @@ class Decoder:
                 return stack.enter_context(parquet).reader
 
             if is_whole:
-                batches = iter(_read_whole(opened(pre_buffer), run, self._fixed).to_batches())
+                batches = iter(_read_whole(opened(pre_buffer=pre_buffer), run, self._fixed).to_batches())
             else:
                 batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
             if not self._varying:
@@ -183,7 +197,10 @@ class Decoder:
 
 
 class _VaryingReader:
-    """Reads in steps. The first is one row, and each is sized by the bytes that the one before turned out to have."""
+    """Reads columns of text or lists, a few rows at a time.
+
+    The first step is one row, and each later one is sized by the bytes that the one before turned out to have.
+    """
 
     def __init__(self, reader: pq.ParquetReader, row_groups: list[int], leaves: list[int], most_bytes: int) -> None:
         self._reader = reader
@@ -194,8 +211,9 @@ class _VaryingReader:
     def read(self, most_rows: int) -> list[pa.RecordBatch]:
         """The steps that hold the next `most_rows` rows, or fewer if those would be too many bytes."""
         steps = []
-        rows = size = 0
-        while rows < most_rows and size < self._most_bytes:
+        rows = 0
+        held_bytes = 0
+        while rows < most_rows and held_bytes < self._most_bytes:
             # Arrow looks at the batch size anew for every batch.
             self._reader.set_batch_size(min(self._step_rows, most_rows - rows))
             step = next(self._steps, None)
@@ -204,26 +222,30 @@ class _VaryingReader:
             steps.append(step)
             step_bytes = max(1, step.get_total_buffer_size())
             rows += len(step)
-            size += step_bytes
+            held_bytes += step_bytes
             fitting_rows = len(step) * self._most_bytes // (STEPS_A_BATCH * step_bytes)
-            self._step_rows = max(1, min(fitting_rows, 8 * self._step_rows, MOST_STEP_ROWS))
+            self._step_rows = max(1, min(fitting_rows, MOST_STEP_GROWTH * self._step_rows, MOST_STEP_ROWS))
         return steps
 
 
 def _read_whole(reader: pq.ParquetReader, run: _Run, leaves: list[int]) -> pa.Table:
-    """A few columns at a time, since Arrow keeps every column's decoding buffers until the call ends."""
-    step = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, run.rows))
-    groups = [leaves[first : first + step] for first in range(0, len(leaves), step)]
-    parts = [reader.read_row_groups(run.row_groups, group, use_threads=False) for group in groups or [[]]]
+    """Read all of a run's rows, a few columns at a time: Arrow keeps every column's buffers until a call ends."""
+    per_call = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, run.rows))
+    calls = [leaves[first : first + per_call] for first in range(0, len(leaves), per_call)]
+    if not calls:
+        calls = [[]]  # a table of no columns still has its number of rows
+    parts = [reader.read_row_groups(run.row_groups, call_leaves, use_threads=False) for call_leaves in calls]
     return parts[0] if len(parts) == 1 else _side_by_side(*parts)
 
 
 def _side_by_side(*parts: pa.Table | pa.RecordBatch) -> pa.Table | pa.RecordBatch:
+    """Join the columns of parts that have the same rows."""
     schema = pa.schema([column for part in parts for column in part.schema])
     return type(parts[0]).from_arrays([column for part in parts for column in part.columns], schema=schema)
 
 
 def _place_in_file(chunk: pq.ColumnChunkMetaData) -> range:
+    """The bytes of the file that hold a column chunk, with its dictionary."""
     start = chunk.data_page_offset
     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
         start = chunk.dictionary_page_offset

@@ -1,7 +1,6 @@
 """Learns what is in each input file from its footer."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -17,10 +16,8 @@ from hedgerow.tables.listing import DamagedError, InputFile, reading
 from hedgerow.tables.prefetch import WindowReader, Windows
 from hedgerow.tables.range_index import RangeIndex, first_rows
 from hedgerow.tables.retries import with_retries
-from hedgerow.tables.urls import RangeReader, Url
+from hedgerow.tables.urls import RangeReader, Url, map_requests
 from hedgerow.values.arrays import is_text, plain
-
-REMOTE_READS_AT_ONCE = 16
 
 Key = int | bytes
 
@@ -33,7 +30,7 @@ class KeyRange(NamedTuple):
 
     @classmethod
     def of(cls, keys: pa.Array) -> "KeyRange | None":
-        """None for a type whose statistics are not used, and where there is no key."""
+        """The range of these keys. It is None for a type whose statistics are not used, and where there is no key."""
         if not _has_key_ranges(keys.type) or keys.null_count == len(keys):
             return None
         ends = pc.min_max(plain(keys))
@@ -53,6 +50,8 @@ def as_statistic(value: pa.Scalar) -> Any:
 
 
 class RowGroup(NamedTuple):
+    """One of a file's row groups: its number there, its count of rows, and the range of its users."""
+
     number: int
     rows: int
     keys: KeyRange | None  # of the group column, where statistics give it
@@ -60,6 +59,8 @@ class RowGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Footer:
+    """What one file holds: its columns as they will be read, and its row groups."""
+
     file: InputFile
     schema: pa.Schema  # one object for all files that agree
     row_groups: list[RowGroup]  # those with rows
@@ -67,7 +68,7 @@ class Footer:
 
 
 def open_parquet(file: InputFile, windows: Windows | None = None, **options: Any) -> pq.ParquetFile:
-    """A remote file is read through `windows`, if they are given."""
+    """Open a local or remote file, with Arrow's `options`. A remote one is read through `windows`, if given."""
     source: object = file.path
     if isinstance(file.path, Url):
         remote = RangeReader(file.path, file.size)
@@ -79,12 +80,17 @@ def open_parquet(file: InputFile, windows: Windows | None = None, **options: Any
 def read_footers(
     files: Sequence[InputFile], group: str | None, types: Mapping[str, str], skip_damaged: bool, problems: Problems
 ) -> list[Footer]:
+    """Read each file's footer, with the range of the `group` column in each row group, and the declared `types`.
+
+    A file that cannot be read is left out, and is noted in `problems` unless it is damaged and `skip_damaged` is set.
+    """
     schemas: dict[bytes, pa.Schema] = {}
 
     def read(file: InputFile) -> Footer:
         with reading(file.path), open_parquet(file) as parquet:
             stored = parquet.schema_arrow
             index = RangeIndex.of(stored, parquet.metadata)
+            # A declared type changes the keys, so the statistics of the stored ones do not describe them.
             row_groups = _row_groups(parquet, None if group in types else group, index)
         if index:
             stored = stored.append(pa.field(index.name, pa.int64()))
@@ -98,50 +104,53 @@ def read_footers(
         except DataError as error:
             return error
 
-    with ThreadPoolExecutor(REMOTE_READS_AT_ONCE) as pool:
-        each = pool.map if any(isinstance(file.path, Url) for file in files) else map
-        results = list(each(footer_or_fault, files))
-    for result in results:
-        if isinstance(result, DataError) and not (skip_damaged and isinstance(result, DamagedError)):
+    footers = []
+    for result in map_requests(footer_or_fault, files, places=[file.path for file in files]):
+        if isinstance(result, Footer):
+            footers.append(result)
+        elif not (skip_damaged and isinstance(result, DamagedError)):
             problems.add(result)
-    return _with_comparable_ranges([result for result in results if isinstance(result, Footer)], group)
+    return _with_comparable_ranges(footers, group)
 
 
 def pandas_categories(file: InputFile) -> set[str]:
     """The columns that pandas wrote as categories. Parquet gives any but strings back as plain values."""
     with reading(file.path), open_parquet(file) as parquet:
         columns = (parquet.schema_arrow.pandas_metadata or {}).get("columns", [])
-    return {own.get("field_name") for own in columns if own.get("pandas_type") == "categorical"}
+    return {column.get("field_name") for column in columns if column.get("pandas_type") == "categorical"}
 
 
 def _as_read(stored: pa.Schema, file: InputFile, types: Mapping[str, str]) -> pa.Schema:
-    """With the hive keys that the file does not hold itself, and in the declared types."""
+    """The file's schema in the declared types, with the hive keys that the file does not hold itself."""
     keys = {name: hive_value(value) for name, value in file.hive_keys.items() if name not in stored.names}
     if not keys and not types:
         return stored.remove_metadata()
+    columns = []
     try:
-        kinds = [
-            (own.name, convert(own.name, pa.nulls(0, own.type), types).type if own.name in types else own.type)
-            for own in stored
-        ]
-        kinds += [(name, convert(name, value, types).type) for name, value in keys.items()]
+        for column in stored:
+            kind = column.type
+            if column.name in types:
+                kind = convert(column.name, pa.nulls(0, kind), types).type
+            columns.append((column.name, kind))
+        for name, value in keys.items():
+            columns.append((name, convert(name, value, types).type))
     except DataError as error:
         raise DataError(f"{file.path}: {error}") from None
-    return pa.schema(kinds)
+    return pa.schema(columns)
 
 
 def _row_groups(parquet: pq.ParquetFile, group: str | None, index: RangeIndex | None) -> list[RowGroup]:
     leaf = _leaf_with_usable_statistics(parquet, group)
     row_groups = []
-    for number, (first, last) in enumerate(pairwise(first_rows(parquet.metadata))):
-        if first == last:
+    for number, (start, stop) in enumerate(pairwise(first_rows(parquet.metadata))):
+        if start == stop:
             continue
         keys = None
         if index and index.name == group:
-            keys = KeyRange(*sorted([index.values[first], index.values[last - 1]]))
+            keys = KeyRange(*sorted([index.values[start], index.values[stop - 1]]))
         elif leaf is not None:
             keys = _key_range(parquet.metadata.row_group(number).column(leaf).statistics)
-        row_groups.append(RowGroup(number, last - first, keys))
+        row_groups.append(RowGroup(number, stop - start, keys))
     return row_groups
 
 
@@ -173,4 +182,8 @@ def _with_comparable_ranges(footers: list[Footer], group: str | None) -> list[Fo
     kinds = {column.type for schema in schemas.values() for column in schema if column.name == group}
     if all(map(_has_key_ranges, kinds)) and len(set(map(is_text, kinds))) <= 1:
         return footers
-    return [replace(footer, row_groups=[part._replace(keys=None) for part in footer.row_groups]) for footer in footers]
+    return [_without_ranges(footer) for footer in footers]
+
+
+def _without_ranges(footer: Footer) -> Footer:
+    return replace(footer, row_groups=[row_group._replace(keys=None) for row_group in footer.row_groups])

@@ -11,6 +11,7 @@ from hedgerow.values.conversion import convert
 
 
 def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Convert one file's column to `kind`, the type that it has across all files, or raise `DataError`."""
     if column.type == plain_type(kind):
         return column
     try:
@@ -20,41 +21,56 @@ def in_common_type(name: str, column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def as_key(name: str, column: pa.Array, kind: pa.DataType, may_be_null: bool = False) -> pa.Array:
-    """In one type, so that equal keys have equal bytes."""
+    """Convert a key column to `kind`, so that equal keys have equal bytes.
+
+    Unless it `may_be_null`, a null or a NaN raises `DataError`.
+    """
     column = in_common_type(name, column, kind)
-    is_float = pa.types.is_floating(column.type)
-    if not may_be_null and (column.null_count or (is_float and np.isnan(to_numpy(column)).any())):
+    if not may_be_null and _has_missing_values(column):
         raise DataError(f"the key column '{name}' holds a null; every row needs its keys")
-    if is_float:  # -0.0 and 0.0 are one key
+    if pa.types.is_floating(column.type):  # adding zero turns -0.0 into 0.0, so that they are one key
         return pc.add(column, from_numpy(np.zeros(len(column), np.float32)).cast(column.type))
     return column
 
 
+def _has_missing_values(column: pa.Array) -> bool:
+    if column.null_count:
+        return True
+    return pa.types.is_floating(column.type) and bool(np.isnan(to_numpy(column)).any())
+
+
 def hash_keys(keys: pa.Array, seed: int = 0) -> np.ndarray:
-    """A uint64 for each key, the same in every process."""
+    """Hash each key to a uint64, shape (rows,), that is the same in every process."""
     encoded = pc.dictionary_encode(keys, null_encoding="encode")
     distinct = encoded.dictionary
     if not (is_text(keys.type) or pa.types.is_fixed_size_binary(keys.type)):
         distinct = distinct.cast(pa.large_string())
     _, offsets, data = distinct.cast(pa.large_binary()).buffers()
     ends = np.frombuffer(offsets, np.int64, len(distinct) + 1)
-    return hash_strings(np.frombuffer(data or b"", np.uint8), ends, seed)[to_numpy(encoded.indices)]
+    distinct_hashes = hash_strings(np.frombuffer(data or b"", np.uint8), ends, seed)
+    return distinct_hashes[to_numpy(encoded.indices)]
 
 
 def short_hashes(keys: pa.Array) -> np.ndarray:
+    """Hash each key to a uint32, shape (rows,): the upper half of `hash_keys`."""
     return (hash_keys(keys) >> np.uint64(32)).astype(np.uint32)
 
 
 def group_numbers(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each row's position among the distinct keys, and those keys. None is null."""
+    """Give each row's position among the distinct keys, shape (rows,), and those keys. No key may be null."""
     heads, lengths = runs_of(keys)
     encoded = pc.dictionary_encode(heads)
     numbers = to_numpy(encoded.indices)
-    return numbers if lengths is None else np.repeat(numbers, lengths), encoded.dictionary
+    if lengths is not None:
+        numbers = np.repeat(numbers, lengths)
+    return numbers, encoded.dictionary
 
 
 def runs_of(keys: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
-    """On grouped input, each run's key and its length, so that it is hashed once. Otherwise all the keys, and None."""
+    """Give the key and the length of each run of equal keys, both of shape (runs,), so that a run is hashed once.
+
+    That pays only for integers in long runs, as in grouped input. Otherwise it gives all the keys, and None.
+    """
     if pa.types.is_integer(keys.type) and not keys.null_count:
         values = to_numpy(keys)
         starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))

@@ -19,10 +19,11 @@ import pyarrow as pa
 from hedgerow.errors import DataError, PlatformError, Problems, some_of
 from hedgerow.tables.live_files import Survey, refuse_dead_files
 from hedgerow.tables.retries import with_retries
-from hedgerow.tables.urls import Location, Url
+from hedgerow.tables.urls import Location, Url, normalized
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _GLOB = re.compile(r"[*?\[]")
+_LASTING_ERRORS = errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG  # no retry mends them
 
 
 class DamagedError(DataError):
@@ -39,13 +40,14 @@ def reading(path: object) -> Iterator[None]:
     except (OSError, pa.ArrowException, UnicodeDecodeError, JSONDecodeError) as error:
         if not isinstance(error, OSError) or not error.errno:
             raise DamagedError(f"the input {path} is damaged or is not Parquet: {str(error).strip()}") from None
-        is_lasting = error.errno in (errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-        kind = DataError if is_lasting else PlatformError
+        kind = DataError if error.errno in _LASTING_ERRORS else PlatformError
         raise kind(f"cannot read the input {error.filename or path}: {error.strerror}") from None
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file as it was when it was listed. If a later look does not equal this one, the file has changed."""
+
     path: Location
     size: int
     version: str  # its time, or its ETag
@@ -55,6 +57,7 @@ class InputFile:
 
     @classmethod
     def at(cls, path: Location) -> "InputFile":
+        """Look at the file that is at this path now."""
         if isinstance(path, Url):
             return cls(path, *path.identity())
         status = path.stat()
@@ -62,10 +65,13 @@ class InputFile:
 
     @property
     def hive_keys(self) -> dict[str, str | None]:
-        """From the `key=value` folders above it."""
-        path = self.path if isinstance(self.path, Url) else Path(os.path.normpath(self.path))
-        pairs = [name.split("=", 1) for name in path.parts[:-1] if "=" in name]
-        return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+        """The keys and values of the `key=value` folders above the file."""
+        keys = {}
+        for folder in normalized(self.path).parts[:-1]:
+            if "=" in folder:
+                key, value = folder.split("=", 1)
+                keys[unquote(key)] = None if value == HIVE_NULL else unquote(value)
+        return keys
 
 
 @dataclass(frozen=True)
@@ -77,9 +83,10 @@ class Source:
 
     @classmethod
     def of(cls, path: Location) -> "Source":
-        """A local path that exists is taken literally, even with glob characters in it."""
+        """Split a path at its first glob. A local path that exists is taken literally, even with glob characters."""
         if isinstance(path, Url):
-            fixed = (path.parts[0], *takewhile(lambda name: not _GLOB.search(name), path.parts[1:]))
+            bucket, *names = path.parts
+            fixed = (bucket, *takewhile(lambda name: not _GLOB.search(name), names))
             return cls(Url(fixed), path.parts[len(fixed) :])
         for root in (path, *path.parents):
             if os.path.exists(root):  # noqa: PTH110 - unlike Path.exists, this never raises
@@ -91,11 +98,13 @@ class Source:
         return "/".join([str(self.root), *self.pattern])
 
     def takes(self, names: Sequence[str]) -> bool:
-        """Whether it means a file that has these names below its root."""
-        return not any(is_hidden(name) and name not in self.pattern for name in names) and _reaches(self.pattern, names)
+        """Whether a file would be read, given the names that lead from the root down to it."""
+        if any(is_hidden(name) and name not in self.pattern for name in names):
+            return False
+        return _reaches(self.pattern, names)
 
     def files(self, survey: Survey | None = None) -> list[InputFile]:
-        """A listing of object storage is shared with `survey`, to save it requests."""
+        """List the files, in no set order. A listing of object storage is shared with `survey`, to save it requests."""
         with reading(self):
             if isinstance(self.root, Url):
                 found = self.root.files()
@@ -103,12 +112,14 @@ class Source:
                     survey.remember(self.root, found)
                 depth = len(self.root.parts)
                 return [InputFile(url, *identity) for url, identity in found.items() if self.takes(url.parts[depth:])]
-            names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True) if self.pattern else ["."]  # noqa: PTH207
+            names = ["."]
+            if self.pattern:
+                names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True)  # noqa: PTH207
             matches = [self.root / name for name in names if self.takes(Path(name).parts)]
             return [InputFile.at(path) for match in matches for path in _files_under(match, frozenset())]
 
     def live_files(self, survey: Survey) -> list[InputFile]:
-        """Its files, unless a log or a marker says that some may be dead."""
+        """List the files, or raise `DataError` if a log or a marker says that some may be dead."""
         files = self.files(survey)
         with reading(self):
             refuse_dead_files(str(self), self.root, [file.path for file in files], survey)
@@ -116,7 +127,7 @@ class Source:
 
 
 def is_hidden(name: str) -> bool:
-    """Markers, checksums and other writers' unfinished work, by Hadoop's convention."""
+    """Whether Hadoop's convention hides this name, as it does markers, checksums and writers' unfinished work."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name) or name.endswith("_$folder$")
 
 
@@ -130,7 +141,10 @@ def _reaches(pattern: Sequence[str], names: Sequence[str]) -> bool:
 
 
 def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]:
-    """Source by source, in natural order: part-2 before part-10. A file that is reached twice is listed once."""
+    """List the sources' files, source by source and in natural order: part-2 before part-10.
+
+    A file that is reached twice is listed once. A source that cannot be listed, or is empty, is noted in `problems`.
+    """
     survey = Survey()
     files = []
     for source in sources:
@@ -144,7 +158,9 @@ def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]
 
 def confirm_unchanged(sources: Sequence[Source], files: Sequence[InputFile]) -> None:
     """Raise `DataError` unless the sources still mean just these files, as `list_files` found them."""
-    listed = [file for source in sources for file in sorted(with_retries(source.files), key=_natural_order)]
+    listed = []
+    for source in sources:
+        listed += sorted(with_retries(source.files), key=_natural_order)
     before = {file.path: file for file in files}
     now = {file.path: file for file in _each_once(listed)}
     changes = [f"{path} was removed" for path in before if path not in now]
@@ -155,6 +171,7 @@ def confirm_unchanged(sources: Sequence[Source], files: Sequence[InputFile]) -> 
 
 
 def _each_once(files: Sequence[InputFile]) -> list[InputFile]:
+    """Drop the repeats of a file that links lead to, unless its hive keys differ by each way."""
     distinct: dict[tuple[object, ...], InputFile] = {}
     for file in files:
         distinct.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
@@ -162,15 +179,24 @@ def _each_once(files: Sequence[InputFile]) -> list[InputFile]:
 
 
 def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    """The files at or below a path. `ancestors` are the folders on the way here, so that a loop of links ends."""
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise DataError(f"the input {path} is not a regular file")
         yield path
-    elif (real := path.resolve()) not in ancestors:
-        for entry in path.iterdir():
-            if not is_hidden(entry.name):
-                yield from _files_under(entry, ancestors | {real})
+        return
+    real_folder = path.resolve()
+    if real_folder in ancestors:
+        return
+    for entry in path.iterdir():
+        if not is_hidden(entry.name):
+            yield from _files_under(entry, ancestors | {real_folder})
 
 
 def _natural_order(file: InputFile) -> list[list[str | int]]:
-    return [[int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", own))] for own in file.path.parts]
+    return [_text_and_numbers(name) for name in file.path.parts]
+
+
+def _text_and_numbers(name: str) -> list[str | int]:
+    """Split "part-10.parquet" into ["part-", 10, ".parquet"]. The numbers are always at the odd positions."""
+    return [int(run) if position % 2 else run for position, run in enumerate(re.split(r"(\d+)", name))]

@@ -6,21 +6,15 @@ written: as the table, a partition, a folder of tables, a glob, one file or a li
 """
 
 import json
-import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from itertools import product
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from hedgerow.errors import DataError
 from hedgerow.tables.result_names import LATEST, PART_NAME, RUN_ID, SUCCESS
-from hedgerow.tables.urls import REQUESTS_AT_ONCE, Location, Url
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from hedgerow.tables.urls import Location, Url, map_requests, normalized
 
 
 class Log(NamedTuple):
@@ -47,6 +41,8 @@ DATABRICKS_FILE = re.compile(r"part-\d+-tid-(\d+)-.*")  # the number is that of 
 
 
 class Table(NamedTuple):
+    """A table whose log says which files are live: its format, in words, and its folder."""
+
     kind: str
     root: Location
 
@@ -92,7 +88,7 @@ class Survey:
         """The outermost of these folders that belongs to a table with a log."""
         unknown = sorted(set(folders) - self._without_log, key=lambda folder: folder.parts)
         questions = list(product(unknown, LOGS))
-        answers = _ask_each(lambda question: self._has_log(*question), questions, unknown)
+        answers = map_requests(lambda question: self._has_log(*question), questions, places=unknown)
         for (root, log), has_log in zip(questions, answers, strict=True):
             if has_log:
                 return Table(log.kind, root)
@@ -112,14 +108,12 @@ def refuse_dead_files(source: str, root: Location, files: Sequence[Location], su
     """Raise `DataError` if any of an input's files may be dead. `root` is the input's path, up to any glob."""
     names_by_folder: dict[Location, set[str]] = defaultdict(set)
     for file in files:
-        for path in _as_written(file), file.resolve():
+        for path in normalized(file), file.resolve():
             names_by_folder[path.parent].add(path.name)
     folders = list(names_by_folder)
 
     table = survey.table_among(above for folder in folders for above in (folder, *folder.parents))
-    for folder, names in names_by_folder.items():
-        if not table and any(map(DUCKLAKE_FILE.fullmatch, names)):
-            table = Table("a DuckLake table", folder)
+    table = table or _ducklake_table(names_by_folder)
     if table:
         raise DataError(
             f"the input {source} reads from {table}, where a log decides which files and rows are live; "
@@ -129,14 +123,21 @@ def refuse_dead_files(source: str, root: Location, files: Sequence[Location], su
     def fault_in(folder: Location) -> str | None:
         names = names_by_folder[folder]
         return (
-            _version_fault(folder, _as_written(root), survey)
+            _version_fault(folder, normalized(root), survey)
             or _result_fault(folder, names, survey)
             or _databricks_fault(folder, names, survey)
         )
 
-    for fault in _ask_each(fault_in, folders, folders):
+    for fault in map_requests(fault_in, folders, places=folders):
         if fault:
             raise DataError(f"the input {source} reads from {fault}")
+
+
+def _ducklake_table(names_by_folder: dict[Location, set[str]]) -> Table | None:
+    for folder, names in names_by_folder.items():
+        if any(map(DUCKLAKE_FILE.fullmatch, names)):
+            return Table("a DuckLake table", folder)
+    return None
 
 
 def _version_fault(folder: Location, root: Location, survey: Survey) -> str | None:
@@ -166,7 +167,8 @@ def _databricks_fault(folder: Location, names: set[str], survey: Survey) -> str 
         return None
     present = survey.names_in(folder)
     commits = {name: json.loads((folder / name).read_bytes()) for name in present if name.startswith("_committed_")}
-    dead = {name for commit in commits.values() for name in commit.get("removed", ())} & names
+    removed = {name for commit in commits.values() for name in commit.get("removed", ())}
+    dead = removed & names
     for name, write in writes.items():
         if commit := commits.get(f"_committed_{write}"):
             is_live = name in commit.get("added", ())
@@ -177,16 +179,3 @@ def _databricks_fault(folder: Location, names: set[str], survey: Survey) -> str 
     if dead:
         return f"{folder}, where Databricks's markers say that {min(dead)} is not live; VACUUM the folder first"
     return None
-
-
-def _as_written(path: Location) -> Location:
-    """Without any `..`, but with links left as they are."""
-    return path if isinstance(path, Url) else Path(os.path.normpath(path))
-
-
-def _ask_each(ask: Callable[[Item], Result], items: Sequence[Item], places: Sequence[Location]) -> list[Result]:
-    """Side by side if any of the places is on object storage, where each request is slow."""
-    if not any(isinstance(place, Url) for place in places):
-        return list(map(ask, items))
-    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        return list(pool.map(ask, items))

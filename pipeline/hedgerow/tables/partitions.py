@@ -8,16 +8,21 @@ from typing import NamedTuple
 from hedgerow.tables.footers import Footer, Key, KeyRange, RowGroup
 from hedgerow.tables.listing import InputFile
 
-FEWEST_ROWS, MOST_ROWS = 100_000, 1_000_000
-WANTED_PARTITIONS, MOST_ROW_GROUPS = 32, 1000
+# A partition aims at an equal share of the rows, within these bounds.
+WANTED_PARTITIONS = 32
+FEWEST_ROWS = 100_000
+MOST_ROWS = 1_000_000
+MOST_ROW_GROUPS = 1000
 
 
 class Piece(NamedTuple):
+    """Some row groups of one file, by their numbers."""
+
     file: InputFile
     row_groups: list[int]
 
 
-class OwnKeys(NamedTuple):
+class ExclusiveKeys(NamedTuple):
     """Keys strictly between these bounds are in no other partition. None is no bound."""
 
     above: Key | None
@@ -26,63 +31,97 @@ class OwnKeys(NamedTuple):
 
 @dataclass(frozen=True)
 class Partition:
+    """The input of one task: its pieces, their count of rows, and the range of their users if that is known."""
+
     number: int
     pieces: list[Piece]
     rows: int
     keys: KeyRange | None
-    own: OwnKeys | None = None  # None where any user could also be elsewhere
+    own: ExclusiveKeys | None = None  # None where any user could also be elsewhere
+
+
+class _FileRowGroup(NamedTuple):
+    """A row group, with the file that it is in."""
+
+    file: InputFile
+    row_group: RowGroup
 
 
 def cut(footers: Sequence[Footer]) -> list[Partition]:
-    partitions = []
-    for number, run in enumerate(_runs([(footer.file, part) for footer in footers for part in footer.row_groups])):
-        pieces = [Piece(file, [part.number for _, part in own]) for file, own in groupby(run, lambda entry: entry[0])]
-        rows = sum(part.rows for _, part in run)
-        partitions.append(Partition(number, pieces, rows, _span([part.keys for _, part in run])))
-    return _with_own_keys(partitions)
+    """Cut these files into partitions, in order. A row group is never split."""
+    entries = [_FileRowGroup(footer.file, row_group) for footer in footers for row_group in footer.row_groups]
+    partitions = [_partition_of(number, run) for number, run in enumerate(_runs(entries))]
+    return _with_exclusive_keys(partitions)
 
 
 def pieces_within(footers: Sequence[Footer], keys: KeyRange | None) -> list[Piece]:
-    """The row groups that could hold a key in the range."""
+    """The row groups that could hold a key in the range. With no range, that is all of them."""
+    pieces = []
+    for footer in footers:
+        numbers = [row_group.number for row_group in footer.row_groups if _may_overlap(keys, row_group.keys)]
+        if numbers:
+            pieces.append(Piece(footer.file, numbers))
+    return pieces
 
-    def could_hold(part: RowGroup) -> bool:
-        both = _span([keys, part.keys])
-        return not (both and keys and part.keys) or max(keys.low, part.keys.low) <= min(keys.high, part.keys.high)  # type: ignore[operator]
 
-    pieces = [Piece(footer.file, [part.number for part in footer.row_groups if could_hold(part)]) for footer in footers]
-    return [piece for piece in pieces if piece.row_groups]
+def _may_overlap(first: KeyRange | None, second: KeyRange | None) -> bool:
+    if first is None or second is None or type(first.low) is not type(second.low):
+        return True
+    return max(first.low, second.low) <= min(first.high, second.high)  # type: ignore[operator]
 
 
-def _runs(parts: list[tuple[InputFile, RowGroup]]) -> Iterator[list[tuple[InputFile, RowGroup]]]:
-    target = min(max(sum(part.rows for _, part in parts) // WANTED_PARTITIONS, FEWEST_ROWS), MOST_ROWS)
-    first = rows = 0
-    for at, (_, part) in enumerate(parts):
-        before = parts[at - 1][1].keys
-        mid_user = before and part.keys and before.high == part.keys.low
-        if max(rows / target, (at - first) / MOST_ROW_GROUPS) >= (2 if mid_user else 1):
-            yield parts[first:at]
-            first, rows = at, 0
-        rows += part.rows
+def _runs(entries: list[_FileRowGroup]) -> Iterator[list[_FileRowGroup]]:
+    """Group neighbouring row groups. A run may grow to twice the usual size rather than end within a user."""
+    total_rows = sum(entry.row_group.rows for entry in entries)
+    target_rows = min(max(total_rows // WANTED_PARTITIONS, FEWEST_ROWS), MOST_ROWS)
+    run: list[_FileRowGroup] = []
+    rows = 0
+    for entry in entries:
+        if run:
+            stretch = 2 if _share_a_user(run[-1].row_group, entry.row_group) else 1
+            if rows >= stretch * target_rows or len(run) >= stretch * MOST_ROW_GROUPS:
+                yield run
+                run = []
+                rows = 0
+        run.append(entry)
+        rows += entry.row_group.rows
     if rows:
-        yield parts[first:]
+        yield run
+
+
+def _share_a_user(before: RowGroup, after: RowGroup) -> bool:
+    """Whether the statistics show that one row group ends with the user that the next begins with."""
+    return before.keys is not None and after.keys is not None and before.keys.high == after.keys.low
+
+
+def _partition_of(number: int, run: list[_FileRowGroup]) -> Partition:
+    pieces = []
+    for file, entries in groupby(run, key=lambda entry: entry.file):
+        pieces.append(Piece(file, [entry.row_group.number for entry in entries]))
+    rows = sum(entry.row_group.rows for entry in run)
+    return Partition(number, pieces, rows, _span([entry.row_group.keys for entry in run]))
 
 
 def _span(ranges: Sequence[KeyRange | None]) -> KeyRange | None:
+    """The least range that takes in all of these. It is None if any is unknown, or if they mix integers and text."""
     known = [keys for keys in ranges if keys is not None]
     if len(known) < len(ranges) or len({type(keys.low) for keys in known}) != 1:
         return None
     return KeyRange(min(keys.low for keys in known), max(keys.high for keys in known))
 
 
-def _with_own_keys(partitions: list[Partition]) -> list[Partition]:
+def _with_exclusive_keys(partitions: list[Partition]) -> list[Partition]:
+    """Give each partition the keys that no other's range takes in. That needs every partition's range."""
     if len(partitions) == 1:
-        return [replace(partitions[0], own=OwnKeys(None, None))]
+        return [replace(partitions[0], own=ExclusiveKeys(above=None, below=None))]
     if _span([partition.keys for partition in partitions]) is None:
         return partitions
     ordered = sorted((partition.keys, partition.number) for partition in partitions if partition.keys)
-    own: dict[int, OwnKeys] = {}
-    reached: Key | None = None
-    for at, (keys, number) in enumerate(ordered):
-        own[number] = OwnKeys(above=reached, below=ordered[at + 1][0].low if at + 1 < len(ordered) else None)
-        reached = keys.high if reached is None else max(reached, keys.high)
-    return [replace(partition, own=own[partition.number]) for partition in partitions]
+    next_lows: list[Key | None] = [keys.low for keys, _ in ordered[1:]]
+    next_lows.append(None)
+    exclusive: dict[int, ExclusiveKeys] = {}
+    highest_so_far: Key | None = None
+    for (keys, number), next_low in zip(ordered, next_lows, strict=True):
+        exclusive[number] = ExclusiveKeys(above=highest_so_far, below=next_low)
+        highest_so_far = keys.high if highest_so_far is None else max(highest_so_far, keys.high)
+    return [replace(partition, own=exclusive[partition.number]) for partition in partitions]

@@ -6,13 +6,13 @@ Arrow's own buffers will not do. Where a column's pages are small, they make one
 import io
 from bisect import bisect_right
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 LARGEST_GAP_BYTES = 8 << 10
 
 
 def joined(parts: Iterable[range]) -> list[range]:
-    """The same parts of a file, with those that are close together as one."""
+    """Merge those of a file's byte ranges that are close together, so that one request can fetch them."""
     result: list[range] = []
     for part in sorted(parts, key=lambda part: part.start):
         if result and part.start - result[-1].stop <= LARGEST_GAP_BYTES:
@@ -22,13 +22,23 @@ def joined(parts: Iterable[range]) -> list[range]:
     return result
 
 
+class _Window(NamedTuple):
+    """Some bytes of a file, and the position of the first."""
+
+    start: int
+    content: bytes
+
+
 class Windows:
-    """Holds one window of each of some parts of a file, and moves it along as that part is read."""
+    """A cache for some byte ranges of a file, its *parts*, each of which is read from start to end.
+
+    It holds one window of up to `window_bytes` for each part, and moves the window along as the part is read.
+    """
 
     def __init__(self, parts: Iterable[range], window_bytes: int) -> None:
         self._parts = sorted(parts, key=lambda part: part.start)
         self._window_bytes = window_bytes
-        self._held: dict[range, tuple[int, bytes]] = {}  # for a part, its window's position and content
+        self._held: dict[range, _Window] = {}  # by part
 
     def bytes_from(self, position: int, source: io.RawIOBase) -> memoryview:
         """The bytes from this position to the end of its window. There are none if it is in no part."""
@@ -37,14 +47,15 @@ class Windows:
             return memoryview(b"")
         part = self._parts[following - 1]
         start = position - (position - part.start) % self._window_bytes
-        if part not in self._held or self._held[part][0] != start:
+        if part not in self._held or self._held[part].start != start:
             source.seek(start)
-            self._held[part] = start, source.read(min(self._window_bytes, part.stop - start)) or b""
-        return memoryview(self._held[part][1])[position - start :]
+            content = source.read(min(self._window_bytes, part.stop - start))
+            self._held[part] = _Window(start, content or b"")
+        return memoryview(self._held[part].content)[position - start :]
 
 
 class WindowReader(io.RawIOBase):
-    """Reads through the windows where it can, and otherwise straight from the source."""
+    """A read-only file that reads through the windows where it can, and otherwise straight from the source."""
 
     def __init__(self, source: io.RawIOBase, windows: Windows) -> None:
         self._source = source

@@ -20,6 +20,8 @@ def first_rows(metadata: pq.FileMetaData) -> list[int]:
 
 
 class RangeIndex(NamedTuple):
+    """The name and values of a file's index, from which its column can be made."""
+
     name: str
     values: range  # one for each row of the file
 
@@ -37,10 +39,11 @@ class RangeIndex(NamedTuple):
         except (KeyError, TypeError, ValueError, OverflowError):  # no note, or one about another kind of index
             return None
         name = str(index["name"])
-        if name in schema.names or any(end not in _INT64 for end in (*values[:1], *values[-1:], values.step)):
+        fits_int64 = all(number in _INT64 for number in (*values[:1], *values[-1:], values.step))
+        if name in schema.names or not fits_int64:
             return None
         return cls(name, values)
 
-    def at(self, rows: np.ndarray) -> pa.Array:
+    def values_for(self, rows: np.ndarray) -> pa.Array:
         """The values for these rows of the file."""
         return from_numpy(self.values.start + self.values.step * rows.astype(np.int64))

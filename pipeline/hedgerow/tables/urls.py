@@ -2,13 +2,18 @@
 
 import errno
 import io
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 REQUESTS_AT_ONCE = 16
 
@@ -43,17 +48,23 @@ def _error_code(error: Exception) -> int:
         return errno.ENOENT
     if isinstance(error, FileExistsError):
         return errno.EEXIST
-    return errno.ENOSYS if isinstance(error, OSError) and error.errno == errno.ENOSYS else errno.EIO
+    if isinstance(error, OSError) and error.errno == errno.ENOSYS:
+        return errno.ENOSYS
+    return errno.EIO
 
 
 @dataclass(frozen=True, order=True)
 class Url:
-    """Has a little of `Path`'s interface, and fails as a `Path` does: with an `OSError` and its code."""
+    """An object or a prefix on object storage.
+
+    It has a little of `Path`'s interface, and fails as a `Path` does: with an `OSError` and its code.
+    """
 
     parts: tuple[str, ...]  # the first is the protocol and bucket
 
     @classmethod
     def parse(cls, text: str) -> "Url":
+        """Read a URL. Raise `ValueError` if it may hold a secret, or if no package for its protocol is installed."""
         protocol, _, rest = text.partition("://")
         bucket, *names = rest.split("/")
         # Neither message may repeat the URL.
@@ -90,19 +101,23 @@ class Url:
     @property
     def has_conditional_write(self) -> bool:
         """Whether `only_if_absent` lets just one of two writers through."""
-        classes = _filesystem_class(self.protocol).__mro__
-        return any(kind.__module__.partition(".")[0] in PACKAGES_WITH_CONDITIONAL_WRITES for kind in classes)
+        packages = {base.__module__.partition(".")[0] for base in _filesystem_class(self.protocol).__mro__}
+        return not packages.isdisjoint(PACKAGES_WITH_CONDITIONAL_WRITES)
 
     def resolve(self) -> "Url":
         return self
 
     def filesystem(self) -> Any:
-        """It is not kept here: fsspec reuses one only while the process and the configuration stay the same."""
-        kind = _filesystem_class(self.protocol)
-        return kind(**kind._get_kwargs_from_urls(self.parts[0]), use_listings_cache=False)
+        """The fsspec file system that reaches this URL.
+
+        It is not kept here: fsspec reuses one only while the process and the configuration stay the same.
+        """
+        filesystem_class = _filesystem_class(self.protocol)
+        return filesystem_class(**filesystem_class._get_kwargs_from_urls(self.parts[0]), use_listings_cache=False)
 
     @contextmanager
-    def _reached(self) -> Iterator[Any]:
+    def _storage(self) -> Iterator[Any]:
+        """Give the file system, and turn any failure in the block into an `OSError` that names this URL."""
         try:
             yield self.filesystem()
         except Exception as error:  # each storage library has failures of its own
@@ -113,66 +128,87 @@ class Url:
     def files(self) -> dict["Url", tuple[int, str]]:
         """This object, or all those under this prefix, each with its size and version."""
         files = {}
-        with self._reached() as storage:
+        with self._storage() as storage:
             root = storage._strip_protocol(str(self)).rstrip("/")
             found = storage.find(str(self), detail=True)
             for name in found:
                 # For a single file, Azure and HTTP give its name without the details.
                 info = (isinstance(found, dict) and found[name]) or storage.info(name)
                 if info["type"] == "file" and not name.endswith("/"):  # a console's "new folder" is an empty object
-                    files[self if name == root else self / name[len(root) + 1 :]] = _identity(info)
+                    url = self if name == root else self / name[len(root) + 1 :]
+                    files[url] = _identity(info)
         return files
 
     def is_dir(self) -> bool:
-        with self._reached() as storage:
+        with self._storage() as storage:
             return storage.isdir(str(self))
 
     def exists(self) -> bool:
-        with self._reached() as storage:
+        with self._storage() as storage:
             return storage.exists(str(self))
 
     def iterdir(self) -> list["Url"]:
-        with self._reached() as storage:
+        with self._storage() as storage:
             return [self / name.rstrip("/").rpartition("/")[2] for name in storage.ls(str(self), detail=False)]
 
     def modified(self) -> datetime:
-        with self._reached() as storage:
+        with self._storage() as storage:
             return storage.modified(str(self))
 
     def identity(self) -> tuple[int, str]:
-        with self._reached() as storage:
+        """The object's size in bytes, and a text that changes when it is rewritten, such as its ETag."""
+        with self._storage() as storage:
             return _identity(storage.info(str(self)))
 
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
-        with self._reached() as storage:
+        """The whole object, or its bytes from `start` up to but not including `end`."""
+        with self._storage() as storage:
             content = storage.cat_file(str(self), start=start, end=end)
             if end is not None and len(content) > end - (start or 0):
                 raise OSError("the server cannot send a part of a file")
             return content
 
-    def write_bytes(self, content: bytes, only_if_absent: bool = False) -> None:
-        with self._reached() as storage:
+    def write_bytes(self, content: bytes, *, only_if_absent: bool = False) -> None:
+        with self._storage() as storage:
             storage.pipe_file(str(self), content, mode="create" if only_if_absent else "overwrite")
 
     def upload(self, local: Path) -> None:
-        with self._reached() as storage:
+        with self._storage() as storage:
             storage.put_file(str(local), str(self))
 
     def download(self, local: Path) -> None:
         local.parent.mkdir(parents=True, exist_ok=True)
-        with self._reached() as storage:
+        with self._storage() as storage:
             storage.get_file(str(self), str(local))
 
     def copy_to(self, target: "Url") -> None:
-        with self._reached() as storage:
+        with self._storage() as storage:
             storage.cp_file(str(self), str(target))
 
     def unlink(self) -> None:
-        with self._reached() as storage:
+        with self._storage() as storage:
             storage.rm_file(str(self))
 
 
 Location = Path | Url
+
+
+def normalized(path: Location) -> Location:
+    """The path without any `..`, but with links left as they are."""
+    return path if isinstance(path, Url) else Path(os.path.normpath(path))
+
+
+def lies_within(inner: Location, outer: Location) -> bool:
+    """Whether `inner` is `outer` or is below it, going by their names alone."""
+    return inner.parts[: len(outer.parts)] == outer.parts
+
+
+def map_requests(request: Callable[[Item], Result], items: Iterable[Item], places: Iterable[Location]) -> list[Result]:
+    """Call `request` on each item: side by side if any of `places` is on object storage, where each request is slow."""
+    if not any(isinstance(place, Url) for place in places):
+        return list(map(request, items))
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(request, items))
 
 
 def _identity(info: dict[str, Any]) -> tuple[int, str]:
@@ -183,10 +219,12 @@ def _identity(info: dict[str, Any]) -> tuple[int, str]:
 
 
 class RangeReader(io.RawIOBase):
-    """Fetches just the bytes that are asked for."""
+    """A read-only file over an object of a known size. It fetches just the bytes that are asked for."""
 
     def __init__(self, url: Url, size: int) -> None:
-        self._url, self._size, self._at = url, size, 0
+        self._url = url
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -195,12 +233,13 @@ class RangeReader(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = origins[whence] + offset
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
-        end = min(self._size, self._at + len(buffer))
-        content = self._url.read_bytes(self._at, end) if end > self._at else b""
+        end = min(self._size, self._position + len(buffer))
+        content = self._url.read_bytes(self._position, end) if end > self._position else b""
         buffer[: len(content)] = content
-        self._at += len(content)
+        self._position += len(content)
         return len(content)
