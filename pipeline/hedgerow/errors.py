@@ -11,7 +11,13 @@ LONGEST_TYPED_NAME = 200
 
 
 class HedgerowError(Exception):
-    """Base of every error that hedgerow raises on purpose."""
+    """The base of every error that hedgerow raises on purpose. Catch it to handle them all.
+
+    Its message names the cause, and is safe to print: control codes in names and values are shown as escapes.
+
+    `exit_code` is what the `hedgerow` command exits with: 2 for `ConfigError`, 3 for `DataError`, 4 for `LockedError`
+    and 5 for `PlatformError`. Any other exception is a bug in hedgerow, and the command exits with 1.
+    """
 
     exit_code = 1
 
@@ -20,25 +26,41 @@ class HedgerowError(Exception):
 
 
 class ConfigError(HedgerowError):
-    """A bad job file, model or output path."""
+    """A job or training file, an argument, a model or an output path cannot be used. The exit code is 2.
+
+    Trying again will not help until it is corrected. The message may list several problems. If some are in the
+    configuration and some in the data, all are raised as one `ConfigError`.
+    """
 
     exit_code = 2
 
 
 class DataError(HedgerowError):
-    """Missing or damaged input, a missing column, or a failed gate."""
+    """The input cannot be used, or its result failed one of the job's `checks`. The exit code is 3.
+
+    Causes include a missing or damaged file, a missing column, a null key, a bad label, and input that changed during
+    the run. Nothing was published, and trying again will not help until the data is corrected.
+    """
 
     exit_code = 3
 
 
 class LockedError(HedgerowError):
-    """Another run holds the output."""
+    """Another run holds the output, or has taken it over from this one. The exit code is 4.
+
+    Try again once that run has ended. On a file system, a lock ends with its process. On object storage, a killed
+    run's lease lapses within a minute.
+    """
 
     exit_code = 4
 
 
 class PlatformError(HedgerowError):
-    """A cluster, storage or card failure, worth retrying."""
+    """The cluster, the storage or a device failed, through no fault of the job. The exit code is 5.
+
+    It is worth trying again. A rerun of the same job carries on from the work that was staged, unless the disk was
+    full, in which case that work has been cleared.
+    """
 
     exit_code = 5
 
@@ -50,6 +72,7 @@ class Problems:
         self.errors: list[ConfigError | DataError] = []
 
     def add(self, error: ConfigError | DataError) -> None:
+        """Note an error, or each of the errors that a combined one lists."""
         self.errors.extend(getattr(error, "parts", [error]))
 
     @contextmanager
@@ -61,6 +84,7 @@ class Problems:
             self.add(error)
 
     def raise_any(self) -> None:
+        """Raise all that has been noted as one error, if there is anything."""
         if self.errors:
             raise self.combined()
 
@@ -87,6 +111,9 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def some_of(things: Iterable[object], most: int = 3) -> str:
-    """The first few things, and how many more there are."""
+    """Name the first few things for a message, and count the rest: "a, b, c and 2 more"."""
     names = [str(thing) for thing in things]
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text

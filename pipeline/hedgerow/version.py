@@ -27,6 +27,7 @@ def _modules_in(folder: Traversable, package: str) -> Iterator[tuple[str, bytes]
 
 
 def digest_of(sources: dict[str, bytes]) -> str:
+    """Hash modules' names and sources to a hexadecimal SHA-256, whatever their order."""
     digest = hashlib.sha256()
     for module, source in sorted(sources.items()):
         digest.update(f"{module} {len(source)}\n".encode() + source)

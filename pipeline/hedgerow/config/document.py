@@ -19,7 +19,19 @@ NULLS = "null", "Null", "NULL", "~"
 EXPRESSION_KEYS = "score", "filter"
 PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "timestamp", "seq", "map")}
 
-Keys = tuple[str | int, ...]
+# What to advise when PyYAML's complaint holds one of these texts. The first that it holds is used.
+_HINTS = {
+    "'\\t'": "indent with spaces, not tabs",
+    "but got '{'": "inside braces or brackets, put quotes round a value that holds ${...}",
+    "escape": "write the path with / or in single quotes",
+    "mapping values are not allowed": "check the indentation, and that every colon has a space after it",
+    "could not find expected ':'": "check that the line above has a colon with a space after it",
+    "<block end>": "check the indentation",
+    "alias": "put quotes round a value that starts with *",
+    "alphabetic or numeric": "put quotes round a value that starts with * or &",
+}
+
+Keys = tuple[str | int, ...]  # the keys and list positions that lead from the top of a document to a value
 
 
 class Limits:
@@ -71,7 +83,11 @@ class _Loader(yaml.BaseLoader):
 
 
 def _with_line_ends(node: Any) -> str:
-    """YAML folds a value's lines into one, where a `#` comment would swallow the rest. A blank line is not folded."""
+    """An expression's text, with its line ends kept if it may hold a `#` comment.
+
+    YAML folds a value's lines into one, where the comment would swallow the rest. A blank line is not folded, so each
+    line end is doubled and the value is read again.
+    """
     if "#" not in node.value or node.style == "|" or node.start_mark.line == node.end_mark.line:
         return node.value
     as_typed = node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer]
@@ -79,6 +95,8 @@ def _with_line_ends(node: Any) -> str:
 
 
 class Document:
+    """One YAML document. `data` holds it as text, None, lists and maps, and `name` is what errors call it."""
+
     def __init__(self, content: bytes | str, name: str) -> None:
         self.name = name
         self._lines: dict[Keys, int] = {}
@@ -99,6 +117,7 @@ class Document:
 
     @classmethod
     def read(cls, path: Path) -> "Document":
+        """Read a file, or raise a `ConfigError` that says what is wrong with it and where."""
         try:
             with path.open("rb") as file:
                 content = file.read(MOST_BYTES + 1)
@@ -111,22 +130,32 @@ class Document:
 
     def error(self, location: Keys, message: str) -> ConfigError:
         """An error that names the key, and the line where it or the nearest key above it stands."""
-        lines = [self._lines[location[:end]] for end in range(len(location), 0, -1) if location[:end] in self._lines]
+        place = self.name
+        line = self._nearest_line(location)
+        if line:
+            place += f", line {line}"
         key = ".".join(map(str, location))
-        return ConfigError(
-            self.name + (f", line {lines[0]}" if lines else "") + (f": {key}" if key else "") + f": {message}"
-        )
+        if key:
+            place += f": {key}"
+        return ConfigError(f"{place}: {message}")
+
+    def _nearest_line(self, location: Keys) -> int | None:
+        for end in range(len(location), 0, -1):
+            if location[:end] in self._lines:
+                return self._lines[location[:end]]
+        return None
 
     def forget_line(self, location: Keys) -> None:
+        """Stop naming the file's line for this key, whose value now comes from elsewhere."""
         self._lines.pop(location, None)
 
     def _plain(self, node: yaml.Node, location: Keys, depth: int) -> Any:
-        """`depth` also counts merges, which add nothing to the location."""
+        """Turn a node into text, None, lists and maps. `depth` also counts merges, which `location` does not."""
         self._limits.count_value(depth)
         if isinstance(node, yaml.ScalarNode):
             return None if node.style is None and node.value in NULLS else self._text(node)
         if isinstance(node, yaml.SequenceNode):
-            return [self._plain(item, (*location, at), depth + 1) for at, item in enumerate(node.value)]
+            return [self._plain(item, (*location, position), depth + 1) for position, item in enumerate(node.value)]
         entries: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         names: set[str] = set()
@@ -148,7 +177,8 @@ class Document:
     def _merged(self, node: yaml.Node, location: Keys, depth: int) -> dict[str, Any]:
         """What a `<<` brings in: one map, or a list of maps of which the earlier win."""
         merged: dict[str, Any] = {}
-        for source in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+        sources = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        for source in sources:
             if not isinstance(source, yaml.MappingNode):
                 raise self.error((*location, "<<"), "must be a map, or a list of maps")
             for name, value in self._plain(source, location, depth).items():
@@ -162,17 +192,12 @@ class Document:
 
 
 def _explain(error: yaml.MarkedYAMLError, name: str) -> str:
+    """Put PyYAML's complaint on one line, with advice if the mistake is a common one."""
     mark = error.problem_mark or error.context_mark
+    line = mark.line + 1 if mark else 1
     problem = str(error.problem)
-    hints = {
-        "'\\t'": "indent with spaces, not tabs",
-        "but got '{'": "inside braces or brackets, put quotes round a value that holds ${...}",
-        "escape": "write the path with / or in single quotes",
-        "mapping values are not allowed": "check the indentation, and that every colon has a space after it",
-        "could not find expected ':'": "check that the line above has a colon with a space after it",
-        "<block end>": "check the indentation",
-        "alias": "put quotes round a value that starts with *",
-        "alphabetic or numeric": "put quotes round a value that starts with * or &",
-    }
-    hint = next((f"; {hint}" for sign, hint in hints.items() if sign in problem), "")
-    return f"{name}, line {mark.line + 1 if mark else 1}: {problem}{hint}"
+    message = f"{name}, line {line}: {problem}"
+    for sign, hint in _HINTS.items():
+        if sign in problem:
+            return f"{message}; {hint}"
+    return message

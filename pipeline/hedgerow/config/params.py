@@ -18,7 +18,10 @@ PATH_SECTIONS = "input", "output", "validation"  # like each model, these may be
 
 
 def override(document: Document, key: str, value: object) -> None:
-    """A string is read as YAML, as on the command line. Any other value is taken as it is."""
+    """Set a dotted key, such as `run.workers`, in the document's data.
+
+    A string is read as YAML, as on the command line. Any other value is taken as it is.
+    """
     if not isinstance(key, str) or key.count(".") >= MOST_DEPTH:
         raise ConfigError(f"--set takes a key such as run.workers, of at most {MOST_DEPTH} levels")
     label = f"--set {key}"
@@ -26,7 +29,8 @@ def override(document: Document, key: str, value: object) -> None:
     data = document.data
     for depth, name in enumerate(sections):
         section = data.get(name) or {}
-        may_be_path = (depth == 0 and name in PATH_SECTIONS) or (depth == 1 and sections[0] == "models")
+        is_model = depth == 1 and sections[0] == "models"
+        may_be_path = is_model or (depth == 0 and name in PATH_SECTIONS)
         if not isinstance(section, dict):
             if not may_be_path:
                 raise ConfigError(f"{label}: '{name}' has no keys under it")
@@ -62,16 +66,23 @@ def _as_document_data(given: object, label: str) -> Any:
 
 
 def substitute(document: Document, given: Mapping[str, object], problems: Problems) -> dict[str, Any]:
-    """The data without `params`. Values go into text that is already parsed, so they cannot add or change keys."""
+    """Give the document's data without `params`, and with each `${name}` replaced by its value.
+
+    Values go into text that is already parsed, so they cannot add or change keys. A parameter that has no value stays
+    as typed, and is noted in `problems`.
+    """
     data = dict(document.data)
-    values = _parameter_values(document, data.pop("params", None) or {}, given, problems)
+    declared = data.pop("params", None) or {}
+    values = _parameter_values(document, declared, given, problems)
     limits = Limits(document.name)
 
     def expand(node: Any, location: Keys) -> Any:
         def value_of(match: re.Match[str]) -> str:
-            if match[1] not in values and len(problems.errors) <= MOST_PROBLEMS:
-                problems.add(document.error(location, f"{match[0]} is not in `params`{suggestion(match[1], values)}"))
-            text = values.get(match[1]) or match[0]
+            placeholder = match[0]
+            name = match[1]
+            if name not in values and len(problems.errors) <= MOST_PROBLEMS:
+                problems.add(document.error(location, f"{placeholder} is not in `params`{suggestion(name, values)}"))
+            text = values.get(name) or placeholder
             if match.start() in quoted:  # a quote in the value must not end the expression's text
                 text = re.sub(r"""['"\\]""", r"\\\g<0>", text)
             limits.count_text(text)
@@ -81,7 +92,7 @@ def substitute(document: Document, given: Mapping[str, object], problems: Proble
         if isinstance(node, dict):
             return {key: expand(value, (*location, key)) for key, value in node.items()}
         if isinstance(node, list):
-            return [expand(value, (*location, at)) for at, value in enumerate(node)]
+            return [expand(value, (*location, position)) for position, value in enumerate(node)]
         if node is None:
             return None
         limits.count_text(node)

@@ -18,7 +18,8 @@ from hedgerow.config.fields import (
 )
 
 MOST_SYMMETRIC_DEPTH = 14
-Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Examples(Section):
@@ -59,8 +60,8 @@ class TrainSpec(Section):
     depth: Annotated[int, Field(ge=1, le=64)] = 6
     learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.1
     min_rows: Count = 20
-    min_gain: Size = 0
-    l2: Size = 1
+    min_gain: NonNegative = 0
+    l2: NonNegative = 1
     seed: Annotated[int, Field(ge=0)] = 0
     output: Annotated[ModelOutput, BeforeValidator(or_just_path)]
     run: Annotated[Placement, BeforeValidator(or_empty)] = Field(default_factory=Placement)
