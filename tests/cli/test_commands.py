@@ -1,20 +1,18 @@
+"""Each command, run as a user would run it."""
+
 import os
 import pty
 import re
 import shutil
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
-from decimal import Decimal
 
 import lightgbm
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 import hedgerow
-from hedgerow.cli.console import print_table
 from hedgerow.publishing.folders import Folder
 from tests.support.commands import command
 from tests.support.exact import assert_same_but_for_last_digits
@@ -77,7 +75,7 @@ def test_cron_gets_plain_lines_and_the_job_imports_no_pandas(job):
     finished = subprocess.run([sys.executable, "-c", script, "run", job], capture_output=True, text=True, check=True)
     assert re.fullmatch(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [ -~]+\n)+", finished.stderr)
     assert "wrote 15 rows for 5 users" in finished.stderr
-    assert not {"pandas", "distributed", "lightgbm"} & set(finished.stdout.split())
+    assert not {"pandas", "distributed", "lightgbm", "rich"} & set(finished.stdout.split())
 
 
 def test_terminal_gets_a_bar_and_a_summary(job):
@@ -148,24 +146,3 @@ def test_control_codes_in_names_and_paths_are_shown_as_text(space, monkeypatch):
         assert shown in text.replace(r"\u001b", r"\x1b")
     job.write_text(command("init", "in", "click.txt").stdout)
     assert hedgerow.Job.load(job).spec.input.group == f"user_id{odd}"
-
-
-@pytest.mark.parametrize(
-    ("value", "kind", "text"),
-    [
-        (uuid.UUID(int=10).bytes, pa.uuid(), "00000000-0000-0000-0000-00000000000a"),
-        (Decimal("1e-8"), pa.decimal128(10, 8), "0.00000001"),
-        (Decimal(10**37 + 1), pa.decimal128(38, 0), str(10**37 + 1)),
-        (b"ab\xff\x00", pa.binary(), r"ab\xff\x00"),
-        (1, pa.timestamp("ns"), "1970-01-01 00:00:00.000000001"),
-        (1, pa.timestamp("s", "UTC"), "1970-01-01 00:00:01Z"),
-        (1, pa.time64("ns"), "00:00:00.000000001"),
-        (1, pa.date32(), "1970-01-02"),
-        (90, pa.duration("ms"), "90 ms"),
-        ("日本", pa.dictionary(pa.int8(), pa.string()), "日本"),
-    ],
-    ids=str,
-)
-def test_table_shows_each_type_in_its_usual_text(value, kind, text, capsys):
-    print_table(pa.table({"value": pa.array([value, None], kind)}))
-    assert capsys.readouterr().out == f"value\n{text}\n\n"

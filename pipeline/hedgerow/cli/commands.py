@@ -1,28 +1,22 @@
 """The `hedgerow` command."""
 
-import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import hedgerow
-from hedgerow.cli.console import print_table, run_visibly, say
+from hedgerow.cli.alveo_commands import alveo
+from hedgerow.cli.console import run_visibly, say
 from hedgerow.cli.demo import write_demo
 from hedgerow.cli.drafts import draft_job
+from hedgerow.cli.exits import exit_codes
 from hedgerow.cli.report_file import ReportFile
-from hedgerow.config.job_file import Card
-from hedgerow.config.loader import location_of, validated
+from hedgerow.cli.table import print_table
+from hedgerow.config.loader import location_of
 from hedgerow.display import as_text
-from hedgerow.engines.alveo.opening import CardChoice
-from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, LARGEST_BUILD, Build
-from hedgerow.engines.alveo.selftest import selftest
-from hedgerow.engines.alveo.vitis import build_xclbin
-from hedgerow.errors import ConfigError, HedgerowError
+from hedgerow.errors import ConfigError
 from hedgerow.job.job import Job
 from hedgerow.job.partition import partition as rewrite_by_user
 from hedgerow.predict.descriptions import describe_model
@@ -30,7 +24,6 @@ from hedgerow.predict.models import fetch_forest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-alveo = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build and test the kernel for an Alveo card.")
 app.add_typer(alveo, name="alveo")
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="The job's YAML file.")]
@@ -63,22 +56,25 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Run afresh, even if the output is up to date.")] = False,
 ) -> None:
     """Run a job."""
-    with _exit_codes(), (report_file := ReportFile(report)).noting_failure():
-        loaded = report_file.load_job(job, _pairs("-p", params), _pairs("--set", overrides))
-        report_file.write(run_visibly(partial(loaded.run, force=force)).as_json())
+    with exit_codes():
+        report_file = ReportFile(report)
+        with report_file.noting_failure():
+            loaded = report_file.load_job(job, _pairs("-p", params), _pairs("--set", overrides))
+            finished = run_visibly(partial(loaded.run, force=force))
+            report_file.write(finished.as_json())
 
 
 @app.command()
 def check(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
     """Print a job's plan, or every problem with it. Scores and writes nothing."""
-    with _exit_codes():
+    with exit_codes():
         print(_load(job, params, overrides).check())
 
 
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedgerow-demo")) -> None:
     """Write sample candidates, models and a job, and run it."""
-    with _exit_codes():
+    with exit_codes():
         job = write_demo(folder)
         say(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.")
         run_visibly(partial(Job.load(job).run, force=True))
@@ -91,15 +87,16 @@ def init(
     trust_pickle: TrustPickle = False,
 ) -> None:
     """Print a draft job for some data and models."""
-    with _exit_codes():
-        say(draft_job(data, models, trust_pickle))
+    with exit_codes():
+        say(draft_job(data, models, trust_pickle=trust_pickle))
 
 
 @app.command()
 def inspect(model: Annotated[str, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
     """Describe a model: its trees, features and link, and the engine that would run it."""
-    with _exit_codes():
-        print(as_text(describe_model(fetch_forest(location_of(model, "MODEL"), trust_pickle))))
+    with exit_codes():
+        forest = fetch_forest(location_of(model, "MODEL"), trust_pickle)
+        print(as_text(describe_model(forest)))
 
 
 @app.command()
@@ -110,7 +107,7 @@ def explain(
     overrides: Overrides = None,
 ) -> None:
     """Print one user's candidates: each model's score, and who was cut where."""
-    with _exit_codes():
+    with exit_codes():
         print_table(_load(job, params, overrides).explain(group))
 
 
@@ -122,7 +119,7 @@ def partition(
     workers: Annotated[int | None, typer.Option(min=1, help="Threads; all cores by default.")] = None,
 ) -> None:
     """Rewrite candidates in order of their user, so that jobs on them need no exchange."""
-    with _exit_codes():
+    with exit_codes():
         run_visibly(partial(rewrite_by_user, location_of(source, "IN"), location_of(output, "OUT"), group, workers))
 
 
@@ -133,44 +130,8 @@ def train(
     overrides: Overrides = None,
 ) -> None:
     """Train a model from Parquet, and save it in LightGBM's format."""
-    with _exit_codes():
+    with exit_codes():
         run_visibly(partial(hedgerow.train, config, _pairs("-p", params), _pairs("--set", overrides)))
-
-
-@alveo.command("build")
-def build_kernel(
-    xclbin: Annotated[Path, typer.Argument(metavar="XCLBIN", help="The file to write.")],
-    platform: Annotated[str, typer.Option(metavar="NAME", help="The card's Vitis platform: a name or an .xpfm file.")],
-    lanes: Annotated[
-        int, typer.Option(min=1, max=LARGEST_BUILD.lanes, help="Trees side by side.")
-    ] = DEFAULT_BUILD.lanes,
-    depth: Annotated[
-        int, typer.Option(min=1, max=LARGEST_BUILD.depth, help="Of the deepest tree.")
-    ] = DEFAULT_BUILD.depth,
-    columns: Annotated[
-        int, typer.Option(min=64, max=LARGEST_BUILD.columns, help="Bytes a row.")
-    ] = DEFAULT_BUILD.columns,
-    target: Annotated[Literal["hw", "hw_emu"], typer.Option(help="The card, or Vitis's emulator.")] = "hw",
-    config: Annotated[Path | None, typer.Option(metavar="FILE", exists=True, help="More options for v++.")] = None,
-) -> None:
-    """Build the kernel with Vitis. It takes hours."""
-    with _exit_codes():
-        reports = build_xclbin(xclbin, platform, build := Build(lanes, depth, columns), target, config)
-        say(f"Wrote {xclbin} ({build}). The reports, with the interval and clock achieved, are in {reports}.")
-
-
-@alveo.command("selftest")
-def test_card(
-    xclbin: Annotated[Path, typer.Argument(metavar="XCLBIN")],
-    device: Annotated[str, typer.Option(metavar="CARD", help="Its number or PCI address.")] = "0",
-    rows: Annotated[int, typer.Option(min=1, max=1 << 20, help="Rows in each trial.")] = 1 << 18,
-) -> None:
-    """Compare a card's scores with the CPU's, and print the speed of both."""
-    with _exit_codes():
-        for label, text in selftest(
-            CardChoice(xclbin, validated(Card, "alveo", {"xclbin": xclbin, "device": device}).device), rows
-        ):
-            say(f"{label}: {text}")
 
 
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:
@@ -178,20 +139,11 @@ def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> J
 
 
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    """Read the values of a repeated `name=value` option."""
+    pairs = {}
     for text in texts or []:
         if "=" not in text:
             raise ConfigError(f"{option} takes name=value, but one has no =")
-    return dict(text.split("=", 1) for text in texts or [])
-
-
-@contextmanager
-def _exit_codes() -> Iterator[None]:
-    # A scheduler's SIGTERM unwinds like Ctrl-C, so that staging and the lock are cleared.
-    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    except HedgerowError as error:
-        print(f"hedgerow: {error}", file=sys.stderr)
-        raise typer.Exit(error.exit_code) from None
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+        name, value = text.split("=", 1)
+        pairs[name] = value
+    return pairs

@@ -4,10 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from decimal import Decimal
 from typing import TypeVar
-
-import pyarrow as pa
 
 from hedgerow.cluster.progress import Progress, log
 from hedgerow.display import Shown, printable, printable_lines
@@ -16,6 +13,7 @@ Result = TypeVar("Result", bound=Shown)
 
 
 def run_visibly(run: Callable[[Progress], Result]) -> Result:
+    """Call `run` with a function that shows its progress, and then show and return its report."""
     if sys.stderr.isatty():
         with _progress_bar() as progress:
             report = run(progress)
@@ -30,40 +28,8 @@ def run_visibly(run: Callable[[Progress], Result]) -> Result:
 
 
 def say(text: str) -> None:
+    """Print lines at once, with any control codes in them shown as escapes."""
     print(printable_lines(text), flush=True)
-
-
-def print_table(rows: pa.Table) -> None:
-    columns = [
-        [printable(text) for text in (name, *_cells(column))]
-        for name, column in zip(rows.column_names, rows.columns, strict=True)
-    ]
-    widths = [max(map(len, column)) for column in columns]
-    for line in zip(*columns, strict=True):
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
-
-
-def _cells(column: pa.ChunkedArray) -> list[str]:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_duration(column.type):
-        counts = column.cast(pa.int64()).to_pylist()
-        return ["" if count is None else f"{count} {column.type.unit}" for count in counts]
-    if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
-        column = column.cast(pa.string())  # Python's own times have no nanoseconds
-    return [_cell(value) for value in column.to_pylist()]
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, float):
-        return f"{value:.6g}"
-    if isinstance(value, Decimal):
-        return f"{value:f}"
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(value)
 
 
 @contextmanager
@@ -71,18 +37,28 @@ def _progress_bar() -> Iterator[Progress]:
     from rich import progress  # not at the top: cron should not pay for it
     from rich.console import Console
 
-    description = progress.TextColumn("{task.description}", markup=False)
-    columns = progress.SpinnerColumn(), description, progress.BarColumn(), progress.TaskProgressColumn()
-    with progress.Progress(*columns, progress.TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
+    bar = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    )
+    with bar:
         task = bar.add_task("checking", total=None)
-        yield lambda step, done, total: bar.update(
-            task, description=printable(step), completed=done, total=total, refresh=not done
-        )
+
+        def show(step: str, done: int, total: int) -> None:
+            bar.update(task, description=printable(step), completed=done, total=total, refresh=done == 0)
+
+        yield show
 
 
 @contextmanager
 def _log_lines() -> Iterator[None]:
-    handler, level = logging.StreamHandler(), log.level
+    usual_level = log.level
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -90,10 +66,14 @@ def _log_lines() -> Iterator[None]:
         yield
     finally:
         log.removeHandler(handler)
-        log.setLevel(level)
+        log.setLevel(usual_level)
 
 
 def _log_progress(step: str, done: int, total: int) -> None:
-    """At most ten lines a step."""
-    if done and 10 * done // total > 10 * (done - 1) // total:
+    """Log a step's progress each time it passes another tenth, so in at most ten lines."""
+    if not done:
+        return
+    tenths_before = 10 * (done - 1) // total
+    tenths_now = 10 * done // total
+    if tenths_now > tenths_before:
         log.info("%s: %d of %d done", step, done, total)

@@ -11,8 +11,11 @@ import pyarrow.parquet as pq
 from hedgerow.errors import ConfigError
 from hedgerow.values.arrays import from_numpy, from_texts
 
-USERS, CANDIDATES, FILES = 2000, 200, 4
-TREES, DEPTH = 100, 4
+USERS = 2000
+CANDIDATES = 200  # for each user
+FILES = 4
+TREES = 100
+DEPTH = 4
 TOPICS = ["food", "games", "music", "news", "sport", "travel"]
 FEATURES = ["user_activity", "affinity", "popularity", "age_hours", "topic"]
 
@@ -36,10 +39,11 @@ output:
 
 
 def write_demo(folder: Path) -> Path:
-    """The job's path. An earlier demo in the folder is left as it is, with any edits."""
+    """Write the demo, and return its job's path. An earlier demo in the folder is left as it is, with any edits."""
     job = folder / "job.yaml"
     try:
-        if job.is_file() and job.read_bytes().startswith(JOB.splitlines()[0].encode()):
+        first_line = JOB.splitlines()[0].encode()
+        if job.is_file() and job.read_bytes().startswith(first_line):
             return job
         if folder.exists() and any(folder.iterdir()):
             raise ConfigError(f"{folder} is not empty; give the demo a new folder")
@@ -54,30 +58,29 @@ def write_demo(folder: Path) -> Path:
 
 
 def _features(users: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw features for these many users' candidates, shape (features, rows). A topic is its place in `TOPICS`."""
     rows = users * CANDIDATES
     activity = np.repeat(rng.random(users), CANDIDATES)
-    columns = (
-        activity,
-        rng.normal(size=rows),
-        rng.random(rows),
-        rng.exponential(24, rows),
-        rng.choice(len(TOPICS), rows),
-    )
-    return np.array(columns, np.float32)
+    affinity = rng.normal(size=rows)
+    popularity = rng.random(rows)
+    age = rng.exponential(24, rows)
+    topic = rng.choice(len(TOPICS), rows)
+    return np.array([activity, affinity, popularity, age, topic], np.float32)
 
 
-def _margins(rows: np.ndarray) -> dict[str, np.ndarray]:
-    activity, affinity, popularity, age, topic = rows
+def _margins(features: np.ndarray) -> dict[str, np.ndarray]:
+    """The true log-odds of a click and of a like, each of shape (rows,)."""
+    activity, affinity, popularity, age, topic = features
     return {
         "click": affinity + 2 * popularity * activity - age / 48 - 2,
         "like": 1.5 * affinity + np.isin(topic, [0, 2]) - 3,
     }
 
 
-def _write_table(path: Path, rows: np.ndarray, **others: np.ndarray) -> None:
-    values = others | dict(zip(FEATURES, rows, strict=True))
-    arrays = {name: from_numpy(own) for name, own in values.items()}
-    arrays["topic"] = from_texts(TOPICS).take(from_numpy(values["topic"].astype(int)))
+def _write_table(path: Path, features: np.ndarray, **other_columns: np.ndarray) -> None:
+    columns = other_columns | dict(zip(FEATURES, features, strict=True))
+    arrays = {name: from_numpy(values) for name, values in columns.items()}
+    arrays["topic"] = from_texts(TOPICS).take(from_numpy(columns["topic"].astype(int)))
     pq.write_table(pa.table(arrays), path)
 
 
@@ -85,51 +88,80 @@ def _write_candidates(folder: Path, rng: np.random.Generator) -> None:
     folder.mkdir(parents=True)
     for part, users in enumerate(np.split(np.arange(USERS), FILES)):
         items = np.concatenate([rng.choice(100_000, CANDIDATES, replace=False) for _ in users])
-        keys = {"user_id": np.repeat(users, CANDIDATES), "item_id": items}
-        _write_table(folder / f"part-{part}.parquet", _features(len(users), rng), **keys)
+        features = _features(len(users), rng)
+        _write_table(folder / f"part-{part}.parquet", features, user_id=np.repeat(users, CANDIDATES), item_id=items)
 
 
 def _write_clicks(folder: Path, rng: np.random.Generator) -> None:
     folder.mkdir()
     for name, users in ("earlier", 400), ("latest", 100):
-        rows = _features(users, rng)
-        clicked = _margins(rows)["click"] > rng.logistic(size=rows.shape[1])
-        _write_table(folder / f"{name}.parquet", rows, clicked=clicked.astype(np.int8))
+        features = _features(users, rng)
+        clicked = _margins(features)["click"] > rng.logistic(size=features.shape[1])
+        _write_table(folder / f"{name}.parquet", features, clicked=clicked.astype(np.int8))
 
 
 def _write_models(folder: Path, rng: np.random.Generator) -> None:
     folder.mkdir()
-    rows = _features(25, rng)
+    features = _features(25, rng)
+    number_ranges = [f"[{values.min()}:{values.max()}]" for values in features[:-1]]
+    topic_codes = ":".join(map(str, range(len(TOPICS))))
     header = [
-        *("tree", "version=v4", "num_class=1", "num_tree_per_iteration=1", "label_index=0"),
-        *(f"max_feature_idx={len(FEATURES) - 1}", "objective=binary sigmoid:1", f"feature_names={' '.join(FEATURES)}"),
-        "feature_infos=" + " ".join(f"[{own.min()}:{own.max()}]" for own in rows[:-1]) + " 0:1:2:3:4:5",
+        "tree",
+        "version=v4",
+        "num_class=1",
+        "num_tree_per_iteration=1",
+        "label_index=0",
+        f"max_feature_idx={len(FEATURES) - 1}",
+        "objective=binary sigmoid:1",
+        f"feature_names={' '.join(FEATURES)}",
+        f"feature_infos={' '.join(number_ranges)} {topic_codes}",
     ]
-    for name, residual in _margins(rows).items():
-        trees = [f"\nTree={number}\n{_fit_tree(rows, residual, rng)}\n" for number in range(TREES)]
-        ending = ["", "end of trees", "", f"pandas_categorical:{json.dumps([TOPICS])}", ""]
+    ending = ["", "end of trees", "", f"pandas_categorical:{json.dumps([TOPICS])}", ""]
+    for name, residual in _margins(features).items():
+        trees = [f"\nTree={number}\n{_fit_tree(features, residual, rng)}\n" for number in range(TREES)]
         (folder / f"{name}.txt").write_text("\n".join([*header, *trees, *ending]))
 
 
-def _fit_tree(rows: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> str:
-    """A full tree of random splits whose leaves take a share of the residual, which shrinks by as much."""
-    nodes, count = 2**DEPTH - 1, rows.shape[1]
+def _fit_tree(features: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> str:
+    """Give LightGBM's text for a full tree of random conditions, whose leaves take a share of the residual.
+
+    `features` has shape (features, rows). `residual` has shape (rows,), and is reduced in place by what the tree takes.
+    """
+    nodes = 2**DEPTH - 1
+    leaves = nodes + 1
+    rows = features.shape[1]
+
     feature = rng.integers(len(FEATURES), size=nodes)
-    is_set, sets = feature == FEATURES.index("topic"), rng.integers(1, 2 ** len(TOPICS) - 1, nodes)
-    threshold = np.where(is_set, np.arange(nodes), rows[feature, rng.integers(count, size=nodes)])
-    at = np.zeros(count, int)
+    is_on_topic = feature == FEATURES.index("topic")
+    topic_sets = rng.integers(1, 2 ** len(TOPICS) - 1, nodes)  # one bit for each topic
+    sampled_values = features[feature, rng.integers(rows, size=nodes)]
+    # For a condition on a category, LightGBM's threshold is the number of its set.
+    threshold = np.where(is_on_topic, np.arange(nodes), sampled_values)
+
+    # Nodes are numbered level by level, so the children of node n are 2n + 1 and 2n + 2.
+    topic = features[-1].astype(int)
+    node = np.zeros(rows, int)
     for _ in range(DEPTH):
-        x = rows[feature[at], np.arange(count)]
-        in_set = sets[at] >> rows[-1].astype(int) & 1
-        at = 2 * at + 2 - np.where(is_set[at], in_set, x <= threshold[at])
-    leaf = at - nodes
-    values = 0.3 * np.bincount(leaf, residual, nodes + 1) / (np.bincount(leaf, minlength=nodes + 1) + 10)
-    residual -= values[leaf]
-    child = np.arange(1, 2 * nodes + 1)
-    child = np.where(child < nodes, child, ~(child - nodes))
+        value = features[feature[node], np.arange(rows)]
+        is_in_set = (topic_sets[node] >> topic) & 1
+        goes_left = np.where(is_on_topic[node], is_in_set, value <= threshold[node])
+        node = np.where(goes_left, 2 * node + 1, 2 * node + 2)
+    leaf = node - nodes
+    leaf_values = 0.3 * np.bincount(leaf, residual, leaves) / (np.bincount(leaf, minlength=leaves) + 10)
+    residual -= leaf_values[leaf]
+
+    children = np.arange(1, 2 * nodes + 1)
+    children = np.where(children < nodes, children, ~(children - nodes))  # LightGBM writes leaf n as ~n
     arrays: dict[str, Any] = {
-        **{"num_leaves": [nodes + 1], "num_cat": [nodes], "split_feature": feature, "threshold": threshold},
-        **{"decision_type": is_set.astype(int), "left_child": child[::2], "right_child": child[1::2]},
-        **{"leaf_value": values, "cat_boundaries": range(nodes + 1), "cat_threshold": sets},
+        "num_leaves": [leaves],
+        "num_cat": [nodes],
+        "split_feature": feature,
+        "threshold": threshold,
+        "decision_type": is_on_topic.astype(int),
+        "left_child": children[::2],
+        "right_child": children[1::2],
+        "leaf_value": leaf_values,
+        "cat_boundaries": range(nodes + 1),
+        "cat_threshold": topic_sets,
     }
-    return "\n".join(f"{key}={' '.join(map(str, own))}" for key, own in arrays.items())
+    return "\n".join(f"{key}={' '.join(map(str, values))}" for key, values in arrays.items())

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hedgerow.cli.exits import exit_code_and_reason
 from hedgerow.config.document import Document
 from hedgerow.config.job_file import Output
 from hedgerow.config.params import override, substitute
@@ -17,12 +18,14 @@ from hedgerow.publishing.staging import drafting, writing
 from hedgerow.tables.listing import Source
 from hedgerow.tables.urls import Location
 
-START = b'{\n  "status":'
-EXIT_ON_INTERRUPT = 130
+START = b'{\n  "status":'  # how every report begins
 
 
 class ReportFile:
-    """It replaces only an earlier report, and never lands among data, where it would break readers and the next run."""
+    """The file that `--report` names. With no path, nothing is written.
+
+    It replaces only an earlier report, and never lands among data, where it would break readers and the next run.
+    """
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -47,8 +50,9 @@ class ReportFile:
         try:
             job = Job.load(job_file, params, overrides)
         except HedgerowError:
-            if not self._may_write and (paths := _possible_paths(job_file, params, overrides)):
-                self._may_write = not any(_lands_in(self._path, path, job_folder) for path in paths)
+            if not self._may_write:
+                paths = _possible_paths(job_file, params, overrides)
+                self._may_write = bool(paths) and not any(_lands_in(self._path, path, job_folder) for path in paths)
             raise
         lookup_paths = [path for lookup in job.spec.lookups for path in lookup.path]
         for path in job.spec.output.path, *job.spec.input.path, *lookup_paths:
@@ -59,6 +63,7 @@ class ReportFile:
         return job
 
     def write(self, content: dict[str, object]) -> None:
+        """Replace the file with this content, if it is known to be safe to write there."""
         if self._path and self._may_write:
             path = self._path.resolve()
             with writing(path.parent):
@@ -68,23 +73,14 @@ class ReportFile:
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
-        """So that last night's report is not taken for tonight's."""
+        """Write any failure in the block as the report, so that last night's is not taken for tonight's."""
         try:
             yield
         except BaseException as error:
-            exit_code, reason = _ending(error)
+            exit_code, reason = exit_code_and_reason(error)
             with suppress(HedgerowError):
                 self.write({"status": "failed", "exit_code": exit_code, "error": reason})
             raise
-
-
-def _ending(error: BaseException) -> tuple[object, str]:
-    """The code that the command exits with after this error, and why."""
-    if isinstance(error, KeyboardInterrupt):
-        return EXIT_ON_INTERRUPT, "interrupted"
-    if isinstance(error, SystemExit):
-        return error.code, "terminated"
-    return error.exit_code if isinstance(error, HedgerowError) else 1, str(error) or type(error).__name__
 
 
 def _lands_in(report: Path, data: Location, job_folder: Path) -> bool:
@@ -105,7 +101,8 @@ def _lands_in(report: Path, data: Location, job_folder: Path) -> bool:
         if real_report.is_relative_to(real_folder):
             below = real_report.relative_to(real_folder).parts
             is_beside_data = folder in data_folders and len(below) == 1 and real_folder != job_folder.resolve()
-            if is_beside_data or source.takes((*folder.parts[len(source.root.parts) :], *below)):
+            names_from_root = (*folder.parts[len(source.root.parts) :], *below)
+            if is_beside_data or source.takes(names_from_root):
                 return True
     # Or a link in the data's folder may lead to where the report goes.
     written = Path(os.path.normpath(report.absolute()))
@@ -126,17 +123,20 @@ def _possible_paths(job_file: Path, params: Mapping[str, str], overrides: Mappin
         data = substitute(document, params, Problems())
     except HedgerowError:
         return []
+    context = {"folder": job_file.absolute().parent}
     paths = []
     for text in _texts(data):
         pattern = re.sub(r"\$\{[^}]*\}", "*", text)  # a parameter without a value could be any name
         with suppress(ValueError):
-            paths.append(Output.model_validate({"path": pattern}, context={"folder": job_file.absolute().parent}).path)
+            paths.append(Output.model_validate({"path": pattern}, context=context).path)
     return paths
 
 
 def _texts(node: object) -> Iterator[str]:
+    """Every text in a document's data, apart from the keys."""
     if isinstance(node, str):
         yield node
     elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
+        children = node.values() if isinstance(node, dict) else node
+        for child in children:
             yield from _texts(child)
