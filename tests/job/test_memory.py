@@ -23,9 +23,9 @@ from hedgerow.tables.urls import Url
 from hedgerow.training import dataset
 from hedgerow.values.arrays import plain
 from hedgerow.values.widths import value_bytes
-from tests.publishing.test_object_storage import s3  # noqa: F401
 from tests.support.commands import command
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+from tests.support.object_storage import s3  # noqa: F401
 
 LIMIT = 50_000
 ROWS = 1200

@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -13,77 +11,41 @@ import fsspec
 import pandas as pd
 import pytest
 from botocore.exceptions import ClientError
-from fsspec.implementations.memory import MemoryFileSystem
 from s3fs.errors import translate_boto_error
 
 import hedgerow
 from hedgerow.joins import fetching
 from hedgerow.publishing import lease
 from hedgerow.tables import urls
-from tests.support.clusters import Cluster, wait_until
+from tests.support.clusters import Cluster
 from tests.support.commands import command
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
-from tests.tables.test_live_files import LOGS, listed
+from tests.support.listings import LOGS, listed
+from tests.support.object_storage import (
+    KEY,
+    SECRET,
+    s3,  # noqa: F401
+)
 
-KEY, SECRET = "dummy-key", "dummy-secret-7f3a"
 FRAME = candidates([30] * 20).sample(frac=1, random_state=0)
 FRAME = FRAME.assign(c=FRAME.user % 3)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    if not shutil.which("minio"):
-        assert not os.environ.get("CI"), "CI must install minio"
-        pytest.skip("minio is not on the PATH")
-    folder, port = tmp_path_factory.mktemp("minio"), free_port()
-    quiet = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    arguments = [
-        "minio",
-        "server",
-        "--quiet",
-        f"--address=127.0.0.1:{port}",
-        f"--certs-dir={folder}/certs",
-        folder / "data",
-    ]
-    settings = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
-        "AWS_ACCESS_KEY_ID": KEY,
-        "AWS_SECRET_ACCESS_KEY": SECRET,
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
-    }
-
-    def answers():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen(arguments, env=os.environ | quiet) as server, pytest.MonkeyPatch.context() as patch:
-        try:
-            for name, value in settings.items():
-                patch.setenv(name, value)
-            patch.setitem(fsspec.config.conf, "s3", {"endpoint_url": settings["AWS_ENDPOINT_URL"]})
-            wait_until(answers)
-            yield fsspec.filesystem("s3", use_listings_cache=False)
-        finally:
-            server.kill()
-
-
 class Bucket:
-    def __init__(self, s3, space):
-        self.s3, self.space, self.name = s3, space, uuid.uuid4().hex
+    """A new bucket with candidates, a lookup and a model, and the jobs that use them."""
+
+    def __init__(self, storage, space):
+        self.s3 = storage
+        self.space = space
+        self.name = uuid.uuid4().hex
         self.url = f"s3://{self.name}"
-        s3.mkdir(self.name)
+        storage.mkdir(self.name)
         for country, rows in FRAME.groupby("country"):
             space.write(rows.drop(columns=["country", "c"]), f"country={country}/part.parquet", row_group_size=40)
         space.write(FRAME, "_temporary/part.parquet")
         space.write(FRAME[["user", "c"]].drop_duplicates(), "../users.parquet")
         for name in "in", "click.txt", "users.parquet":
-            s3.put(str(space.folder / name), f"{self.name}/{name}", recursive=True)
+            storage.put(str(space.folder / name), f"{self.name}/{name}", recursive=True)
 
     def job_file(self, source="in", versioned=False, **keys):
         return self.space.job_file(
@@ -99,7 +61,8 @@ class Bucket:
     def assert_result(self, k=3, versioned=False):
         """Read as the docs say to."""
         folder = f"{self.name}/recs/day=1"
-        folder += "/" + self.s3.cat(f"{folder}/_LATEST").decode() if versioned else ""
+        if versioned:
+            folder += "/" + self.s3.cat(f"{folder}/_LATEST").decode()
         assert self.s3.exists(f"{folder}/_SUCCESS")
         rows = pd.read_parquet(folder, filesystem=self.s3, partitioning=None)
         assert_same_rows(rows.sort_values(["user", "rank"], ignore_index=True), expected_top_k(FRAME, k))
@@ -109,7 +72,7 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(s3, space, shrink):
+def bucket(s3, space, shrink):  # noqa: F811
     shrink(partition_rows=100)
     return Bucket(s3, space)
 
@@ -219,7 +182,8 @@ from hedgerow.tables import partitions
 from hedgerow.tables import urls
 
 partitions.FEWEST_ROWS = partitions.MOST_ROWS = 100
-lease.SECONDS, real = 2, urls.Url.{method}
+lease.SECONDS = 2
+real = urls.Url.{method}
 
 def then_die(self, *arguments, **options):
     real(self, *arguments, **options)
@@ -248,18 +212,22 @@ def test_driver_killed_in_the_commit(method, name, versioned, survivor, bucket, 
     script = DYING_RUN.format(method=method, name=name)
     assert subprocess.run([sys.executable, "-c", script, bucket.job_file(versioned=versioned)]).returncode == -9
     if survivor:
-        bucket.assert_result(survivor, versioned)
+        bucket.assert_result(survivor, versioned=versioned)
     else:
         assert not bucket.s3.exists(f"{bucket.name}/recs/day=1/_SUCCESS")
     time.sleep(2)
     report = bucket.run(versioned=versioned)
-    assert report.status == "unchanged" if survivor == 3 else report.tasks_reused
-    bucket.assert_result(3, versioned)
+    if survivor == 3:
+        assert report.status == "unchanged"
+    else:
+        assert report.tasks_reused
+    bucket.assert_result(3, versioned=versioned)
     assert not bucket.staging()
 
 
-def test_passing_error_is_retried(bucket, s3, monkeypatch):
-    failures, read = iter([True, False, False, False, False, False, False, False, True]), type(s3)._cat_file
+def test_passing_error_is_retried(bucket, monkeypatch):
+    failures = iter([True, False, False, False, False, False, False, False, True])
+    read = type(bucket.s3)._cat_file
 
     async def read_or_fail(self, path, *arguments, **options):
         if path.endswith(".parquet") and next(failures, False):
@@ -379,46 +347,6 @@ def test_file_system_follows_the_configuration_and_a_fork(bucket, monkeypatch):
         "os._exit(os.waitstatus_to_exitcode(os.wait()[1]) if os.fork() else url.read_bytes() != first)"
     )
     assert subprocess.run([sys.executable, "-c", script, str(url)], timeout=60).returncode == 0
-
-
-class AzureLike(MemoryFileSystem):
-    """Like adlfs, it takes the account from the URL, and finds a single file without its details."""
-
-    @classmethod
-    def _strip_protocol(cls, path):
-        return "/" + path.removeprefix("abfss://").strip("/")
-
-    @staticmethod
-    def _get_kwargs_from_urls(path):
-        return {"account": path.partition("@")[2].partition(".")[0]}
-
-    def find(self, path, **options):
-        return [self._strip_protocol(path)]
-
-
-def test_azure_container_is_not_taken_for_credentials(monkeypatch):
-    monkeypatch.setattr(urls, "_filesystem_class", lambda protocol: AzureLike)
-    monkeypatch.setattr(AzureLike, "store", {})
-    url = urls.Url.parse("abfss://lake@shop.dfs.core.windows.net/click.txt")
-    url.write_bytes(b"tree")
-    assert url.filesystem().storage_options["account"] == "shop"
-    assert url.files()[url][0] == 4
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "abfss://lake:secret@shop.dfs.core.windows.net/in",
-        "abfss://lake@shop.dfs.core.windows.net/in?sv=1&sig=secret",
-        "s3://secret@shop.dfs.core.windows.net/in",
-        "s3://bucket/in?a/b&token=secret",
-        "https://example.com/in?secret",
-    ],
-)
-def test_credentials_are_refused_and_not_repeated(url):
-    with pytest.raises(ValueError, match="may not hold credentials") as refusal:
-        urls.Url.parse(url)
-    assert "secret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(("kind", "log"), LOGS.items())

@@ -10,7 +10,8 @@ from hedgerow.tables import footers
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 
 FRAME = candidates([30] * 10)
-FIRST, SECOND = FRAME[:140], FRAME[140:]
+FIRST = FRAME[:140]
+SECOND = FRAME[140:]
 
 
 def source(path):
@@ -112,7 +113,8 @@ def test_key_of_another_kind_in_one_file(dtype, space):
 
 def test_damaged_page_is_caught_by_its_checksum(space):
     path = space.write(FRAME, compression="none", use_dictionary=False, write_page_checksum=True)
-    chunk, content = pq.read_metadata(path).row_group(0).column(2), bytearray(path.read_bytes())
+    chunk = pq.read_metadata(path).row_group(0).column(2)
+    content = bytearray(path.read_bytes())
     content[chunk.data_page_offset + chunk.total_compressed_size - 9] ^= 1
     path.write_bytes(content)
     with pytest.raises(hedgerow.DataError, match=r"part-0\.parquet is damaged.*checksum"):
