@@ -1,1 +1,1 @@
-"""From columns to what a Forest tests: names, types, nulls and categories."""
+"""Turns the data's columns into the features that a Forest reads, minding names, types, nulls and categories."""

@@ -15,30 +15,35 @@ from hedgerow.values.numbers import as_number
 from hedgerow.values.promotion import MOST_DIGITS
 from hedgerow.values.uuids import UUID_PATTERN, is_uuid, parse_uuids
 
-UNSEEN, MISSING = -1, -2
+UNSEEN = -1  # the code of a value that is not in the list
+MISSING = -2  # the code of a null or NaN
 
 
 class CategoryCoder:
-    """Matches by value, whatever the column's type: the category 7 is also 7.0, '7' and the decimal 7.00."""
+    """Gives a column's values their codes, which are their positions in one category list.
+
+    It matches by value, whatever the column's type: the category 7 is also 7.0, '7' and the decimal 7.00.
+    """
 
     def __init__(self, categories: Sequence[CategoryValue]) -> None:
         self._categories = categories
         self._tables: dict[pa.DataType, tuple[pa.Array, np.ndarray]] = {}
 
     def codes(self, column: pa.Array) -> np.ndarray:
-        """Each row's position in the list, or `UNSEEN` or `MISSING`."""
+        """Returns an int32 array of shape (rows,): each row's position in the list, or `UNSEEN` or `MISSING`."""
         column = _comparable(plain(column))
         if column.type not in self._tables:
             values, codes = _list_as(self._categories, column.type)
             self._tables[column.type] = values, np.append(codes, UNSEEN).astype(np.int32)
         values, codes = self._tables[column.type]
-        found = codes[filled(pc.index_in(column, value_set=values), -1)]
+        positions = filled(pc.index_in(column, value_set=values), -1)  # the last code is `UNSEEN`
+        found = codes[positions]
         found[to_numpy(column.is_null(nan_is_null=True))] = MISSING
         return found
 
 
 def _comparable(column: pa.Array) -> pa.Array:
-    """In one of a few types, so that few tables are needed."""
+    """Casts a column to one of a few types, so that few tables are needed."""
     kind = column.type
     if is_text(kind) or pa.types.is_null(kind):
         return column.cast(pa.large_binary())
@@ -51,7 +56,7 @@ def _comparable(column: pa.Array) -> pa.Array:
 
 
 def _list_as(categories: Sequence[CategoryValue], kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-    """The values of this type that mean a category, and their codes. Of equal values, the first counts."""
+    """Returns the values of this type that mean a category, and their codes. Of equal values, the first counts."""
     if is_text(kind):
         return _as_texts(categories)
     # Where '07' and '7' both fit the number 7, the plainer spelling wins.
@@ -60,13 +65,18 @@ def _list_as(categories: Sequence[CategoryValue], kind: pa.DataType) -> tuple[pa
         return _as_uuids(categories)
     if pa.types.is_temporal(kind):
         return _as_times(plainest_first, kind)
-    numbers = [(code, number) for code, category in plainest_first if (number := as_number(category)) is not None]
+    numbers = []
+    for code, category in plainest_first:
+        number = as_number(category)
+        if number is not None:
+            numbers.append((code, number))
     return _as_floats(numbers, kind) if pa.types.is_floating(kind) else _as_exact_numbers(numbers, kind)
 
 
 def _as_texts(categories: Sequence[CategoryValue]) -> tuple[pa.Array, np.ndarray]:
     entries = [(code, category) for code, category in enumerate(categories) if isinstance(category, str)]
-    entries += [(code, text) for code, category in enumerate(categories) for text in _spellings(category)]
+    for code, category in enumerate(categories):
+        entries += [(code, text) for text in _spellings(category)]
     texts = from_texts([text for _, text in entries]).cast(pa.large_binary())
     uuids, uuid_codes = _as_uuids(categories)  # Polars writes a UUID as plain bytes
     codes = np.array([code for code, _ in entries], int)
@@ -74,7 +84,7 @@ def _as_texts(categories: Sequence[CategoryValue]) -> tuple[pa.Array, np.ndarray
 
 
 def _spellings(category: CategoryValue) -> Iterator[str]:
-    """How writers put a number or a truth into text, as in a folder's name."""
+    """Yields the ways in which writers put a number or a boolean into text, as in a folder's name."""
     if isinstance(category, bool):
         yield from (str(category), str(category).lower())
     elif isinstance(category, int) or (isinstance(category, float) and category.is_integer()):
@@ -94,12 +104,15 @@ def _as_uuids(categories: Sequence[CategoryValue]) -> tuple[pa.Array, np.ndarray
 
 
 def _as_times(entries: Sequence[tuple[int, CategoryValue]], kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-    """A category is a time in ISO form, or a count of the unit that the job declares."""
-    times, codes = [pa.nulls(0, kind)], []
+    """Reads each category as a time in ISO form, or as a count of the unit that the job declares, or skips it."""
+    times = [pa.nulls(0, kind)]
+    codes = []
     for code, category in entries:
         with suppress(ValueError):
             value = from_texts([str(category)])
-            times.append(convert(value if as_number(category) is None else convert(value, pa.int64()), kind))
+            if as_number(category) is not None:
+                value = convert(value, pa.int64())
+            times.append(convert(value, kind))
             codes.append(code)
     return pa.concat_arrays(times), np.array(codes, int)
 
@@ -119,16 +132,26 @@ def _as_floats(entries: Sequence[tuple[int, Decimal]], kind: pa.DataType) -> tup
 
 
 def _as_exact_numbers(entries: Sequence[tuple[int, Decimal]], kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
-    if pa.types.is_decimal(kind):
-        scale, lowest, highest = kind.scale, 1 - 10**kind.precision, 10**kind.precision - 1
-    else:
-        scale, lowest, highest = (0, 0, 2**64 - 1) if kind == pa.uint64() else (0, -(2**63), 2**63 - 1)
-    units, codes = [], []
+    """Keeps the numbers that an integer or decimal type holds exactly. Both store a whole count of their last digit."""
+    scale = kind.scale if pa.types.is_decimal(kind) else 0
+    lowest, highest = _count_limits(kind)
+    stored_counts = []
+    codes = []
     for code, number in entries:
         if number.is_finite() and abs(number.adjusted()) <= MOST_DIGITS:
             numerator, denominator = number.as_integer_ratio()
-            count, rest = divmod(numerator * 10**scale, denominator)
-            if not rest and lowest <= count <= highest:
-                units.append(count.to_bytes(kind.byte_width, "little", signed=lowest < 0))
+            count, remainder = divmod(numerator * 10**scale, denominator)
+            if not remainder and lowest <= count <= highest:
+                stored_counts.append(count.to_bytes(kind.byte_width, "little", signed=lowest < 0))
                 codes.append(code)
-    return pa.Array.from_buffers(kind, len(units), [None, pa.py_buffer(b"".join(units))]), np.array(codes, int)
+    values = pa.Array.from_buffers(kind, len(codes), [None, pa.py_buffer(b"".join(stored_counts))])
+    return values, np.array(codes, int)
+
+
+def _count_limits(kind: pa.DataType) -> tuple[int, int]:
+    """Returns the lowest and highest whole number that a decimal, uint64 or int64 stores."""
+    if pa.types.is_decimal(kind):
+        return 1 - 10**kind.precision, 10**kind.precision - 1
+    if kind == pa.uint64():
+        return 0, 2**64 - 1
+    return -(2**63), 2**63 - 1

@@ -21,6 +21,10 @@ REMEDY = "give every list as `categories: {column: [values]}`, with the values a
 
 
 def place_categories(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
+    """Returns the forest with each loose list on its column, given the types of the data's columns by name.
+
+    It raises `ConfigError` if the lists fit no placing, or if a doubt about the placing could change a score.
+    """
     lists = forest.loose_categories
     if not lists:
         return forest
@@ -30,7 +34,8 @@ def place_categories(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest
 
     # Among equals, take the placing that uses most categorical features, as ordinary training does.
     is_categorical = np.isin(np.arange(len(forest.columns)), list(forest.categorical_columns))
-    owners = _best_placing(evidence * (len(lists) + 1) + is_categorical)
+    tie_break = np.where(is_categorical, 1, 0)
+    owners = _best_placing(evidence * (len(lists) + 1) + tie_break)
     if owners is None:
         if len(forest.given_categories) >= len(lists):
             return replace(forest, loose_categories=())
@@ -51,7 +56,7 @@ def place_categories(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest
 
 
 def _evidence(forest: Forest, loose: LooseCategories, types: Mapping[str, pa.DataType]) -> list[float]:
-    """How much speaks for each column that the list fits."""
+    """Returns a weight for each column that the list fits, which says how much speaks for that column."""
     has_strings = any(isinstance(value, str) for value in loose.values)
     has_words = any(isinstance(value, str) and not _is_numeral(value) for value in loose.values)
     weights: list[float] = []
@@ -81,7 +86,7 @@ def _is_numeral(text: str) -> bool:
 def _rule_out_poorer_fits(
     evidence: np.ndarray, lists: tuple[LooseCategories, ...], owners: list[int], is_categorical: np.ndarray
 ) -> None:
-    """For a model that looks ordinary, in that every categorical feature has a list.
+    """Rules out weak rivals in `evidence`, for a model that looks ordinary: every categorical feature has a list.
 
     A number column may still own one, as an ordered category, while the feature was named in `categorical_feature`.
     But any column of zeros and ones fits any list, so it is a rival only if its values span as much of the list.
@@ -97,7 +102,7 @@ def _rule_out_poorer_fits(
 
 
 def _best_totals(evidence: np.ndarray) -> np.ndarray:
-    """`[i, j]` is the most evidence for any placing of the first `i` lists on the first `j` columns."""
+    """Returns a table whose `[i, j]` is the most evidence for the first `i` lists on the first `j` columns."""
     totals = np.full(np.add(evidence.shape, 1), RULED_OUT)
     totals[0] = 0
     for number, weights in enumerate(evidence):
@@ -106,7 +111,7 @@ def _best_totals(evidence: np.ndarray) -> np.ndarray:
 
 
 def _best_placing(evidence: np.ndarray) -> list[int] | None:
-    """Each list's column in a placing with the most evidence, or None if all are ruled out."""
+    """Returns each list's column in a placing with the most evidence, or None if all are ruled out."""
     totals = _best_totals(evidence)
     if totals[-1, -1] == RULED_OUT:
         return None
@@ -119,7 +124,7 @@ def _best_placing(evidence: np.ndarray) -> list[int] | None:
 
 
 def _doubtful_columns(forest: Forest, evidence: np.ndarray) -> list[str]:
-    """The tested columns to which the placings with the most evidence do not all give the same list, or all none."""
+    """Names the used columns on which the best placings disagree: about which list it has, or whether it has one."""
     before = _best_totals(evidence)
     after = _best_totals(evidence[::-1, ::-1])[::-1, ::-1]  # the lists from `i` on, on the columns from `j` on
     most = before[-1, -1]

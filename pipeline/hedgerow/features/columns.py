@@ -23,16 +23,26 @@ class MatchCounts:
     unseen: Counter[int] = field(default_factory=Counter)
 
     def add(self, other: "MatchCounts") -> None:
+        """Adds another's counts to these."""
         self.matched.update(other.matched)
         self.unseen.update(other.unseen)
 
 
 class ColumnReader:
+    """Turns the data for one of a model's columns into numbers. It counts categories under the key `position`."""
+
     def __init__(self, column: Column, position: int) -> None:
-        self.name, self._column, self._position = column.name, column, position
+        self.name = column.name
+        self._column = column
+        self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
+        self._must_fill = column.needs_value or column.fill is not None
 
     def numbers(self, data: pa.Array | np.ndarray, counts: MatchCounts) -> np.ndarray:
+        """Returns floats of shape (rows,): each row's number, category code or hash, with NaN where it is missing.
+
+        It adds to `counts` how many rows hold a category that the model knows, and how many hold another.
+        """
         column = self._column
         if column.hashed:
             return self._hashes(data, counts)
@@ -40,44 +50,52 @@ class ColumnReader:
         return without_band(values, column.marker) if column.marker else values
 
     def _floats(self, data: pa.Array | np.ndarray) -> np.ndarray:
-        values, column = as_floats(data), self._column
-        if (column.needs_value or column.fill is not None) and (missing := np.isnan(values)).any():
-            return np.where(missing, np.float64(self._fill()), values)
+        values = as_floats(data)
+        if self._must_fill:
+            is_missing = np.isnan(values)
+            if is_missing.any():
+                return np.where(is_missing, np.float64(self._fill()), values)
         return values
 
     def _codes(self, coder: CategoryCoder, data: pa.Array, counts: MatchCounts) -> np.ndarray:
-        """A dictionary's entries are coded, and then just picked for each row."""
-        column, entries = self._column, None
+        """Codes each row. Where the data has a dictionary, it codes the entries, and then picks one for each row."""
+        column = self._column
         if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
             codes = np.append(coder.codes(data.dictionary), MISSING)
-            entries = filled(data.indices.cast(pa.int64()), len(codes) - 1)
-            rows = np.bincount(entries, minlength=len(codes))
+            entry_of_row = filled(data.indices.cast(pa.int64()), len(codes) - 1)
+            row_counts = np.bincount(entry_of_row, minlength=len(codes))
         else:
-            codes, rows = coder.codes(data), np.broadcast_to(1, len(data))
-        counts.matched[self._position] += int(rows.sum(where=codes >= 0))
-        counts.unseen[self._position] += int(rows.sum(where=codes == UNSEEN))
-        if (column.needs_value or column.fill is not None) and rows[missing := codes == MISSING].any():
-            codes[missing] = coder.codes(from_texts([self._fill()]))
+            codes = coder.codes(data)
+            entry_of_row = None
+            row_counts = np.broadcast_to(1, len(data))
+        counts.matched[self._position] += int(row_counts.sum(where=codes >= 0))
+        counts.unseen[self._position] += int(row_counts.sum(where=codes == UNSEEN))
+
+        if self._must_fill:
+            is_missing = codes == MISSING
+            if row_counts[is_missing].any():
+                codes[is_missing] = coder.codes(from_texts([self._fill()]))
         if column.null_code is not None:
             codes[codes == MISSING] = column.null_code
-        values = np.where(
-            codes >= 0, codes.astype(np.float32), np.nan if column.other_code is None else column.other_code
-        )
-        return values if entries is None else values.take(entries, mode="clip")
+        for_others = np.nan if column.other_code is None else column.other_code
+        values = np.where(codes >= 0, codes.astype(np.float32), for_others)
+        return values if entry_of_row is None else values.take(entry_of_row, mode="clip")
 
     def _hashes(self, data: pa.Array, counts: MatchCounts) -> np.ndarray:
-        hashes, positions = hash_distinct(data)
-        rows = np.bincount(positions, minlength=len(hashes))
-        missing = np.isnan(hashes)
-        if (seen := self._column.seen_hashes) is not None:
-            known = np.array([value in seen for value in hashes.tolist()])
-            counts.matched[self._position] += int(rows[known].sum())
-            counts.unseen[self._position] += int(rows[~known & ~missing].sum())
-        if rows[missing].any():
-            hashes[missing] = hash_text(self._fill().encode())
-        return hashes.take(positions, mode="clip")
+        hashes, entry_of_row = hash_distinct(data)
+        row_counts = np.bincount(entry_of_row, minlength=len(hashes))
+        is_missing = np.isnan(hashes)
+        seen = self._column.seen_hashes
+        if seen is not None:
+            is_known = np.array([value in seen for value in hashes.tolist()])
+            counts.matched[self._position] += int(row_counts[is_known].sum())
+            counts.unseen[self._position] += int(row_counts[~is_known & ~is_missing].sum())
+        if row_counts[is_missing].any():
+            hashes[is_missing] = hash_text(self._fill().encode())
+        return hashes.take(entry_of_row, mode="clip")
 
     def _fill(self) -> str:
+        """Returns the text of the value that stands in for a null, or raises `DataError` if there is none."""
         fill = self._column.fill
         if fill is None:
             raise DataError(
@@ -88,7 +106,7 @@ class ColumnReader:
 
 
 def type_fault(column: Column, kind: pa.DataType) -> str | None:
-    """Why a model cannot take data of this type for the column, if it cannot."""
+    """Says why a model cannot take data of this type for the column, or returns None if it can."""
     if column.hashed:
         return None if is_hashable(kind) else f"is {kind}, but a CatBoost category must be strings or integers"
     if column.categories is not None:

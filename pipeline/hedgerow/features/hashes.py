@@ -11,19 +11,19 @@ from hedgerow.values.uuids import is_uuid
 
 
 def is_hashable(kind: pa.DataType) -> bool:
-    """Whether the type's values have just one usual text."""
+    """Says whether each value of this type has just one usual text, and so one hash."""
     kind = plain_type(kind)
     checks = is_text, is_uuid, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null
     return any(check(kind) for check in checks) or (pa.types.is_decimal(kind) and kind.scale == 0)
 
 
 def hash_text(text: bytes) -> int:
-    """The low 32 bits of the 1.0 series of CityHash64, signed."""
+    """Returns CatBoost's hash of a text: the low 32 bits of the 1.0 series of CityHash64, signed."""
     return (CityHash64(text) + 2**31) % 2**32 - 2**31
 
 
 def hash_distinct(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values' hashes, followed by NaN for null, and each row's position among them."""
+    """Returns the distinct values' hashes as floats, followed by NaN for null, and each row's position among them."""
     if not pa.types.is_dictionary(column.type) or len(column.dictionary) > len(column):
         column = pc.dictionary_encode(plain(column))
     values = plain(column.dictionary)

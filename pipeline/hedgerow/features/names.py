@@ -12,21 +12,24 @@ from hedgerow.forests.forest import Column, Forest
 
 
 def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
-    """The forest with its columns named as in the data, and each category list on its column.
+    """Returns the forest with its columns named as in the data, and each category list on its column.
 
     A column that the data lacks keeps its name, for the caller to report with the place where it is missing.
     """
-    stored_as = defaultdict(list)
+    stored_as = defaultdict(list)  # the data's names, by the name under which the trainer would store them
     for name in types:
-        stored_as[name.replace(" ", "_") if forest.spaces_became_underscores else name].append(name)
-    columns, used = list(forest.columns), set(forest.used_columns)
+        stored_name = name.replace(" ", "_") if forest.spaces_became_underscores else name
+        stored_as[stored_name].append(name)
+    columns = list(forest.columns)
+    used = set(forest.used_columns)
     for position, column in enumerate(columns):
         matches = [] if column.name in forest.given_names else stored_as[column.name]
         if len(matches) > 1 and position in used:
             raise ConfigError(
                 f"its feature '{column.name}' could be any of the columns {matches}; pick one with `rename`"
             )
-        columns[position] = replace(column, name=matches[0]) if matches else column
+        if matches:
+            columns[position] = replace(column, name=matches[0])
     if not forest.named and any(columns[position].name not in types for position in used):
         raise ConfigError(
             f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`"
@@ -41,6 +44,7 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
 
 
 def _check_complete(column: Column) -> None:
+    """Raises `ConfigError` if the column still needs a category list from the user, or its `fill` does not suit it."""
     if column.list_is_lost:
         raise ConfigError(
             f"its list for '{column.name}' is damaged, as XGBoost before 3.4 saves any that is not ASCII; "
@@ -60,8 +64,11 @@ def _check_complete(column: Column) -> None:
 
 
 def by_position(forest: Forest) -> Forest:
-    """The forest for a bare array, whose columns are named by position and, for most trainers, hold codes."""
-    columns = [replace(column, name=str(at)) for at, column in enumerate(forest.columns)]
-    if not forest.arrays_hold_values:
-        columns = [own if own.categories is None else Column(own.name, marker=own.marker) for own in columns]
+    """Returns the forest for a bare array, whose columns are named by position and, for most trainers, hold codes."""
+    columns = []
+    for position, column in enumerate(forest.columns):
+        if column.categories is None or forest.arrays_hold_values:
+            columns.append(replace(column, name=str(position)))
+        else:
+            columns.append(Column(str(position), marker=column.marker))
     return replace(forest, columns=tuple(columns))

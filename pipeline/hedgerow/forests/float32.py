@@ -4,14 +4,14 @@ import numpy as np
 
 
 def float32_floor(values: np.ndarray) -> np.ndarray:
-    """The largest float32 that is at most each value."""
+    """Returns the largest float32 that is at most each value."""
     with np.errstate(over="ignore"):
         nearest = values.astype(np.float32)
         return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
 def before_rounding(threshold: np.ndarray) -> np.ndarray:
-    """The float64 `t` for which `x > t` just when `float32(x) > threshold`."""
+    """Returns, for each threshold, the float64 `t` for which `x > t` just when `float32(x) > threshold`."""
     low = float32_floor(threshold)
     with np.errstate(over="ignore", invalid="ignore"):
         # For rounding, infinity lies where the next float32 would.
@@ -22,7 +22,10 @@ def before_rounding(threshold: np.ndarray) -> np.ndarray:
 
 
 def marker_bounds(marker: float | None, float32: bool) -> tuple[float, float] | None:
-    """The values that equal a missing marker, to a trainer that may first round them to float32."""
+    """Returns the lowest and highest values that equal a missing marker, or None if there is no marker.
+
+    `float32` says that the trainer rounds values to float32 before it compares them with the marker.
+    """
     if marker is None or np.isnan(marker):
         return None
     if not float32 or np.isinf(marker):

@@ -51,7 +51,7 @@ class Number:
 
 @dataclass(frozen=True)
 class KeyPart:
-    """What one column adds to a combination's key: its hash, or else the outcome of a test."""
+    """What one column adds to a combination's key: its hash, or whether it is `above` or `equals` a given number."""
 
     above: float | None = None
     missing_is_above: bool = False
@@ -60,7 +60,7 @@ class KeyPart:
 
 @dataclass(frozen=True, eq=False)
 class Combination:
-    """The keys that some columns took together in training."""
+    """The parts that make one key of several columns' values, and the keys that were met in training."""
 
     parts: tuple[KeyPart, ...]
     keys: np.ndarray  # uint64
@@ -76,7 +76,7 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Feature:
-    """A value that trees test, made by a rule from the columns at these positions."""
+    """A value that the trees' conditions read, made by a rule from the columns at these positions."""
 
     columns: tuple[int, ...]
     rule: Number | Statistic = Number()
@@ -113,6 +113,12 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Forest:
+    """A trained model, in the same form whatever library trained it.
+
+    A row's `columns` make its `features`, which pick a leaf in each of the `trees`. The leaves are added to `start`,
+    `finish` turns those sums into raw scores, and `link` turns raw scores into predictions.
+    """
+
     library: str
     columns: tuple[Column, ...]
     features: tuple[Feature, ...]
@@ -152,14 +158,16 @@ class Forest:
 
     @property
     def outputs(self) -> int:
+        """The number of scores that the model gives for a row."""
         return len(self.start) if self.positive_class is None else 1
 
     @property
     def used_columns(self) -> list[int]:
+        """The positions of the columns that some feature is made from, in order."""
         return sorted({column for feature in self.features for column in feature.columns})
 
     def just_columns(self) -> "Forest":
-        """A stand-in that binds and reads columns as this forest does, but is small, and scores nothing of use."""
+        """Returns a small stand-in that binds and reads columns as this forest does, but scores nothing of use."""
         return replace(
             self,
             features=tuple(Feature((column,)) for column in self.used_columns),
@@ -168,19 +176,18 @@ class Forest:
         )
 
     def later_rounds(self, count: int) -> "Forest":
-        """The trees that follow so many rounds, to be added to the sums of `first_rounds`."""
-        first = int(self.round_ends[count - 1])
-        return replace(
-            self, trees=self.trees.between(first, len(self.trees)), round_ends=self.round_ends[count:] - first
-        )
+        """Returns the model without its first `count` rounds. Its trees are to be added to `first_rounds`' sums."""
+        first_tree = int(self.round_ends[count - 1])
+        trees = self.trees.between(first_tree, len(self.trees))
+        return replace(self, trees=trees, round_ends=self.round_ends[count:] - first_tree)
 
     def first_rounds(self, count: int) -> "Forest":
-        """The model as it stood after so many rounds. An average is then over just those."""
+        """Returns the model as it stood after `count` rounds. An average is then over just those."""
         trees = self.trees.between(0, int(self.round_ends[count - 1]))
         used = trees.used_features()
         return replace(
             self,
-            features=tuple(self.features[at] for at in used),
+            features=tuple(self.features[feature] for feature in used),
             trees=trees.renumbered(np.searchsorted(used, np.arange(len(self.features)))),
             round_ends=self.round_ends[:count],
             link=replace(self.link, divisor=min(self.link.divisor, count)),

@@ -1,4 +1,4 @@
-"""Finds the reader for a model file, a saved folder or a live object."""
+"""Recognises the format of a model file, a saved folder or a live object, and calls the reader for it."""
 
 import codecs
 import hashlib
@@ -36,11 +36,17 @@ LiveCheck = Callable[[Any, Forest], None]
 def read_forest(
     source: Any, trust_pickle: bool = False, shown_as: object = None, check: LiveCheck | None = None
 ) -> Forest:
+    """Reads a model from a path or a fitted object, and raises `ConfigError` if it cannot be used.
+
+    Errors call the model `shown_as`, if that is given. A pickle is opened only with `trust_pickle`.
+    """
     is_path = isinstance(source, str | os.PathLike)
     name = shown_as or (source if is_path else type(source).__name__)
     try:
         with np.errstate(all="ignore"):
-            return _read_path(Path(source), trust_pickle, check) if is_path else _read_live(source, check)
+            if is_path:
+                return _read_path(Path(source), check, trust_pickle=trust_pickle)
+            return _read_live(source, check)
     except OSError as error:
         raise ConfigError(f"cannot read the model {name}: {error.strerror or error}") from None
     except KeyError as error:
@@ -51,25 +57,26 @@ def read_forest(
         raise ConfigError(f"cannot use the model {name}: it is damaged ({error})") from None
 
 
-def _read_path(path: Path, trust_pickle: bool, check: LiveCheck | None) -> Forest:
+def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool) -> Forest:
     if path.is_dir():
-        forest, digest = spark.read(path), hashlib.sha256()
+        forest = spark.read(path)
+        digest = hashlib.sha256()
         for part in sorted(path.rglob("part-*")):
             digest.update(part.read_bytes())
         return replace(forest, sha256=digest.hexdigest())
     if path.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
     content = path.read_bytes()
-    forest = _read_content(content, path.suffix, trust_pickle, check)
+    forest = _read_content(content, path.suffix, check, trust_pickle=trust_pickle)
     return replace(forest, sha256=hashlib.sha256(content).hexdigest())
 
 
-def _read_content(content: bytes, suffix: str, trust_pickle: bool, check: LiveCheck | None) -> Forest:
+def _read_content(content: bytes, suffix: str, check: LiveCheck | None, *, trust_pickle: bool) -> Forest:
     if content.startswith(b"CBM1"):
         return assemble(cbm.parse(content))
     if content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
         return lightgbm.read(content)
-    if re.match(rb"\{[iUIlL]", content):
+    if re.match(rb"\{[iUIlL]", content):  # UBJSON: a brace, then the type of the first key's length
         return _read_document(ubjson.loads(content))
     if content[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
         try:
@@ -90,6 +97,7 @@ def _read_content(content: bytes, suffix: str, trust_pickle: bool, check: LiveCh
 
 
 def _read_document(document: Any) -> Forest:
+    """Reads decoded JSON or UBJSON."""
     if "learner" in document or "Model" in document:
         return xgboost.read(document.get("Model", document))
     if "features_info" in document:
@@ -116,6 +124,7 @@ def _read_live(model: Any, check: LiveCheck | None) -> Forest:
 
 
 def _read_object(model: Any) -> Forest:
+    """Reads a fitted object. Its library is told from its classes' names, so that none need be imported."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     is_fitted = getattr(model, "is_fitted", None) or getattr(model, "__sklearn_is_fitted__", None)
     if is_fitted and not is_fitted():
@@ -124,7 +133,8 @@ def _read_object(model: Any) -> Forest:
         return lightgbm.read(getattr(model, "booster_", model).model_to_string().encode())
     if "xgboost" in libraries:
         is_wrapper = hasattr(model, "get_booster")
-        document = ubjson.loads(bytes((model.get_booster() if is_wrapper else model).save_raw("ubj")))
+        booster = model.get_booster() if is_wrapper else model
+        document = ubjson.loads(bytes(booster.save_raw("ubj")))
         return xgboost.read(document, stops_early=is_wrapper, missing=model.missing if is_wrapper else np.nan)
     if "catboost" in libraries:
         with tempfile.TemporaryDirectory() as folder:

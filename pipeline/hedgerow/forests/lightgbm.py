@@ -10,12 +10,14 @@ from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, Number
 from hedgerow.forests.lightgbm_categories import categorical_columns, category_lists
 from hedgerow.forests.trees import Linear, Tree, join
 
-# LightGBM takes any value this close to zero as zero, before every test.
+# LightGBM takes any value this close to zero as zero, before every condition.
 ZERO = float(np.float32(1e-35))
 
-CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of `decision_type`
-MISSING_NONE, MISSING_ZERO = 0, 1  # the two bits above them
-DECISION_TYPES = range(12)  # with the third missing type, NaN
+# A node's `decision_type` has two flags in its lowest bits, and its missing type in the two bits above them.
+CATEGORICAL = 1
+DEFAULT_LEFT = 2
+MISSING_NONE, MISSING_ZERO, MISSING_NAN = range(3)
+DECISION_TYPES = range((MISSING_NAN + 1) << 2)
 
 TREE_FIELDS = {
     *("num_leaves", "left_child", "right_child", "split_feature", "threshold", "decision_type", "leaf_value"),
@@ -24,6 +26,7 @@ TREE_FIELDS = {
     *("split_gain", "leaf_weight", "leaf_count", "internal_value", "internal_weight", "internal_count", "shrinkage"),
 }
 
+# The ways in which a tree may read a column, and their positions. A linear leaf's terms read it in the last way.
 RULES = Number(), Number(missing=(-ZERO, ZERO)), Number(whole="towards zero"), Number(zero=ZERO)
 PLAIN, ZERO_AS_MISSING, CODE, TERM = range(len(RULES))
 
@@ -42,9 +45,11 @@ LINKS: dict[str, LinkFunction] = {
 
 
 def read(content: bytes) -> Forest:
+    """Reads the content of a model file. What it cannot use raises `ValueError`."""
     text = content.decode("utf-8-sig").replace("\r\n", "\n")
     # The oldest files go straight on to the importances.
-    body, end, trailer = text.partition("\nend of trees" if "\nend of trees" in text else "\nfeature importances:")
+    end_line = "\nend of trees" if "\nend of trees" in text else "\nfeature importances:"
+    body, end, trailer = text.partition(end_line)
     if not end:
         raise ValueError("it is cut short: the line 'end of trees' is missing")
     if "\nparameters:" in trailer and "\nend of parameters" not in trailer:
@@ -79,7 +84,13 @@ def read(content: bytes) -> Forest:
 
 
 def _fields(block: str) -> dict[str, str]:
-    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n") if line)}
+    """Parses lines of the form `key=value`. A line that is just a key has an empty value."""
+    fields = {}
+    for line in block.split("\n"):
+        if line:
+            key, _, value = line.partition("=")
+            fields[key] = value
+    return fields
 
 
 def _tree(fields: dict[str, str], output: int) -> Tree:
@@ -87,32 +98,44 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
         return np.array(fields[key].split(), dtype)
 
     refuse_unknown("tree field", fields, TREE_FIELDS)
-    column, kind = array("split_feature", np.int32).astype(np.int64), array("decision_type", np.int32)
-    threshold, leaves = array("threshold", np.float64), array("leaf_value", np.float64)
-    left, right = array("left_child", np.int32), array("right_child", np.int32)
+    column = array("split_feature", np.int32).astype(np.int64)
+    decision_type = array("decision_type", np.int32)
+    threshold = array("threshold", np.float64)
+    leaves = array("leaf_value", np.float64)
+    left = array("left_child", np.int32)
+    right = array("right_child", np.int32)
     if len(leaves) != int(fields["num_leaves"]):
         raise ValueError("a tree's leaf values do not match num_leaves")
-    refuse_unknown("decision type", set(kind.tolist()), DECISION_TYPES)
+    refuse_unknown("decision type", set(decision_type.tolist()), DECISION_TYPES)
+
     linear = None
     if fields.get("is_linear", "0") != "0":
-        terms = array("leaf_features", np.int32).astype(np.int64) * len(RULES) + TERM, array("leaf_coeff", np.float64)
-        linear = Linear(array("leaf_const", np.float64), array("num_features", np.int64), *terms)
+        linear = Linear(
+            feature=array("leaf_features", np.int32).astype(np.int64) * len(RULES) + TERM,
+            coefficient=array("leaf_coeff", np.float64),
+            constant=array("leaf_const", np.float64),
+            term_count=array("num_features", np.int64),
+        )
 
-    categorical, missing = kind & CATEGORICAL > 0, kind >> 2 & 3
+    is_categorical = (decision_type & CATEGORICAL) != 0
     sets = {}
-    if categorical.any():
-        bounds, words = array("cat_boundaries", np.int64), array("cat_threshold", np.uint32)
-        sets = {node: _members(threshold[node], bounds, words) for node in np.flatnonzero(categorical).tolist()}
-    rule = np.select([categorical, missing == MISSING_ZERO], [CODE, ZERO_AS_MISSING], PLAIN)
+    if is_categorical.any():
+        bounds = array("cat_boundaries", np.int64)
+        words = array("cat_threshold", np.uint32)
+        for node in np.flatnonzero(is_categorical).tolist():
+            sets[node] = _members(threshold[node], bounds, words)
+
+    missing_type = (decision_type >> 2) & 3
+    rule = np.select([is_categorical, missing_type == MISSING_ZERO], [CODE, ZERO_AS_MISSING], PLAIN)
     # Without a missing type, NaN is compared as zero.
-    missing_right = np.where(missing == MISSING_NONE, threshold < 0, kind & DEFAULT_LEFT == 0)
+    missing_right = np.where(missing_type == MISSING_NONE, threshold < 0, (decision_type & DEFAULT_LEFT) == 0)
     return Tree(
         feature=column * len(RULES) + rule,
         threshold=around_zero(threshold),
-        missing_right=missing_right & ~categorical,
+        missing_right=missing_right & ~is_categorical,
         # LightGBM sends a set's members left, and everything else, NaN included, right.
-        left=np.where(categorical, right, left),
-        right=np.where(categorical, left, right),
+        left=np.where(is_categorical, right, left),
+        right=np.where(is_categorical, left, right),
         leaves=leaves,
         output=output,
         sets=sets,
@@ -121,23 +144,27 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
 
 
 def around_zero(threshold: np.ndarray) -> np.ndarray:
-    """Move thresholds out of the band that counts as zero, so that the values need no rounding."""
+    """Moves thresholds out of the band that counts as zero, so that the values need no rounding."""
     edge = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
     return np.where(np.abs(threshold) <= ZERO, edge, threshold)
 
 
 def _members(index: float, bounds: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """Returns the codes in set number `index`, whose bitmap is `words[bounds[index] : bounds[index + 1]]`."""
     if not 0 <= index < len(bounds) - 1 or not 0 <= bounds[int(index)] <= bounds[int(index) + 1] <= len(words):
         raise ValueError("a category set is out of range")
-    own = words[bounds[int(index)] : bounds[int(index) + 1]]
-    return np.flatnonzero(np.unpackbits(own.view(np.uint8), bitorder="little"))
+    bitmap = words[bounds[int(index)] : bounds[int(index) + 1]]
+    return np.flatnonzero(np.unpackbits(bitmap.view(np.uint8), bitorder="little"))
 
 
 def _link(header: dict[str, str], rounds: int) -> Link:
     objective, *options = header.get("objective", "custom").split()
     if objective not in LINKS:
         raise ValueError(f"the objective '{objective}' is not supported")
-    settings = {key: value for key, _, value in (option.partition(":") for option in options)}
+    settings = {}
+    for option in options:
+        key, _, value = option.partition(":")
+        settings[key] = value
     refuse_unknown("objective option", settings, ["num_class", "sigmoid", "sqrt"])
     function = LINKS[objective]
     if "sqrt" in settings and function == "identity":
@@ -148,6 +175,9 @@ def _link(header: dict[str, str], rounds: int) -> Link:
 
 
 def _link_doubt(header: dict[str, str], link: Link) -> str:
+    """Says why the link may be wrong for this file, or returns an empty text if it is certain."""
     if header["version"] == "v2" and "average_output" in header and link.function != "identity":
-        return "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
+        return (
+            "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
+        )
     return ""

@@ -11,29 +11,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hedgerow.forests.forest import Feature, LooseCategories
+from hedgerow.forests.forest import CategoryValue, Feature, LooseCategories
 from hedgerow.forests.trees import Trees
 
 
 def categorical_columns(trailer: str, infos: Sequence[str]) -> frozenset[int]:
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE)
-    with_codes = [column for column, info in enumerate(infos) if info != "none" and not info.startswith("[")]
-    return frozenset(with_codes).union(map(int, declared[1].split(",")) if declared else ())
+    """Returns the positions of the columns that were trained as categories. `trailer` is the text after the trees."""
+    columns = {column for column, info in enumerate(infos) if info != "none" and not info.startswith("[")}
+    if declared := re.search(r"^\[categorical_feature: ([\d,]+)\]$", trailer, re.MULTILINE):
+        columns.update(int(column) for column in declared[1].split(","))
+    return frozenset(columns)
 
 
 def category_lists(
     trailer: str, infos: Sequence[str], trees: Trees, features: Sequence[Feature]
 ) -> tuple[LooseCategories, ...]:
-    """`trailer` is the text after the trees."""
-    stored = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
-    lists = (json.loads(stored[1]) if stored else None) or []
-    if not all(isinstance(values, list) and all(isinstance(v, str | int | float) for v in values) for values in lists):
-        raise ValueError("pandas_categorical is not a list of category lists")
+    """Returns each stored list with the columns that it could belong to. `trailer` is the text after the trees."""
+    lists = _stored_lists(trailer)
     if not lists:
         return ()
 
     categorical = sorted(categorical_columns(trailer, infos))
-    if "\nparameters:" not in trailer and [infos[column] for column in categorical] == list(map(_every_code, lists)):
+    codes_match_lists = [infos[column] for column in categorical] == [_every_code(values) for values in lists]
+    if codes_match_lists and "\nparameters:" not in trailer:
         # `hedgerow train` wrote it, which gives a list to each categorical feature and to nothing else.
         return tuple(
             LooseCategories(tuple(values), fits={column: len(values)}, likely=column)
@@ -41,34 +41,46 @@ def category_lists(
         )
 
     fractional = _split_between_fractions(trees, features)
-    ranges = {
-        column: codes
-        for column, info in enumerate(infos)
-        if column not in fractional and (codes := _code_range(info)) is not None
-    }
+    code_ranges = {}
+    for column, info in enumerate(infos):
+        codes = None if column in fractional else _code_range(info)
+        if codes is not None:
+            code_ranges[column] = codes
     return tuple(
         LooseCategories(
             values=tuple(values),
-            fits={column: len(codes) for column, codes in ranges.items() if codes.stop <= len(values)},
+            fits={column: len(codes) for column, codes in code_ranges.items() if codes.stop <= len(values)},
             likely=categorical[number] if len(categorical) == len(lists) else None,
         )
         for number, values in enumerate(lists)
     )
 
 
-def _every_code(values: list[object]) -> str:
+def _stored_lists(trailer: str) -> list[list[CategoryValue]]:
+    line = re.search(r"^pandas_categorical:(.*)$", trailer, re.MULTILINE)
+    if not line:
+        return []
+    lists = json.loads(line[1]) or []
+    for values in lists:
+        if not isinstance(values, list) or not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError("pandas_categorical is not a list of category lists")
+    return lists
+
+
+def _every_code(values: list[CategoryValue]) -> str:
+    """Returns the entry in `feature_infos` of a categorical feature that has each of this list's codes."""
     return ":".join(map(str, range(-1, len(values))))
 
 
 def _split_between_fractions(trees: Trees, features: Sequence[Feature]) -> set[int]:
-    """The columns with a threshold that is not halfway between two whole numbers, and so cannot hold codes."""
+    """Finds the columns that cannot hold codes, as they have a threshold not halfway between two whole numbers."""
     doubled = 2 * trees.threshold
     is_fractional = np.abs(doubled - np.round(doubled)) > 1e-6
     return {features[feature].columns[0] for feature in np.unique(trees.feature[is_fractional])}
 
 
 def _code_range(info: str) -> range | None:
-    """From the lowest of a column's training values to the highest, or None if they cannot have been codes."""
+    """Returns the range of a column's training values, or None if they cannot have been codes."""
     if info == "none":
         return range(0)
     values = [float(value) for value in info.strip("[]").split(":")]

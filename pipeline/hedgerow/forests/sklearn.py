@@ -20,6 +20,7 @@ LINKS = {
 
 
 def read(estimator: Any) -> Forest:
+    """Reads a fitted estimator. One that cannot be scored exactly raises `ValueError`."""
     kinds = {kind.__name__ for kind in type(estimator).__mro__}
     if kinds & {"DecisionTreeClassifier", "DecisionTreeRegressor"}:
         reader = _read_tree
@@ -38,23 +39,32 @@ def read(estimator: Any) -> Forest:
     return reader(estimator)
 
 
-def _forest(estimator: Any, trees: list[Tree], per_round: int, columns: list[Column], **fields: Any) -> Forest:
+def _forest(estimator: Any, trees: list[Tree], trees_per_round: int, columns: list[Column], **fields: Any) -> Forest:
+    """Makes the Forest of any kind of estimator. `fields` are those that depend on the kind."""
     joined, features = builders.number_features(join(trees, np.float64), builders.keyed_by_column(), len(columns))
-    round_ends = np.arange(per_round, len(trees) + 1, per_round)
-    named = hasattr(estimator, "feature_names_in_")
-    return Forest("scikit-learn", tuple(columns), features, joined, round_ends, named=named, **fields)
+    return Forest(
+        library="scikit-learn",
+        columns=tuple(columns),
+        features=features,
+        trees=joined,
+        round_ends=np.arange(trees_per_round, len(trees) + 1, trees_per_round),
+        named=hasattr(estimator, "feature_names_in_"),
+        **fields,
+    )
 
 
 def _names(estimator: Any) -> list[str]:
-    return list(getattr(estimator, "feature_names_in_", [f"x{at}" for at in range(estimator.n_features_in_)]))
+    if hasattr(estimator, "feature_names_in_"):
+        return list(estimator.feature_names_in_)
+    return [f"x{position}" for position in range(estimator.n_features_in_)]
 
 
-def _trees(members: list[Any], values: list[np.ndarray], outputs: int = 1) -> list[Tree]:
-    """From fitted decision trees and the values of their nodes. The trees feed the outputs in turn."""
+def _trees(decision_trees: list[Any], values: list[np.ndarray], outputs: int = 1) -> list[Tree]:
+    """Converts fitted decision trees, given the values of each one's nodes. The trees feed the outputs in turn."""
     trees = []
     room = MOST_SET_MEMBERS
-    for number, (member, node_values) in enumerate(zip(members, values, strict=True)):
-        tree = member.tree_
+    for number, (decision_tree, node_values) in enumerate(zip(decision_trees, values, strict=True)):
+        tree = decision_tree.tree_
         sets = left_sets(tree, room)
         room -= sum(map(len, sets.values()))
         is_set = np.zeros(tree.node_count, bool)
@@ -83,8 +93,9 @@ def _read_forest(estimator: Any) -> Forest:
     return _average(estimator, estimator.estimators_)
 
 
-def _average(estimator: Any, members: list[Any]) -> Forest:
-    values = [member.tree_.value for member in members]  # (nodes, targets, classes)
+def _average(estimator: Any, decision_trees: list[Any]) -> Forest:
+    """Reads an estimator whose prediction is the mean of these trees' predictions."""
+    values = [decision_tree.tree_.value for decision_tree in decision_trees]  # (nodes, targets, classes)
     if hasattr(estimator, "classes_"):
         if estimator.n_outputs_ > 1:
             raise ValueError("a classifier of several targets is not supported")
@@ -92,7 +103,7 @@ def _average(estimator: Any, members: list[Any]) -> Forest:
             raise ValueError("it was fitted by a scikit-learn older than 1.4")
         first_class = 1 if values[0].shape[2] == 2 else 0  # of two classes, only the second is shown
         values = [shares[:, 0, first_class:] for shares in values]
-    trees = _trees(members, values)
+    trees = _trees(decision_trees, values)
     if getattr(estimator, "is_categorical_", None) is None:
         columns = [Column(name) for name in _names(estimator)]
     else:
@@ -100,7 +111,7 @@ def _average(estimator: Any, members: list[Any]) -> Forest:
     return _forest(
         estimator,
         trees,
-        per_round=1,
+        trees_per_round=1,
         columns=columns,
         start=np.zeros(trees[0].leaves.shape[1]),
         link=Link(),
@@ -111,13 +122,13 @@ def _average(estimator: Any, members: list[Any]) -> Forest:
 
 
 def _read_boosting(estimator: Any) -> Forest:
-    first = estimator.init_
-    is_constant = type(first).__name__.startswith("Dummy") and first.strategy not in ("stratified", "uniform")
-    if first != "zero" and not is_constant:
+    initial = estimator.init_
+    is_constant = type(initial).__name__.startswith("Dummy") and initial.strategy not in ("stratified", "uniform")
+    if initial != "zero" and not is_constant:
         raise ValueError("its `init` estimator gives each row its own start, which trees cannot express")
-    members = list(estimator.estimators_.ravel())
-    values = [estimator.learning_rate * member.tree_.value for member in members]
-    trees = _trees(members, values, outputs=estimator.estimators_.shape[1])
+    decision_trees = list(estimator.estimators_.ravel())
+    values = [estimator.learning_rate * decision_tree.tree_.value for decision_tree in decision_trees]
+    trees = _trees(decision_trees, values, outputs=estimator.estimators_.shape[1])
     start = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
     columns = [Column(name, needs_value=True) for name in _names(estimator)]
     return _forest(estimator, trees, len(start), columns, start=start, link=_link(estimator), float32_input=True)
@@ -127,13 +138,14 @@ def _read_histogram_boosting(estimator: Any) -> Forest:
     names = _names(estimator)
     if estimator.is_categorical_ is None:
         columns = [Column(name) for name in names]
-        order = np.arange(len(names))
+        column_of_feature = np.arange(len(names))
     else:
         encoder = estimator._preprocessor.named_transformers_["encoder"]
         columns = encoded_columns(names, estimator.is_categorical_, encoder)
-        order = np.argsort(~estimator.is_categorical_, kind="stable")  # it moves those columns to the front
+        # The estimator moves its categorical columns to the front.
+        column_of_feature = np.argsort(~estimator.is_categorical_, kind="stable")
     trees = [
-        _histogram_tree(predictor, order, output)
+        _histogram_tree(predictor, column_of_feature, output)
         for stage in estimator._predictors
         for output, predictor in enumerate(stage)
     ]
@@ -141,19 +153,20 @@ def _read_histogram_boosting(estimator: Any) -> Forest:
     return _forest(estimator, trees, len(start), columns, start=start, link=_link(estimator), arrays_hold_values=True)
 
 
-def _histogram_tree(predictor: Any, order: np.ndarray, output: int) -> Tree:
+def _histogram_tree(predictor: Any, column_of_feature: np.ndarray, output: int) -> Tree:
     nodes = predictor.nodes
     is_set = (nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)
-    members = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), axis=1, bitorder="little")
+    bitmaps = np.unpackbits(predictor.raw_left_cat_bitsets.view(np.uint8), axis=1, bitorder="little")
+    sets = {node: np.flatnonzero(bitmaps[nodes["bitset_idx"][node]]) for node in np.flatnonzero(is_set).tolist()}
     return builders.tree_from_nodes(
         left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
         right=nodes["right"].astype(np.int64),
-        feature=order[nodes["feature_idx"]],
+        feature=column_of_feature[nodes["feature_idx"]],
         threshold=nodes["num_threshold"],
         missing_right=nodes["missing_go_to_left"] == 0,
         values=nodes["value"],
         output=output,
-        sets={node: np.flatnonzero(members[nodes["bitset_idx"][node]]) for node in np.flatnonzero(is_set).tolist()},
+        sets=sets,
         swapped=is_set,
     )
 

@@ -11,7 +11,7 @@ MOST_SET_MEMBERS = 1 << 25  # over all of a model's splits
 
 
 def encoded_columns(names: list[str], is_categorical: np.ndarray, encoder: Any) -> list[Column]:
-    """Every column, with the fitted `OrdinalEncoder`'s list on each categorical one."""
+    """Returns every column, with the fitted `OrdinalEncoder`'s list on each categorical one."""
     columns = [Column(name) for name in names]
     for position, values in zip(np.flatnonzero(is_categorical), encoder.categories_, strict=True):
         columns[position] = _listed_column(names[position], values)
@@ -19,7 +19,10 @@ def encoded_columns(names: list[str], is_categorical: np.ndarray, encoder: Any) 
 
 
 def _listed_column(name: str, encoded: np.ndarray) -> Column:
-    """The encoder lists the values, then None, then NaN. NaN is a missing value to it, but None is a category."""
+    """Returns a column with the list that the encoder made for it.
+
+    The encoder lists the values, then None, then NaN. NaN is a missing value to it, but None is a category.
+    """
     not_nan = [value for value in encoded.tolist() if value == value]
     values = tuple(value for value in not_nan if value is not None)
     if encoded.dtype.kind in "mM" or not all(isinstance(value, str | int | float) for value in values):
@@ -32,7 +35,7 @@ def _listed_column(name: str, encoded: np.ndarray) -> Column:
 
 
 def left_sets(tree: Any, room: int) -> dict[int, np.ndarray]:
-    """For each category split of a `tree_`, the codes that go left. Together they may number up to `room`.
+    """Returns, for each category split of a `tree_`, the codes that go left. Together they may number up to `room`.
 
     An extra tree stores just a seed for each split, which sends half of all the codes left. To keep the sets small,
     each holds only the codes that the splits above it let through.
@@ -45,8 +48,13 @@ def left_sets(tree: Any, room: int) -> dict[int, np.ndarray]:
     if (kinds <= NUMERIC).all():
         return {}
 
-    left, right, column_of, words = tree.children_left, tree.children_right, tree.feature, tree._left_cat_bitset
-    all_codes = {at: np.arange(count, dtype=np.uint32) for at, count in enumerate(tree._n_categories) if count >= 0}
+    left = tree.children_left
+    right = tree.children_right
+    column_of = tree.feature
+    words = tree._left_cat_bitset
+    all_codes = {
+        column: np.arange(count, dtype=np.uint32) for column, count in enumerate(tree._n_categories) if count >= 0
+    }
     sets = {}
     waiting = [(0, all_codes)]  # a node, and for each category column the codes that can reach it
     while waiting:
@@ -70,10 +78,14 @@ def left_sets(tree: Any, room: int) -> dict[int, np.ndarray]:
 
 
 def _goes_left(kind: int, words: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """`words` is a bit for each code, or else starts with the seed of a hash ("lowbias32") whose last bit decides."""
+    """Says which of the codes a split sends left.
+
+    `words` has a bit for each code, or else starts with the seed of a hash ("lowbias32") whose last bit decides.
+    """
     if kind == BITSET:
         return np.unpackbits(words.view(np.uint8), bitorder="little")[codes] == 1
     mixed = codes ^ words[0]
-    for shift, factor in (16, 0x7FEB352D), (15, 0x846CA68B):
-        mixed = (mixed ^ (mixed >> shift)) * np.uint32(factor)
-    return (mixed ^ (mixed >> 16)) & 1 == 1
+    mixed = (mixed ^ (mixed >> 16)) * np.uint32(0x7FEB352D)
+    mixed = (mixed ^ (mixed >> 15)) * np.uint32(0x846CA68B)
+    mixed = mixed ^ (mixed >> 16)
+    return (mixed & 1) == 1

@@ -19,33 +19,38 @@ KINDS = [
     for family in ("DecisionTree", "RandomForest", "GBT")
     for task in ("Classification", "Regression")
 ]
+LINKS = {
+    "DecisionTreeClassificationModel": Link("shares"),
+    "RandomForestClassificationModel": Link("shares"),
+    "GBTClassificationModel": Link("sigmoid", slope=2),
+}
 
 
 def read(folder: Path) -> Forest:
+    """Reads a saved model or pipeline. What it cannot use raises `ValueError`."""
     stages = stages_of(folder)
-    found = [at for at, stage in enumerate(stages) if stage.kind in KINDS]
-    if len(found) != 1:
+    model_positions = [position for position, stage in enumerate(stages) if stage.kind in KINDS]
+    if len(model_positions) != 1:
         kinds = ", ".join(stage.kind for stage in stages)
         raise ValueError(f"it must hold one fitted tree, forest or GBT model, but holds {kinds}")
-    model = stages[found[0]]
+    model = stages[model_positions[0]]
+    earlier_stages = stages[: model_positions[0]]
     width = checked_count(model.metadata["numFeatures"], "columns", MOST_COLUMNS)
-    columns = input_columns(stages[: found[0]], model.param("featuresCol"))
+    columns = input_columns(earlier_stages, model.param("featuresCol"))
     if columns and len(columns) != width:
         raise ValueError("its assembler takes in vector columns, whose parts have no names")
 
     joined = join(_trees(model), np.float64)
     trees, features = builders.number_features(joined, builders.keyed_by_column(), width)
     classes = trees.leaves.shape[1]
-    gives_counts = model.kind in ("DecisionTreeClassificationModel", "RandomForestClassificationModel")
-    margin_link = Link("sigmoid", slope=2) if model.kind == "GBTClassificationModel" else Link()
     return Forest(
         library="Spark",
-        columns=tuple(columns or [Column(f"f{at}") for at in range(width)]),
+        columns=tuple(columns or [Column(f"f{position}") for position in range(width)]),
         features=features,
         trees=trees,
         round_ends=np.arange(1, len(trees) + 1),
         start=np.zeros(classes),
-        link=Link("shares") if gives_counts else margin_link,
+        link=LINKS.get(model.kind, Link()),
         finish=Finish(divisor=len(trees) if model.kind == "RandomForestRegressionModel" else 1),
         positive_class=1 if classes == 2 else None,
         named=bool(columns),
@@ -55,7 +60,7 @@ def read(folder: Path) -> Forest:
 def _trees(model: Stage) -> list[Tree]:
     rows = model.table("data")
     if model.kind.startswith("DecisionTree"):
-        return [_tree(rows.sort_by("id"), model.kind, 1.0)]
+        return [_tree(rows.sort_by("id"), model.kind, weight=1.0)]
     listing = model.table("treesMetadata")  # its column names differ between releases
     weights = dict(zip(listing.column(0).to_pylist(), listing.column(2).to_pylist(), strict=True))
     nodes = pa.Table.from_struct_array(rows["nodeData"]).append_column("treeID", rows["treeID"])
@@ -78,24 +83,41 @@ def _numbers(column: pa.ChunkedArray) -> np.ndarray:
 def _tree(nodes: pa.Table, kind: str, weight: float) -> Tree:
     if not np.array_equal(_numbers(nodes["id"]), np.arange(len(nodes))):
         raise ValueError("some of a tree's nodes are missing")
-    if "Regression" in kind or kind.startswith("GBT"):
-        values = _numbers(nodes["prediction"]) * (weight if kind.startswith("GBT") else 1)
-    else:
-        values = _numbers(pc.list_flatten(nodes["impurityStats"])).reshape(len(nodes), -1)
-        if kind.startswith("RandomForest"):
-            total = reduce(np.add, values.T)[:, None]
-            values = values / np.where(total, total, 1)
+    values = _node_values(nodes, kind, weight)
 
     split = pa.Table.from_struct_array(nodes["split"])
-    left, counts = _numbers(nodes["leftChild"]), _numbers(split["numCategories"])
-    lists = split["leftCategoriesOrThreshold"].to_pylist()
-    is_set = (left >= 0) & (counts >= 0)
-    # Spark tests the smaller side, so values that it has not seen go with the larger.
-    swapped = is_set & (np.array([len(own) for own in lists]) <= counts // 2)
-    sets = {
-        node: np.array(lists[node]) if swapped[node] else np.setdiff1d(np.arange(counts[node]), lists[node])
-        for node in np.flatnonzero(is_set).tolist()
-    }
-    threshold = np.array([own[0] if own else np.nan for own in lists], np.float64)
-    tests = _numbers(split["featureIndex"]), threshold, ~is_set | swapped
-    return builders.tree_from_nodes(left, _numbers(nodes["rightChild"]), *tests, values, sets=sets, swapped=swapped)
+    left = _numbers(nodes["leftChild"])
+    category_counts = _numbers(split["numCategories"])  # negative where a split has a threshold
+    operands = split["leftCategoriesOrThreshold"].to_pylist()  # a list for each node
+    is_set = (left >= 0) & (category_counts >= 0)
+    # Spark looks a value up in the smaller side, so values that it has not seen go with the larger.
+    left_is_smaller = is_set & (np.array([len(operand) for operand in operands]) <= category_counts // 2)
+    sets = {}
+    for node in np.flatnonzero(is_set).tolist():
+        if left_is_smaller[node]:
+            sets[node] = np.array(operands[node])
+        else:
+            sets[node] = np.setdiff1d(np.arange(category_counts[node]), operands[node])
+    return builders.tree_from_nodes(
+        left=left,
+        right=_numbers(nodes["rightChild"]),
+        feature=_numbers(split["featureIndex"]),
+        threshold=np.array([operand[0] if operand else np.nan for operand in operands], np.float64),
+        missing_right=~is_set | left_is_smaller,
+        values=values,
+        sets=sets,
+        swapped=left_is_smaller,
+    )
+
+
+def _node_values(nodes: pa.Table, kind: str, weight: float) -> np.ndarray:
+    """Returns what each node would add to the sums: of shape (nodes,), or (nodes, classes) where trees vote."""
+    if kind.startswith("GBT"):
+        return _numbers(nodes["prediction"]) * weight
+    if "Regression" in kind:
+        return _numbers(nodes["prediction"])
+    class_counts = _numbers(pc.list_flatten(nodes["impurityStats"])).reshape(len(nodes), -1)
+    if kind.startswith("DecisionTree"):
+        return class_counts
+    total = reduce(np.add, class_counts.T)[:, None]
+    return class_counts / np.where(total, total, 1)

@@ -1,6 +1,6 @@
 """Decision trees as arrays: the only part of a model that an engine sees.
 
-Every library's comparison is restated by its reader as one of two tests on a float64 value `x`. A row goes right when
+Each reader restates its library's comparisons as one of two conditions on a float64 value `x`. A row goes right when
 
 - `x > threshold`, or
 - `x` is a member of the node's set, where the threshold is NaN.
@@ -9,7 +9,7 @@ A NaN value goes right when the node's `missing_right` says so. A negative child
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -63,20 +63,25 @@ class Trees:
         return len(self.root)
 
     def set_of(self, node: int) -> np.ndarray:
+        """Returns the sorted values that send a row right at a node whose threshold is NaN."""
         return self.members[self.set_start[node] : self.set_start[node + 1]]
 
     def used_features(self) -> np.ndarray:
+        """Returns the sorted numbers of the features that a condition or a linear leaf reads."""
         return np.union1d(self.feature, self.linear.feature) if self.linear else np.unique(self.feature)
 
     def renumbered(self, new_feature: Sequence[int] | np.ndarray) -> "Trees":
+        """Returns the trees with each feature number `f` replaced by `new_feature[f]`."""
         numbers = np.array(new_feature, np.int32)
         linear = self.linear and replace(self.linear, feature=numbers[self.linear.feature])
         return replace(self, feature=numbers[self.feature], linear=linear)
 
     def between(self, first: int, last: int) -> "Trees":
-        """Trees `first` to `last - 1`."""
-        first_leaf, last_leaf = int(self.leaf_count[:first].sum()), int(self.leaf_count[:last].sum())
-        nodes, leaves = slice(first_leaf - first, last_leaf - last), slice(first_leaf, last_leaf)
+        """Returns trees `first` to `last - 1`, with their nodes and leaves numbered from 0."""
+        first_leaf = int(self.leaf_count[:first].sum())
+        last_leaf = int(self.leaf_count[:last].sum())
+        leaves = slice(first_leaf, last_leaf)
+        nodes = slice(first_leaf - first, last_leaf - last)  # each tree has one node fewer than it has leaves
         set_start = self.set_start[nodes.start : nodes.stop + 1]
 
         def shifted(child: np.ndarray) -> np.ndarray:
@@ -85,8 +90,12 @@ class Trees:
         linear = self.linear
         if linear:
             terms = slice(linear.term_count[:first_leaf].sum(), linear.term_count[:last_leaf].sum())
-            per_leaf = linear.constant[leaves], linear.term_count[leaves]
-            linear = Linear(*per_leaf, linear.feature[terms], linear.coefficient[terms])
+            linear = Linear(
+                constant=linear.constant[leaves],
+                term_count=linear.term_count[leaves],
+                feature=linear.feature[terms],
+                coefficient=linear.coefficient[terms],
+            )
         return Trees(
             root=shifted(self.root[first:last]),
             output=self.output[first:last],
@@ -103,16 +112,18 @@ class Trees:
         )
 
     def levels(self) -> list[np.ndarray]:
-        """The nodes at each depth, over all trees."""
-        levels, nodes = [], self.root
-        while len(nodes := nodes[nodes >= 0]):
+        """Returns an array for each depth, which holds the nodes of all trees at that depth."""
+        levels = []
+        nodes = self.root[self.root >= 0]
+        while len(nodes):
             levels.append(nodes)
-            nodes = np.concatenate([self.left[nodes], self.right[nodes]])
+            children = np.concatenate([self.left[nodes], self.right[nodes]])
+            nodes = children[children >= 0]
         return levels
 
 
 def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
-    """Put trees end to end. Kernels check no index, so this raises `ValueError` unless each really is a tree."""
+    """Puts trees end to end. Kernels check no index, so this raises `ValueError` unless each really is a tree."""
     if not trees:
         raise ValueError("it has no trees")
     for number, tree in enumerate(trees):
@@ -126,21 +137,20 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
     node_count = np.array([len(tree.feature) for tree in trees])
     first_node = np.cumsum(node_count) - node_count
     first_leaf = first_node + np.arange(len(trees))
-    owner = np.repeat(np.arange(len(trees)), node_count)
+    tree_of_node = np.repeat(np.arange(len(trees)), node_count)
 
     def children(side: str) -> np.ndarray:
         child = joined(side).astype(np.int64)
-        outside = (child == 0) | (child >= node_count[owner]) | (~child > node_count[owner])
+        outside = (child == 0) | (child >= node_count[tree_of_node]) | (~child > node_count[tree_of_node])
         if outside.any():
-            raise ValueError(f"tree {owner[outside][0]} has a child index out of range")
-        return np.where(child < 0, child - first_leaf[owner], child + first_node[owner]).astype(np.int32)
+            raise ValueError(f"tree {tree_of_node[outside][0]} has a child index out of range")
+        return np.where(child < 0, child - first_leaf[tree_of_node], child + first_node[tree_of_node]).astype(np.int32)
 
-    sets = {
-        first + node: np.unique(tree.sets[node])
-        for tree, first in zip(trees, first_node.tolist(), strict=True)
-        for node in sorted(tree.sets)
-    }
-    set_size = np.zeros(len(owner), np.int64)
+    sets = {}
+    for tree, first in zip(trees, first_node.tolist(), strict=True):
+        for node in sorted(tree.sets):
+            sets[first + node] = np.unique(tree.sets[node])
+    set_size = np.zeros(len(tree_of_node), np.int64)
     set_size[list(sets)] = [len(members) for members in sets.values()]
     threshold = joined("threshold").astype(np.float64)
     if np.isnan(np.delete(threshold, list(sets))).any():
@@ -158,7 +168,7 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
         right=children("right"),
         set_start=np.concatenate([[0], np.cumsum(set_size)]),
         members=np.concatenate([np.empty(0), *sets.values()]).astype(np.float64),
-        leaves=joined("leaves").astype(dtype).reshape(len(owner) + len(trees), -1),
+        leaves=joined("leaves").astype(dtype).reshape(len(tree_of_node) + len(trees), -1),
         linear=_join_linear(trees) if any(tree.linear for tree in trees) else None,
     )
     _check_shape(result)
@@ -166,14 +176,24 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
 
 
 def _join_linear(trees: Sequence[Tree]) -> Linear:
-    parts = [
-        tree.linear or Linear(tree.leaves, np.zeros(len(tree.leaves), int), *np.empty((2, 0), int)) for tree in trees
-    ]
+    parts = [tree.linear or _without_terms(tree.leaves) for tree in trees]
     for tree, part in zip(trees, parts, strict=True):
-        fits = len(part.constant) == len(part.term_count) == len(tree.leaves) and part.term_count.min() >= 0
-        if not fits or not sum(part.term_count.tolist()) == len(part.feature) == len(part.coefficient):
+        fits_leaves = len(part.constant) == len(part.term_count) == len(tree.leaves) and part.term_count.min() >= 0
+        fits_terms = sum(part.term_count.tolist()) == len(part.feature) == len(part.coefficient)
+        if not (fits_leaves and fits_terms):
             raise ValueError("a linear tree's arrays differ in length")
-    return Linear(*(np.concatenate([getattr(part, own.name) for part in parts]) for own in fields(Linear)))
+    return Linear(
+        constant=np.concatenate([part.constant for part in parts]),
+        term_count=np.concatenate([part.term_count for part in parts]),
+        feature=np.concatenate([part.feature for part in parts]),
+        coefficient=np.concatenate([part.coefficient for part in parts]),
+    )
+
+
+def _without_terms(leaves: np.ndarray) -> Linear:
+    """Restates plain leaves as formulas that are just a constant."""
+    no_terms = np.empty(0, int)
+    return Linear(constant=leaves, term_count=np.zeros(len(leaves), int), feature=no_terms, coefficient=no_terms)
 
 
 def _check_shape(trees: Trees) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 from hedgerow.forests import builders
 from hedgerow.forests.checks import MOST_COLUMNS, MOST_OUTPUTS, checked_count, refuse_unknown
 from hedgerow.forests.float32 import before_rounding, marker_bounds
-from hedgerow.forests.forest import Column, Forest, Number
+from hedgerow.forests.forest import CategoryValue, Column, Forest, Number
 from hedgerow.forests.trees import Tree, join
 from hedgerow.forests.xgboost_objectives import link_and_start
 
-RULES = Number(), Number(whole="down from float32")
-NUMERIC_SPLIT, CATEGORY_SPLIT = 0, 1
+NUMERIC_SPLIT, CATEGORY_SPLIT = range(2)  # the values of a node's `split_type`
+RULES = Number(), Number(whole="down from float32")  # how each of those reads its column
 MODEL_FIELDS = {"cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"}
 TREE_FIELDS = {
     *("id", "tree_param", "parents", "left_children", "right_children", "leaf_child_counts"),
@@ -22,12 +22,19 @@ TREE_FIELDS = {
     *("categories", "categories_nodes", "categories_segments", "categories_sizes"),
     *("base_weights", "leaf_weights", "loss_changes", "sum_hessian"),
 }
+# By XGBoost's own numbering of array types. Their values are written as the signed type of the same width.
+UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}
 
 
 def read(document: dict[str, Any], stops_early: bool | None = None, missing: float | None = None) -> Forest:
-    """The scikit-learn wrapper stops at the best round, and a Booster does not. A file tells which of them saved it."""
-    learner, version = document["learner"], tuple(document["version"])
-    booster, settings = learner["gradient_booster"], learner["learner_model_param"]
+    """Reads a decoded model file. `stops_early` and `missing` are a live model's, and override what the file says.
+
+    The scikit-learn wrapper stops at the best round, and a Booster does not. A file tells which of them saved it.
+    """
+    learner = document["learner"]
+    version = tuple(document["version"])
+    booster = learner["gradient_booster"]
+    settings = learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
         raise ValueError(f"its booster is {booster['name']}, which has no trees")
     model = booster.get("gbtree", booster)["model"]
@@ -36,22 +43,25 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
     outputs = checked_count(outputs, "outputs", MOST_OUTPUTS)
 
-    feeds = [int(output) for output in model["tree_info"]]
-    weights = np.array(booster.get("weight_drop", model.get("weight_drop", np.ones(len(feeds)))), np.float32)
-    if not len(model["trees"]) == len(feeds) == len(weights):
+    tree_outputs = [int(output) for output in model["tree_info"]]
+    weights = np.array(booster.get("weight_drop", model.get("weight_drop", np.ones(len(tree_outputs)))), np.float32)
+    if not len(model["trees"]) == len(tree_outputs) == len(weights):
         raise ValueError("its lists of trees differ in length")
-    trees = join(list(map(_tree, model["trees"], feeds, weights)), np.float32)
+    trees = join(list(map(_tree, model["trees"], tree_outputs, weights)), np.float32)
     trees, features = builders.number_features(trees, builders.keyed_by_column(RULES), width * len(RULES))
 
     attributes = learner.get("attributes", {})
     wrapper = json.loads(attributes.get("scikit_learn", "{}"))
-    stops_early = "scikit_learn" in attributes if stops_early is None else stops_early
+    if stops_early is None:
+        stops_early = "scikit_learn" in attributes
     best = attributes.get("best_iteration", wrapper.get("best_iteration")) if stops_early else None
-    round_ends = _round_ends(model, feeds, outputs, attributes, wrapper)
+    round_ends = _round_ends(model, tree_outputs, outputs, attributes, wrapper)
     if best is not None and not 0 <= int(best) < len(round_ends):
         raise ValueError(f"its best iteration, {best}, is not among its rounds")
     link, start = link_and_start(learner["objective"]["name"], settings["base_score"], outputs, version)
-    marker = marker_bounds(wrapper.get("missing") if missing is None else missing, float32=True)
+    if missing is None:
+        missing = wrapper.get("missing")
+    marker = marker_bounds(missing, float32=True)
     categorical = {feature.columns[0] for feature in features if feature.rule == RULES[CATEGORY_SPLIT]}
     return Forest(
         library="XGBoost",
@@ -72,18 +82,22 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
         return np.array(tree.get(key, []), np.int64)
 
     refuse_unknown("tree field", tree, TREE_FIELDS)
-    left, right = integers("left_children"), integers("right_children")
-    conditions = np.array(tree["split_conditions"], np.float32)
-    values_a_leaf = int(tree["tree_param"].get("size_leaf_vector", 0))
-    if values_a_leaf <= 1:
-        values = conditions
+    left = integers("left_children")
+    right = integers("right_children")
+    split_values = np.array(tree["split_conditions"], np.float32)  # a split's threshold, or a leaf's value
+    leaf_width = int(tree["tree_param"].get("size_leaf_vector", 0))
+    if leaf_width <= 1:
+        values = split_values
     elif "leaf_weights" in tree:
-        values = np.array(tree["leaf_weights"], np.float32).reshape(-1, values_a_leaf)[np.where(left < 0, right, 0)]
+        leaf_rows = np.array(tree["leaf_weights"], np.float32).reshape(-1, leaf_width)
+        values = leaf_rows[np.where(left < 0, right, 0)]  # a leaf's `right` is its row
     else:
-        values = np.array(tree["base_weights"], np.float32).reshape(-1, values_a_leaf)
+        values = np.array(tree["base_weights"], np.float32).reshape(-1, leaf_width)
 
     members = integers("categories")
-    spans = zip(*map(integers, ["categories_nodes", "categories_segments", "categories_sizes"]), strict=True)
+    spans = zip(
+        integers("categories_nodes"), integers("categories_segments"), integers("categories_sizes"), strict=True
+    )
     sets = {int(node): members[first : first + size] for node, first, size in spans}
     is_set = np.zeros(len(left), bool)
     is_set[list(sets)] = True
@@ -92,13 +106,16 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
         refuse_unknown("kind of split", np.unique(kinds).tolist(), [NUMERIC_SPLIT, CATEGORY_SPLIT])
         if ((kinds == CATEGORY_SPLIT) != is_set).any():
             raise ValueError("its category splits do not match its category sets")
-    # A row goes right when x >= t. Nothing exceeds the float below -inf, so that test becomes "not x > inf".
-    always_right = (conditions == -np.inf) & ~is_set
-    threshold = before_rounding(np.nextafter(conditions, np.float32(-np.inf)))
+
+    # A row goes right when x >= t, which is when it exceeds the float below t. No float is below -inf, so that
+    # condition becomes "not x > inf".
+    always_right = (split_values == -np.inf) & ~is_set
+    threshold = before_rounding(np.nextafter(split_values, np.float32(-np.inf)))
+    column = integers("split_indices").clip(-1, MOST_COLUMNS)
     return builders.tree_from_nodes(
         left,
         right,
-        feature=integers("split_indices").clip(-1, MOST_COLUMNS) * len(RULES) + is_set,
+        feature=column * len(RULES) + np.where(is_set, CATEGORY_SPLIT, NUMERIC_SPLIT),
         threshold=np.where(always_right, np.inf, threshold),
         missing_right=integers("default_left") == 0,
         values=values * weight,
@@ -109,18 +126,19 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
 
 
 def _round_ends(
-    model: dict[str, Any], feeds: list[int], outputs: int, attributes: dict[str, str], wrapper: dict[str, Any]
+    model: dict[str, Any], tree_outputs: list[int], outputs: int, attributes: dict[str, str], wrapper: dict[str, Any]
 ) -> np.ndarray:
+    """Returns the number of trees after each round."""
     if "iteration_indptr" in model:
         return np.array(model["iteration_indptr"], np.int64)[1:]
     # Before 1.6 the trees in a round were not stored, but the wrapper's settings or early stopping may tell.
     parallel = model["gbtree_model_param"].get("num_parallel_tree") or wrapper.get("num_parallel_tree")
     if not parallel and outputs > 1:
-        parallel = feeds.index(1)
+        parallel = tree_outputs.index(1)
     if not parallel and "best_ntree_limit" in attributes and "best_iteration" in attributes:
         parallel = int(attributes["best_ntree_limit"]) // (int(attributes["best_iteration"]) + 1)
-    step = outputs * int(parallel or 1)
-    return np.arange(step, len(feeds) + 1, step)
+    trees_per_round = outputs * int(parallel or 1)
+    return np.arange(trees_per_round, len(tree_outputs) + 1, trees_per_round)
 
 
 def _columns(
@@ -128,7 +146,7 @@ def _columns(
     width: int,
     model: dict[str, Any],
     version: tuple[int, ...],
-    marker: Any,
+    marker: tuple[float, float] | None,
     categorical: set[int],
 ) -> tuple[Column, ...]:
     names = names or [f"f{number}" for number in range(width)]
@@ -136,20 +154,24 @@ def _columns(
     if not len(names) == len(lists) == width:
         raise ValueError("its feature names do not match num_feature")
     columns = []
-    for position, (name, stored) in enumerate(zip(names, lists, strict=True)):
-        values, categories, lost = np.array(stored.get("values", []), np.int64), None, False
-        if len(stored.get("offsets", [])):
-            text = values.astype(np.uint8).tobytes()
-            lost = version < (3, 4) and not text.isascii()  # such files count characters as bytes, and lose the end
-            spans = [] if lost else pairwise(map(int, stored["offsets"]))
-            categories = tuple(text[first:last].decode() for first, last in spans)
-        elif len(values):
-            unsigned = _UNSIGNED_TYPES.get(stored["type"])
-            categories = tuple((values.astype(unsigned) if unsigned else values).tolist())
+    for position, (name, stored_list) in enumerate(zip(names, lists, strict=True)):
+        categories, is_lost = _category_list(stored_list, version)
         is_unknown = position in categorical and categories is None  # before 3.1, or trained on an array
-        columns.append(Column(str(name), categories, list_is_lost=lost, list_is_unknown=is_unknown, marker=marker))
+        columns.append(Column(str(name), categories, list_is_lost=is_lost, list_is_unknown=is_unknown, marker=marker))
     return tuple(columns)
 
 
-# By XGBoost's own numbering of array types. Their values are written as the signed type of the same width.
-_UNSIGNED_TYPES = {10: np.uint8, 12: np.uint16, 14: np.uint32, 16: np.uint64}
+def _category_list(stored: dict[str, Any], version: tuple[int, ...]) -> tuple[tuple[CategoryValue, ...] | None, bool]:
+    """Returns a column's strings or integers, or None if it has no list, and whether the file has damaged the list."""
+    values = np.array(stored.get("values", []), np.int64)
+    if len(stored.get("offsets", [])):
+        text = values.astype(np.uint8).tobytes()
+        if version < (3, 4) and not text.isascii():  # such files count characters as bytes, and lose the end
+            return (), True
+        spans = pairwise(map(int, stored["offsets"]))
+        return tuple(text[first:last].decode() for first, last in spans), False
+    if not len(values):
+        return None, False
+    if stored["type"] in UNSIGNED_TYPES:
+        values = values.astype(UNSIGNED_TYPES[stored["type"]])
+    return tuple(values.tolist()), False

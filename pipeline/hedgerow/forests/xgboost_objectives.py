@@ -13,7 +13,10 @@ EPSILON = np.float32(1e-6)
 
 
 def _from_c(name: str, values: np.ndarray) -> np.ndarray:
-    """XGBoost derives its margin with the C library's float functions, whose last bit NumPy's do not always share."""
+    """Applies the C library's float function of this name to each value.
+
+    XGBoost derives its margin with those functions, whose last bit NumPy's do not always share.
+    """
     function = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, ctypes.CDLL(None)))
     return np.array([function(value) for value in values], np.float32)
 
@@ -32,6 +35,7 @@ def _gaps(base: np.ndarray) -> np.ndarray:
     return np.append(base[:1], gaps + _log(-_from_c("expm1f", -gaps)))
 
 
+# Each objective's link, and the function that turns its base score into the starting margin, if they differ.
 OBJECTIVES: dict[str, tuple[Link, Callable[[np.ndarray], np.ndarray] | None]] = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], (SIGMOID, _logit)),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], (Link("exp"), _log)),
@@ -46,6 +50,7 @@ OBJECTIVES: dict[str, tuple[Link, Callable[[np.ndarray], np.ndarray] | None]] = 
 
 
 def link_and_start(objective: str, base_score: str, outputs: int, version: tuple[int, ...]) -> tuple[Link, np.ndarray]:
+    """Returns the objective's link, and the float32 sums of shape (outputs,) to which the trees are added."""
     if objective not in OBJECTIVES:
         raise ValueError(f"the objective '{objective}' is not supported")
     link, to_margin = OBJECTIVES[objective]

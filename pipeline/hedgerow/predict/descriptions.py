@@ -1,4 +1,4 @@
-"""Describes a model."""
+"""Describes a model to its user, in full or in one line."""
 
 import numpy as np
 
@@ -12,47 +12,72 @@ JOB_BATCH_ROWS = 65536
 
 
 def describe_model(forest: Forest, most_features: int | None = None) -> Facts:
-    trees, rounds = forest.trees, len(forest.round_ends)
-    best = f", of which it uses the best {forest.best_rounds:,}" if forest.best_rounds else ""
-    shape = f"up to {trees.leaf_count.max():,} {'linear ' * bool(trees.linear)}leaves and depth {len(trees.levels())}"
-    used = set(forest.used_columns)
-    facts = {
-        "library": forest.library,
-        "trees": f"{len(trees):,} in {rounds:,} rounds{best}; {shape}",
-        "outputs": f"{forest.outputs}, summed in {forest.start.dtype}",
-        "link": f"not known, since {forest.link_doubt}; it needs `raw: true`"
-        if forest.link_doubt
-        else forest.link.function.replace("_", " "),
-        "engine": f"{Costs.of(trees).likely_engine(JOB_BATCH_ROWS)}, by estimate; a job measures",
-        "features": f"{len(forest.columns):,}, of which the trees test {len(used):,}"
-        + ("" if forest.named else "; unnamed, so a job must list them as `features`"),
-    }
-    has_sets = {forest.features[at].columns[0] for at in np.unique(trees.feature[np.isnan(trees.threshold)])}
-    likely = {loose.likely: loose.values for loose in forest.loose_categories}
-    kinds = [
-        (
-            f"  {column.name}",
-            _kind(column, column.categories or likely.get(at), at in has_sets) if at in used else "not tested",
-        )
-        for at, column in enumerate(forest.columns[:most_features])
+    """Returns labelled facts about a model, and then a line for each column, or for just the first `most_features`."""
+    features = f"{len(forest.columns):,}, of which the trees test {len(forest.used_columns):,}"
+    if not forest.named:
+        features += "; unnamed, so a job must list them as `features`"
+    return [
+        ("library", forest.library),
+        ("trees", _describe_trees(forest)),
+        ("outputs", f"{forest.outputs}, summed in {forest.start.dtype}"),
+        ("link", _describe_link(forest)),
+        ("engine", f"{Costs.of(forest.trees).likely_engine(JOB_BATCH_ROWS)}, by estimate; a job measures"),
+        ("features", features),
+        *_describe_columns(forest, most_features),
     ]
-    more = [("  ...", f"{len(forest.columns) - len(kinds):,} more")] if len(kinds) < len(forest.columns) else []
-    return [*facts.items(), *kinds, *more]
 
 
 def describe_member(member: LoadedModel) -> str:
+    """Describes a loaded model in one line."""
     forest = member.forest
     gives = "raw score" if member.raw else f"{forest.link.function} link"
     return f"{forest.library}, {len(forest.trees):,} trees on {len(forest.used_columns):,} columns, {gives}"
 
 
-def _kind(column: Column, categories: tuple[object, ...] | None, has_sets: bool) -> str:
+def _describe_trees(forest: Forest) -> str:
+    trees = forest.trees
+    size = f"{len(trees):,} in {len(forest.round_ends):,} rounds"
+    if forest.best_rounds:
+        size += f", of which it uses the best {forest.best_rounds:,}"
+    leaves = "linear leaves" if trees.linear else "leaves"
+    return f"{size}; up to {trees.leaf_count.max():,} {leaves} and depth {len(trees.levels())}"
+
+
+def _describe_link(forest: Forest) -> str:
+    if forest.link_doubt:
+        return f"not known, since {forest.link_doubt}; it needs `raw: true`"
+    return forest.link.function.replace("_", " ")
+
+
+def _describe_columns(forest: Forest, most: int | None) -> Facts:
+    used = set(forest.used_columns)
+    features_with_sets = np.unique(forest.trees.feature[np.isnan(forest.trees.threshold)])
+    columns_with_sets = {forest.features[feature].columns[0] for feature in features_with_sets}
+    likely_lists = {loose.likely: loose.values for loose in forest.loose_categories}
+    facts = []
+    for position, column in enumerate(forest.columns[:most]):
+        if position in used:
+            categories = column.categories or likely_lists.get(position)
+            description = _describe_column(column, categories, has_sets=position in columns_with_sets)
+        else:
+            description = "not tested"
+        facts.append((f"  {column.name}", description))
+    if left_out := len(forest.columns) - len(facts):
+        facts.append(("  ...", f"{left_out:,} more"))
+    return facts
+
+
+def _describe_column(column: Column, categories: tuple[object, ...] | None, *, has_sets: bool) -> str:
     if column.list_is_lost:
         kind = "category; its list is damaged, so give `categories`"
     elif column.list_is_unknown:
         kind = "category; it has no list, so `categories` must give one, or say `codes`"
     elif categories:
         kind = f"category: {some_of(map(repr, categories))}"
+    elif column.hashed:
+        kind = "category, by hash"
+    elif has_sets:
+        kind = "category code"
     else:
-        kind = "category, by hash" if column.hashed else "category code" if has_sets else "number"
-    return kind + ("; a null needs `fill`" if column.needs_value else "")
+        kind = "number"
+    return f"{kind}; a null needs `fill`" if column.needs_value else kind

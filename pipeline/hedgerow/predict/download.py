@@ -12,15 +12,18 @@ from hedgerow.tables.urls import Url
 
 @contextmanager
 def local_copy(url: Url) -> Iterator[Path]:
+    """Downloads a model's file or folder, and yields the path of a copy that lasts as long as the `with` block."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, url.name.replace("/", "_"))
         try:
             files = url.files()
-            if not files or sum(size for size, _ in files.values()) > MOST_BYTES:
-                reason = f"it is larger than the limit of {MOST_BYTES >> 30} GiB" if files else "No such file"
-                raise ConfigError(f"cannot read the model {url}: {reason}")
+            if not files:
+                raise ConfigError(f"cannot read the model {url}: No such file")
+            if sum(size for size, _ in files.values()) > MOST_BYTES:
+                raise ConfigError(f"cannot read the model {url}: it is larger than the limit of {MOST_BYTES >> 30} GiB")
             for file in files:
-                if ".." not in (names := file.parts[len(url.parts) :]):  # any text may be an object's name
+                names = file.parts[len(url.parts) :]
+                if ".." not in names:  # any text may be an object's name
                     file.download(copy.joinpath(*names))
         except OSError as error:
             kind = ConfigError if isinstance(error, PermissionError | FileNotFoundError) else PlatformError

@@ -1,4 +1,4 @@
-"""From sums to raw scores, and from raw scores to predictions."""
+"""Turns the trees' sums into raw scores, and raw scores into predictions. Arrays have shape (outputs, rows)."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -15,12 +15,13 @@ def _softmax(raw: np.ndarray) -> np.ndarray:
 
 
 def _shares(counts: np.ndarray) -> np.ndarray:
+    """Divides each class's count by the row's total. A row without counts stays zero."""
     total = reduce(np.add, counts)
     return counts / np.where(total, total, 1)
 
 
 def _rising(raw: np.ndarray) -> np.ndarray:
-    """The first output, then steps up from it that are always positive."""
+    """Keeps the first output, and makes each later one a step up from the one before, by a positive amount."""
     small = exp(-np.abs(raw[1:])).astype(raw.dtype)
     steps = np.maximum(raw[1:], 0) + log1p(small.astype(np.float64)).astype(raw.dtype) + 1e-6
     return np.cumsum(np.vstack([raw[:1], steps]), axis=0)
@@ -42,13 +43,18 @@ _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def apply_finish(finish: Finish, sums: np.ndarray) -> np.ndarray:
-    scaled = sums if finish.scale == finish.divisor == 1 else sums * finish.scale / finish.divisor
-    return scaled if finish.bias is None else scaled + finish.bias[:, None]
+    """Returns the raw scores for the trees' sums. Both have shape (outputs, rows)."""
+    raw = sums
+    if finish.scale != 1 or finish.divisor != 1:
+        raw = raw * finish.scale / finish.divisor
+    if finish.bias is not None:
+        raw = raw + finish.bias[:, None]
+    return raw
 
 
 def apply_link(link: Link, raw: np.ndarray) -> np.ndarray:
-    """`raw` and the result are `(outputs, rows)`."""
+    """Returns the predictions for raw scores. Both have shape (outputs, rows), and the same dtype."""
     with np.errstate(all="ignore"):
-        is_plain = link == Link(link.function)
-        scaled = raw if is_plain else np.maximum(raw, link.floor) / link.divisor * link.slope
+        is_just_a_function = link == Link(link.function)
+        scaled = raw if is_just_a_function else np.maximum(raw, link.floor) / link.divisor * link.slope
         return _FUNCTIONS[link.function](scaled).astype(raw.dtype, copy=False)

@@ -1,4 +1,4 @@
-"""What each of a model's keys does to its forest."""
+"""Applies the keys that a user gives with a model, such as `rounds` and `rename`. Each returns a changed forest."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +11,7 @@ from hedgerow.forests.forest import CategoryValue, Forest
 
 
 def with_rounds(forest: Forest, rounds: int | str | None) -> Forest:
+    """Keeps the first `rounds` rounds. None keeps those that early stopping chose, if it did, and "all" keeps all."""
     count = forest.best_rounds if rounds is None else rounds
     if not isinstance(count, int):
         return forest
@@ -20,6 +21,7 @@ def with_rounds(forest: Forest, rounds: int | str | None) -> Forest:
 
 
 def with_feature_list(forest: Forest, features: Sequence[str]) -> Forest:
+    """Names all the model's columns, in training order."""
     if len(features) != len(forest.columns):
         raise ConfigError(f"`features` lists {len(features)} columns, but the model has {len(forest.columns)}")
     if repeated := [name for name, count in Counter(features).items() if count > 1]:
@@ -29,6 +31,7 @@ def with_feature_list(forest: Forest, features: Sequence[str]) -> Forest:
 
 
 def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
+    """Renames some columns. `rename` maps the model's name for each to the data's."""
     columns = list(forest.columns)
     for position, name in zip(_positions(forest, rename, "rename"), rename.values(), strict=True):
         columns[position] = replace(columns[position], name=name)
@@ -36,7 +39,10 @@ def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
 
 
 def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryValue] | Literal["codes"]]) -> Forest:
-    """The word `codes` says that a column already holds the numbers that the trees test."""
+    """Gives columns their category lists, by name.
+
+    The word `codes` says that a column already holds the numbers that the trees' conditions compare.
+    """
     columns = list(forest.columns)
     positions = _positions(forest, categories, "categories")
     for position, (name, given) in zip(positions, categories.items(), strict=True):
@@ -52,7 +58,10 @@ def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryVa
 
 
 def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue) -> Forest:
-    """One value alone is for every column in which the trainer refuses a null."""
+    """Sets the value that stands in for a null, by column name.
+
+    One value alone is for every column in which the trainer refuses a null.
+    """
     if not isinstance(fill, Mapping):
         fill = {column.name: fill for column in forest.columns if column.needs_value}
         if not fill:
@@ -64,20 +73,25 @@ def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue
 
 
 def with_marker(forest: Forest, missing: float | None) -> Forest:
+    """Makes the number `missing` mean a missing value in every column. None leaves the model as it is."""
     if missing is None:
         return forest
-    marker = marker_bounds(missing, forest.float32_input)
+    marker = marker_bounds(missing, float32=forest.float32_input)
     return replace(forest, columns=tuple(replace(column, marker=marker) for column in forest.columns))
 
 
-def _positions(forest: Forest, names: Iterable[str], option: str) -> list[int]:
+def _positions(forest: Forest, names: Iterable[str], key: str) -> list[int]:
+    """Finds the columns that one of the user's keys names, or raises `ConfigError` for all that the model lacks."""
     known = {column.name: position for position, column in enumerate(forest.columns)}
-    positions, problems = [], Problems()
+    positions = []
+    problems = Problems()
     for name in names:
-        stored = name if name in known or not forest.spaces_became_underscores else name.replace(" ", "_")
-        if stored in known:
-            positions.append(known[stored])
+        stored_name = name
+        if name not in known and forest.spaces_became_underscores:
+            stored_name = name.replace(" ", "_")
+        if stored_name in known:
+            positions.append(known[stored_name])
         else:
-            problems.add(ConfigError(f"`{option}` names '{name}', which the model lacks{suggestion(name, known)}"))
+            problems.add(ConfigError(f"`{key}` names '{name}', which the model lacks{suggestion(name, known)}"))
     problems.raise_any()
     return positions

@@ -10,20 +10,23 @@ _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
-    """The values of a numeric or boolean array, without a copy where possible. A null's value is arbitrary."""
+    """Returns the values of a numeric or boolean array, without a copy where possible. A null's value is arbitrary."""
     if pa.types.is_boolean(array.type):
         return to_numpy(array.cast(pa.uint8())).view(bool)
     dtype = _DTYPES[array.type]
-    return np.frombuffer(
-        array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize if len(array) else 0
-    )
+    first_byte = array.offset * dtype.itemsize if len(array) else 0
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), first_byte)
 
 
 def filled(array: pa.Array, for_null: float) -> np.ndarray:
-    return np.where(to_numpy(array.is_valid()), to_numpy(array), for_null) if array.null_count else to_numpy(array)
+    """Returns the values of a numeric or boolean array, with `for_null` in place of each null."""
+    if not array.null_count:
+        return to_numpy(array)
+    return np.where(to_numpy(array.is_valid()), to_numpy(array), for_null)
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:
+    """Returns numbers or booleans of shape (rows,) as an Arrow array, without a copy where possible."""
     if values.dtype == bool:
         return from_numpy(values.view(np.uint8)).cast(pa.bool_())
     buffer = pa.py_buffer(np.ascontiguousarray(values))
@@ -31,19 +34,20 @@ def from_numpy(values: np.ndarray) -> pa.Array:
 
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
+    """Returns Python strings as an Arrow array of large strings."""
     encoded = [text.encode(errors="replace") for text in texts]
-    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    return pa.Array.from_buffers(
-        pa.large_string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
-    )
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Returns a chunked column as one array, without a copy if it has just one chunk."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The type that holds the same values without a dictionary, view, extension or narrow decimal.
+    """Returns the type that holds the same values without a dictionary, view, extension or narrow decimal.
 
     Arrow's compute functions lack those.
     """
@@ -57,6 +61,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(array: pa.Array) -> pa.Array:
+    """Returns the same values in their `plain_type`."""
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     kind = plain_type(array.type)
@@ -64,7 +69,10 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table | pa.RecordBatch:
-    """Arrow cannot filter views, so such columns go there and back through their plain type."""
+    """Returns the rows for which `chosen`, a boolean array of shape (rows,), is true.
+
+    Arrow cannot filter views, so such columns go there and back through their plain type.
+    """
     if not any(kind in _VIEWS for kind in data.schema.types):
         return data.filter(from_numpy(chosen))
     schema = pa.schema([field.with_type(_VIEWS.get(field.type, field.type)) for field in data.schema])
@@ -72,5 +80,5 @@ def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table 
 
 
 def is_text(kind: pa.DataType) -> bool:
-    """Some writers leave strings marked as mere bytes."""
+    """Says whether a type holds strings or bytes. Bytes count, since some writers leave strings marked as such."""
     return plain_type(kind) in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())

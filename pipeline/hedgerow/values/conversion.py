@@ -14,7 +14,7 @@ _ENDS_IN_OFFSET = r"[ T]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 
 
 def convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """The column in the plain form of this type. It raises `ValueError` for a value that the type cannot hold."""
+    """Returns the column in the plain form of this type. A value that the type cannot hold raises `ValueError`."""
     column = plain(column)
     kind = plain_type(kind)
     if column.type == kind:
@@ -32,16 +32,18 @@ def convert(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def as_counts(times: pa.Array) -> pa.Array:
-    """Times, dates or durations as whole numbers of their own unit."""
+    """Returns times, dates or durations as whole numbers of their own unit."""
     return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
 
 
 def value_text(column: pa.Array, row: int) -> str:
-    """One value, as an error should show it."""
+    """Returns the value in one row, as an error should show it."""
     value = plain(column.slice(row, 1))
     if value.null_count:
         return "null"
-    return str((uuids_as_text(value) if is_uuid(value.type) else value)[0])
+    if is_uuid(value.type):
+        value = uuids_as_text(value)
+    return str(value[0])
 
 
 def _as_text(column: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -79,7 +81,7 @@ def _parsed(texts: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 def _parsed_timestamps(texts: pa.Array, unit: str) -> pa.Array:
-    """In UTC. Arrow parses either text with an offset or text without, but not both in one call."""
+    """Parses texts as times in UTC. Arrow parses texts with an offset or texts without, but not both in one call."""
     texts = _without_trailing_zeros(texts)
     has_offset = pc.match_substring_regex(texts, _ENDS_IN_OFFSET)
     no_text = pa.nulls(len(texts), texts.type)
@@ -94,7 +96,7 @@ def _without_trailing_zeros(times: pa.Array) -> pa.Array:
 
 
 def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Arrow's cast, but for the pairs of types where that is missing, refuses too much, or rounds in silence."""
+    """Casts as Arrow does, except between types where its cast is missing, refuses too much, or rounds in silence."""
     source = column.type
     if pa.types.is_decimal(source) and (pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         return column.cast(pa.string()).cast(pa.float64()).cast(kind)

@@ -1,4 +1,4 @@
-"""Columns as floats, with NaN for null."""
+"""Reads values as numbers: columns as floats, with NaN for null, and single values exactly."""
 
 from decimal import Decimal, InvalidOperation
 
@@ -9,9 +9,11 @@ from hedgerow.values.arrays import filled, plain, plain_type
 from hedgerow.values.conversion import as_counts, convert
 
 _FLOATS = pa.float32(), pa.float64()
+_FITS_FLOAT32 = pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32()
 
 
 def is_number(kind: pa.DataType) -> bool:
+    """Says whether a type holds numbers. Booleans count, and so does the type that holds only nulls."""
     checks = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
     return any(check(plain_type(kind)) for check in checks)
 
@@ -27,22 +29,22 @@ def as_number(value: str | int | float | bool) -> Decimal | None:
 
 
 def without_band(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
-    """Values within the bounds become NaN."""
+    """Returns the values with NaN in place of those within the bounds, both of which are included."""
     low, high = np.array(bounds)  # NumPy would round Python floats to a float32 column's precision
     return np.where((values >= low) & (values <= high), np.nan, values)
 
 
 def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
-    """float32 where that holds every value of the type, and otherwise float64."""
+    """Returns a column as floats, with NaN for null: float32 if that holds every value of its type, or else float64."""
     if isinstance(column, np.ndarray):
-        narrow = np.can_cast(column.dtype, np.float32)
-        return np.require(column, np.float32 if narrow else np.float64, "A")
+        fits_float32 = np.can_cast(column.dtype, np.float32)
+        return np.require(column, np.float32 if fits_float32 else np.float64, "A")
     if column.type not in _FLOATS:
         column = plain(column)
         if pa.types.is_temporal(column.type):  # a job has put it in the unit that it declares
             column = as_counts(column)
         elif pa.types.is_decimal(column.type):
             column = convert(column, pa.float64())
-        narrow = column.type in (pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32())
-        column = column.cast(pa.float32() if narrow else pa.float64(), safe=False)
+        fits_float32 = column.type in _FITS_FLOAT32
+        column = column.cast(pa.float32() if fits_float32 else pa.float64(), safe=False)
     return filled(column, np.nan)

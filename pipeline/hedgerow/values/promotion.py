@@ -7,17 +7,20 @@ import pyarrow as pa
 from hedgerow.values.arrays import is_text, plain_type
 from hedgerow.values.uuids import UUID_BYTES, is_uuid
 
-MOST_DIGITS = 76
+MOST_DIGITS = 76  # in Arrow's widest decimal
 _UNITS = ["s", "ms", "us", "ns"]
 
 
 def promote(kinds: Collection[pa.DataType], exactly: bool, naive_is_utc: bool = False) -> pa.DataType | None:
-    """A plain type for them all, or None if there is none.
+    """Returns a plain type that holds the values of all these types, or None if there is none.
 
     `exactly` is for keys, whose values must be equal just when they mean the same. Large integers would merge as
-    floats, and the float32 0.1 is not the float64 0.1.
+    floats, and the float32 0.1 is not the float64 0.1. With `naive_is_utc`, timestamps without a zone may join those
+    that have one.
     """
-    kinds = {plain_type(kind) for kind in kinds} - {pa.null()} or {pa.null()}
+    kinds = {plain_type(kind) for kind in kinds} - {pa.null()}
+    if not kinds:
+        return pa.null()
     if len(kinds) == 1:
         return next(iter(kinds))
     if any(map(pa.types.is_floating, kinds)):
@@ -27,7 +30,7 @@ def promote(kinds: Collection[pa.DataType], exactly: bool, naive_is_utc: bool = 
     elif any(map(is_uuid, kinds)):
         return UUID_BYTES if all(is_uuid(kind) or is_text(kind) for kind in kinds) else None
     elif all(pa.types.is_timestamp(kind) or pa.types.is_date(kind) for kind in kinds):
-        return _time_type(kinds, naive_is_utc)
+        return _time_type(kinds, naive_is_utc=naive_is_utc)
     elif all(map(is_exact_number, kinds)) and any(map(pa.types.is_decimal, kinds)):
         return decimal_type([digits_of(kind) for kind in kinds])
     try:
@@ -38,18 +41,22 @@ def promote(kinds: Collection[pa.DataType], exactly: bool, naive_is_utc: bool = 
 
 
 def is_exact_number(kind: pa.DataType) -> bool:
+    """Says whether a type is an integer or a decimal."""
     return pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def digits_of(kind: pa.DataType) -> tuple[int, int]:
-    """The most digits that an integer or decimal type has before the point, and after it."""
+    """Returns the most digits that an integer or decimal type has before the point, and after it."""
     if pa.types.is_decimal(kind):
         return kind.precision - kind.scale, kind.scale
     return len(str(2**kind.bit_width)), 0
 
 
 def decimal_type(digits: Collection[tuple[int, int]]) -> pa.DataType | None:
-    """For numbers with so many digits before and after the point. None if Arrow has none so wide."""
+    """Returns a decimal type for numbers with each of these counts of digits, or None if Arrow has none so wide.
+
+    Each pair is the digits before the point and after it, as `digits_of` gives them.
+    """
     scale = max(0, *(after for _, after in digits))
     precision = max(1, *(before for before, _ in digits)) + scale
     if precision > MOST_DIGITS:
@@ -57,7 +64,7 @@ def decimal_type(digits: Collection[tuple[int, int]]) -> pa.DataType | None:
     return pa.decimal128(precision, scale) if precision <= 38 else pa.decimal256(precision, scale)
 
 
-def _time_type(kinds: Collection[pa.DataType], naive_is_utc: bool) -> pa.DataType | None:
+def _time_type(kinds: Collection[pa.DataType], *, naive_is_utc: bool) -> pa.DataType | None:
     timestamps = [kind for kind in kinds if pa.types.is_timestamp(kind)]
     if not timestamps:
         return pa.date64()

@@ -14,7 +14,7 @@ SHORT_BYTES = 64  # values up to this size are not worth measuring one by one
 
 
 def fixed_bytes(kind: pa.DataType) -> int | None:
-    """The bytes that every value of this type takes, or None for text, lists and other types whose values vary."""
+    """Returns the bytes that every value of this type takes, or None for text, lists and others whose values vary."""
     kind = plain_type(kind)
     if pa.types.is_null(kind):
         return 0
@@ -24,7 +24,7 @@ def fixed_bytes(kind: pa.DataType) -> int | None:
 
 
 def value_bytes(array: pa.Array) -> np.ndarray:
-    """The size of each value. One in a dictionary counts in full, as it will once it is copied out."""
+    """Returns each value's size, with shape (rows,). One in a dictionary counts in full, as it will once copied out."""
     kind = array.type
     if (width := fixed_bytes(kind)) is not None:
         return np.broadcast_to(np.int64(width), len(array))
@@ -41,7 +41,7 @@ def value_bytes(array: pa.Array) -> np.ndarray:
 
 
 def row_bytes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int) -> np.ndarray:
-    """The size of each row of these columns."""
+    """Returns the size of each row of these columns, with shape (rows,)."""
     total = np.zeros(rows, np.int64)
     fixed = 0
     for column in columns:
@@ -60,15 +60,16 @@ def slices_within(batch: pa.RecordBatch, sizes: np.ndarray, most_bytes: int) -> 
     if total <= most_bytes:
         yield batch
         return
-    count = -(-total // most_bytes)
+    count = (total + most_bytes - 1) // most_bytes
     starts = np.cumsum(sizes) - sizes
     cuts = np.searchsorted(starts, np.arange(count) * (total / count))
-    for first, last in pairwise(np.unique(np.append(cuts, len(batch))).tolist()):
+    edges = np.unique(np.append(cuts, len(batch))).tolist()
+    for first, last in pairwise(edges):
         yield batch.slice(first, last - first)
 
 
 def _list_bytes(lists: pa.Array) -> np.ndarray:
-    """The size of the elements of each list or map."""
+    """Returns the total size of the elements in each list or map."""
     if not len(lists):
         return np.zeros(0, np.int64)
     if pa.types.is_fixed_size_list(lists.type):
@@ -79,7 +80,8 @@ def _list_bytes(lists: pa.Array) -> np.ndarray:
         ends = starts + to_numpy(lists.sizes)
     else:
         offsets = to_numpy(lists.offsets)
-        starts, ends = offsets[:-1], offsets[1:]
+        starts = offsets[:-1]
+        ends = offsets[1:]
     if (width := fixed_bytes(lists.values.type)) is not None:
         return (ends - starts).astype(np.int64) * width
     bytes_before = np.append(0, np.cumsum(value_bytes(lists.values)))

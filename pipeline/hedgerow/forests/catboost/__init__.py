@@ -1,1 +1,1 @@
-"""Reads CatBoost models: `cbm` and `json_model` each give a `Stored`, which `assembly` makes into a Forest."""
+"""Reads CatBoost models: `cbm` and `json_model` each give a `CatBoostModel`, which `assembly` makes into a Forest."""

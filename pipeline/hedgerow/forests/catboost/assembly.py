@@ -1,4 +1,4 @@
-"""Makes a Forest of a stored CatBoost model."""
+"""Makes a Forest of a `CatBoostModel`."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,84 +8,113 @@ import numpy as np
 from hedgerow.forests import builders
 from hedgerow.forests.catboost.ctrs import ctr_features, seen_hashes
 from hedgerow.forests.catboost.losses import link_function, losses_of
-from hedgerow.forests.catboost.model import Stored
+from hedgerow.forests.catboost.model import CatBoostModel
 from hedgerow.forests.checks import MOST_COLUMNS, MOST_OUTPUTS, checked_count
 from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Column, Feature, Finish, Forest, Link
 from hedgerow.forests.trees import Tree, join
 
 
-def assemble(stored: Stored, is_classifier: bool | None = None) -> Forest:
-    """Only a live model tells whether it is a classifier; a file tells only if it lists its classes."""
-    columns = _columns(stored)
-    features = [Feature((column,)) for column in range(len(columns))] + ctr_features(stored)
-    classes = stored.info.get("class_params") or stored.info.get("multiclass_params") or {}
-    trees, bias = _with_tests(stored, len(columns)), stored.bias
-    if any(loss.startswith("MultiClass") for loss in losses_of(stored.info)):
+def assemble(model: CatBoostModel, is_classifier: bool | None = None) -> Forest:
+    """Returns the model as a Forest.
+
+    Only a live model can give `is_classifier`. A file tells that it is a classifier only if it lists its classes.
+    """
+    columns = _columns(model)
+    features = [Feature((column,)) for column in range(len(columns))] + ctr_features(model)
+    classes = model.info.get("class_params") or model.info.get("multiclass_params") or {}
+    if classes:
+        is_classifier = True
+    trees = _with_conditions(model, first_ctr=len(columns))
+    bias = model.bias
+    if any(loss.startswith("MultiClass") for loss in losses_of(model.info)):
         trees, bias = _with_absent_classes(trees, bias, classes)
-    joined, used = builders.number_features(join(trees, np.float64), features.__getitem__, len(features))
+    joined, used_features = builders.number_features(join(trees, np.float64), features.__getitem__, len(features))
     if joined.leaves.shape[1] != len(bias):
         raise ValueError("its leaves do not match its outputs")
-    function, link_doubt = link_function(stored.info, True if classes else is_classifier, outputs=len(bias))
+    function, link_doubt = link_function(model.info, is_classifier=is_classifier, outputs=len(bias))
     return Forest(
         library="CatBoost",
         columns=columns,
-        features=used,
+        features=used_features,
         trees=joined,
         round_ends=np.arange(1, len(joined) + 1),
         start=np.zeros(len(bias)),
         link=Link(function),
         link_doubt=link_doubt,
-        finish=Finish(scale=stored.scale, bias=bias),
+        finish=Finish(scale=model.scale, bias=bias),
         float32_input=True,
-        named=any(column.name != str(at) for at, column in enumerate(columns)),
+        named=any(column.name != str(position) for position, column in enumerate(columns)),
     )
 
 
-def _columns(stored: Stored) -> tuple[Column, ...]:
-    seen = seen_hashes(stored)
-    known = {own.column: Column(str(own.name or own.column)) for own in stored.floats.values()}
-    for at, name in stored.categories.values():
-        known[at] = Column(str(name or at), hashed=True, seen_hashes=seen.get(at), needs_value=True)
-    if len(known) != len(stored.floats) + len(stored.categories):
+def _columns(model: CatBoostModel) -> tuple[Column, ...]:
+    """Returns every column. One without a name is named by its position."""
+    seen = seen_hashes(model)
+    known = {}
+    for feature in model.floats.values():
+        known[feature.column] = Column(str(feature.name or feature.column))
+    for position, name in model.categories.values():
+        known[position] = Column(str(name or position), hashed=True, seen_hashes=seen.get(position), needs_value=True)
+    if len(known) != len(model.floats) + len(model.categories):
         raise ValueError("two of its features have one position")
     width = checked_count(max(known, default=-1) + 1, "columns", MOST_COLUMNS)
-    return tuple(known.get(at) or Column(str(at)) for at in range(width))
+    return tuple(known.get(position) or Column(str(position)) for position in range(width))
 
 
-def _with_tests(stored: Stored, first_ctr: int) -> list[Tree]:
-    """Replace each node's test number with the test itself."""
-    hashes: dict[int, np.ndarray] = {}
-    tests = [(own.column, border, own.missing_is_above) for own in stored.floats.values() for border in own.borders]
-    for feature, values in stored.one_hots:
-        hashes |= {len(tests) + at: np.array([int(value)]) for at, value in enumerate(values)}
-        tests += [(stored.categories[feature].column, np.nan, False)] * len(values)
-    tests += [(first_ctr + at, border, False) for at, ctr in enumerate(stored.ctrs) for border in ctr.borders]
-    keys, borders, missing_right = np.array(tests, np.float64).reshape(-1, 3).T
+def _with_conditions(model: CatBoostModel, first_ctr: int) -> list[Tree]:
+    """Returns the trees with the number of each node's condition replaced by the condition itself.
+
+    A node's feature is then its column's position, or `first_ctr` plus the number of its CTR.
+    """
+    conditions: list[tuple[int, float, bool]] = []  # each a feature, a border, and whether a missing value goes right
+    sets_by_condition = {}
+    for feature in model.floats.values():
+        conditions += [(feature.column, border, feature.missing_is_above) for border in feature.borders]
+    for category, hashes in model.one_hots:
+        column = model.categories[category].column
+        for value in hashes:
+            sets_by_condition[len(conditions)] = np.array([int(value)])
+            conditions.append((column, np.nan, False))
+    for number, ctr in enumerate(model.ctrs):
+        conditions += [(first_ctr + number, border, False) for border in ctr.borders]
+    features, borders, missing_right = np.array(conditions, np.float64).reshape(-1, 3).T
     thresholds = before_rounding(borders)
 
     trees = []
-    for tree in stored.trees:
-        own = tree.feature
-        if ((own < 0) | (own >= len(tests))).any():
+    for tree in model.trees:
+        numbers = tree.feature
+        if ((numbers < 0) | (numbers >= len(conditions))).any():
             raise ValueError("a split names a test that the model does not have")
-        sets = {node: hashes[own[node]] for node in np.flatnonzero(np.isnan(borders[own])).tolist()}
+        set_nodes = np.flatnonzero(np.isnan(borders[numbers])).tolist()
         trees.append(
-            replace(tree, feature=keys[own], threshold=thresholds[own], missing_right=missing_right[own], sets=sets)
+            replace(
+                tree,
+                feature=features[numbers],
+                threshold=thresholds[numbers],
+                missing_right=missing_right[numbers],
+                sets={node: sets_by_condition[numbers[node]] for node in set_nodes},
+            )
         )
     return trees
 
 
 def _with_absent_classes(trees: list[Tree], bias: np.ndarray, classes: dict[str, Any]) -> tuple[list[Tree], np.ndarray]:
-    """A class that was declared but never met in training has no sum, and CatBoost scores it -inf."""
+    """Returns the trees and the bias with an output for every declared class.
+
+    A class that was declared but never met in training has no sum, and CatBoost scores it -inf.
+    """
     count = max(classes.get("classes_count", 0), len(classes.get("class_names", [])))
     if not classes.get("class_to_label") or count < len(bias):
         return trees, bias
     present = np.array(classes["class_to_label"], int)
 
+    count = checked_count(count, "classes", MOST_OUTPUTS)
+
     def spread(values: np.ndarray, absent: float) -> np.ndarray:
-        wide = np.full((*values.shape[:-1], checked_count(count, "classes", MOST_OUTPUTS)), absent)
+        wide = np.full((*values.shape[:-1], count), absent)
         wide[..., present] = values
         return wide
 
-    return [replace(tree, leaves=spread(tree.leaves, 0.0)) for tree in trees], spread(bias, -np.inf)
+    wide_trees = [replace(tree, leaves=spread(tree.leaves, absent=0.0)) for tree in trees]
+    return wide_trees, spread(bias, absent=-np.inf)

@@ -1,8 +1,12 @@
-"""CatBoost's binary format: `CBM1`, a FlatBuffer with the trees, then one for each CTR table."""
+"""Parses CatBoost's binary format: `CBM1`, a FlatBuffer with the trees, then one for each CTR table.
+
+A FlatBuffer's fields have no names. The numbers passed to a `Table` here are their slots in CatBoost's schema.
+"""
 
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +14,12 @@ from hedgerow.forests.builders import tree_from_nodes
 from hedgerow.forests.catboost.flatbuffer import Table
 from hedgerow.forests.catboost.model import (
     MOST_DEPTH,
+    CatBoostModel,
     CategoryFeature,
     Ctr,
     CtrTable,
     FloatFeature,
     Projection,
-    Stored,
     decoded_info,
     symmetric_tree,
 )
@@ -26,17 +30,42 @@ CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanVa
 FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
 NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
 BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
-NO_KEY = 2**64 - 1
+STEP = np.dtype([("left", "<u2"), ("right", "<u2")])
+NO_KEY = 2**64 - 1  # marks an empty bucket
 
 
 class Slot(IntEnum):
-    """Of the table that holds the trees."""
+    """The fields of the table that holds the trees."""
 
-    OUTPUTS, SPLITS, SIZES, OFFSETS, CATEGORIES, FLOATS, ONE_HOTS, CTRS, LEAVES = range(9)
-    STEPS, NODE_LEAVES, TEXTS, ESTIMATED, SCALE, BIAS, BIASES, EMBEDDINGS = 10, 11, 12, 13, 14, 15, 16, 18
+    OUTPUTS = 0
+    SPLITS = 1
+    SIZES = 2
+    OFFSETS = 3
+    CATEGORIES = 4
+    FLOATS = 5
+    ONE_HOTS = 6
+    CTRS = 7
+    LEAVES = 8
+    STEPS = 10
+    NODE_LEAVES = 11
+    TEXTS = 12
+    ESTIMATED = 13
+    SCALE = 14
+    BIAS = 15
+    BIASES = 16
+    EMBEDDINGS = 18
 
 
-def parse(content: bytes) -> Stored:
+class CtrIdentity(NamedTuple):
+    """What a CTR and its table both store, and by which they are matched."""
+
+    projection: Projection
+    kind: str
+    target_classifier: int
+
+
+def parse(content: bytes) -> CatBoostModel:
+    """Reads the content of a model file. What it cannot use raises `ValueError`."""
     buffer, rest = _sized(memoryview(content)[4:])
     core = Table.root(buffer)
     refuse_unknown("format version", [core.text(0)], [FORMAT_VERSION])
@@ -48,98 +77,139 @@ def parse(content: bytes) -> Stored:
     tables = dict(_ctr_tables(rest)) if ctrs else {}
     biases = model.array(Slot.BIASES, "<f8")
     info = {entry.text(0): entry.text(1) for entry in core.tables(2)}
-    return Stored(
-        floats={own.number(1, "i", -1): _float_feature(own) for own in model.tables(Slot.FLOATS)},
-        categories={
-            own.number(0, "i", -1): CategoryFeature(own.number(1, "i", -1), own.text(2))
-            for own in model.tables(Slot.CATEGORIES)
-        },
-        one_hots=[(own.number(0, "i", -1), own.array(1, "<i4").tolist()) for own in model.tables(Slot.ONE_HOTS)],
-        ctrs=[_ctr(own, tables) for own in ctrs],
+    return CatBoostModel(
+        floats={_index(feature, 1): _float_feature(feature) for feature in model.tables(Slot.FLOATS)},
+        categories={_index(feature, 0): _category_feature(feature) for feature in model.tables(Slot.CATEGORIES)},
+        one_hots=[(_index(feature, 0), feature.array(1, "<i4").tolist()) for feature in model.tables(Slot.ONE_HOTS)],
+        ctrs=[_ctr(ctr, tables) for ctr in ctrs],
         trees=list(_trees(model, outputs)),
-        scale=model.number(Slot.SCALE, "d", 1.0),
+        scale=model.number(Slot.SCALE, "d", default=1.0),
         bias=biases if len(biases) else np.full(outputs, model.number(Slot.BIAS, "d")),
         info=decoded_info(info),
     )
 
 
 def _sized(buffer: memoryview) -> tuple[memoryview, memoryview]:
-    """A part that follows its length, and what follows that."""
+    """Splits off a part that is preceded by its length. Returns the part, and the rest of the buffer."""
     end = 4 + int.from_bytes(buffer[:4], "little")
     if end > len(buffer):
         raise ValueError("it is cut short")
     return buffer[4:end], buffer[end:]
 
 
+def _index(feature: Table, slot: int) -> int:
+    """Reads a feature's number among those of its kind, or its column's position."""
+    return feature.number(slot, "i", default=-1)
+
+
+def _category_feature(table: Table) -> CategoryFeature:
+    return CategoryFeature(column=_index(table, 1), name=table.text(2))
+
+
 def _float_feature(table: Table) -> FloatFeature:
     nan_treatment = table.number(5, "b")
     refuse_unknown("NaN treatment", [nan_treatment], [NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE])
-    missing_is_above = bool(table.number(0, "B")) and nan_treatment == NAN_AS_TRUE
-    return FloatFeature(table.number(2, "i", -1), table.text(4), table.array(3, "<f4"), missing_is_above)
+    has_nans = bool(table.number(0, "B"))
+    return FloatFeature(
+        column=_index(table, 2),
+        name=table.text(4),
+        borders=table.array(3, "<f4"),
+        missing_is_above=has_nans and nan_treatment == NAN_AS_TRUE,
+    )
 
 
-def _identity(base: Table) -> tuple[Projection, str, int]:
+def _identity(base: Table) -> CtrIdentity:
     parts = base.table(0)
-    tests = parts.array(1, "<i4,<f4").tolist(), parts.array(2, "<i4,<i4").tolist()
-    projection = Projection(tuple(parts.array(0, "<i4").tolist()), *map(tuple, tests))
-    return projection, CTR_KINDS[base.number(1, "B")], base.number(2, "i")
+    projection = Projection(
+        categories=tuple(parts.array(0, "<i4").tolist()),
+        float_conditions=tuple(parts.array(1, "<i4,<f4").tolist()),
+        one_hot_conditions=tuple(parts.array(2, "<i4,<i4").tolist()),
+    )
+    return CtrIdentity(projection, kind=CTR_KINDS[base.number(1, "B")], target_classifier=base.number(2, "i"))
 
 
-def _ctr(table: Table, tables: dict[tuple[Projection, str, int], CtrTable]) -> Ctr:
-    ctr = table.table(0)
+def _ctr(feature: Table, tables: dict[CtrIdentity, CtrTable]) -> Ctr:
+    ctr = feature.table(0)
     identity = _identity(ctr.table(0))
     if identity not in tables:
         raise ValueError("a CTR has no table")
     return Ctr(
-        *identity[:2],
+        projection=identity.projection,
+        kind=identity.kind,
         table=tables[identity],
         target_border=ctr.number(1, "i"),
-        prior=(ctr.number(2, "f"), ctr.number(3, "f", 1.0)),
+        prior=(ctr.number(2, "f"), ctr.number(3, "f", default=1.0)),
         shift=ctr.number(4, "f"),
-        scale=ctr.number(5, "f", 1.0),
-        borders=table.array(1, "<f4"),
+        scale=ctr.number(5, "f", default=1.0),
+        borders=feature.array(1, "<f4"),
     )
 
 
-def _ctr_tables(rest: memoryview) -> Iterator[tuple[tuple[Projection, str, int], CtrTable]]:
+def _ctr_tables(rest: memoryview) -> Iterator[tuple[CtrIdentity, CtrTable]]:
+    """Reads what follows the trees: the number of CTR tables, and then each of them."""
     if len(rest) < 4:
         raise ValueError("it is cut short before its CTR tables")
-    (count,), rest = struct.unpack_from("<I", rest), rest[4:]
+    (count,) = struct.unpack_from("<I", rest)
+    rest = rest[4:]
     for _ in range(count):
         buffer, rest = _sized(rest)
         table = Table.root(buffer)
-        identity = _, kind, _ = _identity(table.table(0))
-        buckets, blob = table.array(1, np.uint8).view(BUCKET), table.array(2, np.uint8)
+        identity = _identity(table.table(0))
+        buckets = table.array(1, np.uint8).view(BUCKET)
         buckets = buckets[buckets["key"] != NO_KEY]
-        if kind.endswith("MeanValue"):
+        blob = table.array(2, np.uint8)
+        if identity.kind.endswith("MeanValue"):  # a float sum and an integer count for each row
             counts = np.column_stack([blob.view("<f4")[::2], blob.view("<i4")[1::2]])
         else:
-            counts = blob.view("<i4").reshape(-1, table.number(4, "i") if kind in ("Borders", "Buckets") else 1)
-        yield identity, CtrTable(buckets["key"], counts[buckets["row"]], table.number(3, "i"))
+            counts_per_row = table.number(4, "i") if identity.kind in ("Borders", "Buckets") else 1
+            counts = blob.view("<i4").reshape(-1, counts_per_row)
+        yield identity, CtrTable(buckets["key"], counts[buckets["row"]], denominator=table.number(3, "i"))
 
 
 def _trees(model: Table, outputs: int) -> Iterator[Tree]:
-    splits, sizes = model.array(Slot.SPLITS, "<i4"), model.array(Slot.SIZES, "<i4").astype(np.int64)
-    values, steps = model.array(Slot.LEAVES, "<f8").reshape(-1, outputs), model.array(Slot.STEPS, "<u2,<u2")
-    if sizes.min(initial=0) < 0 or sizes.sum() != len(splits):
+    """Reads the trees. A symmetric tree's size is its depth. Other trees have steps, and their size is in nodes."""
+    conditions = model.array(Slot.SPLITS, "<i4")
+    sizes = model.array(Slot.SIZES, "<i4").astype(np.int64)
+    values = model.array(Slot.LEAVES, "<f8").reshape(-1, outputs)
+    steps = model.array(Slot.STEPS, STEP)
+    if sizes.min(initial=0) < 0 or sizes.sum() != len(conditions):
         raise ValueError("its tree sizes do not match its splits")
-    ends = np.cumsum(sizes)
     if len(steps):
         leaves = model.array(Slot.NODE_LEAVES, "<u4") // outputs
-        for nodes in map(slice, ends - sizes, ends):
-            yield _stepped_tree(splits[nodes], steps[nodes], leaves[nodes], values)
+        for nodes in _spans(sizes):
+            yield _stepped_tree(conditions[nodes], steps[nodes], leaves[nodes], values)
     else:
         if sizes.max(initial=0) > MOST_DEPTH or (2**sizes).sum() != len(values):
             raise ValueError("its tree sizes do not match its leaves")
-        for last, size, last_leaf in zip(ends, sizes, np.cumsum(2**sizes), strict=True):
-            yield symmetric_tree(splits[last - size : last], values[last_leaf - 2**size : last_leaf])
+        for levels, leaf_span in zip(_spans(sizes), _spans(2**sizes), strict=True):
+            yield symmetric_tree(conditions[levels], values[leaf_span])
 
 
-def _stepped_tree(tests: np.ndarray, steps: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> Tree:
-    """A node has a jump to each child. A jump of zero ends at the node's own leaf, numbered after the nodes."""
-    count, here = len(tests), np.arange(len(tests))
-    jumps = np.array([steps["f0"], steps["f1"]])
-    children = np.where(jumps.any(axis=0), np.where(jumps, here + jumps, here + count), -1)
+def _spans(sizes: np.ndarray) -> list[slice]:
+    """Returns the slices of parts of these sizes that lie end to end."""
+    return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+
+def _stepped_tree(conditions: np.ndarray, steps: np.ndarray, leaves: np.ndarray, values: np.ndarray) -> Tree:
+    """Builds a tree whose nodes each say how far ahead their two children lie.
+
+    A step of zero ends at the node's leaf, whose row in `values` is in `leaves`. So each node is given a twin, numbered
+    after all the nodes, to be that leaf. A node whose steps are both zero is a leaf itself.
+    """
+    count = len(conditions)
+    nodes = np.arange(count)
+    twins = nodes + count
+    distances = np.array([steps["left"], steps["right"]])  # (2, nodes)
+    children = np.where(distances != 0, nodes + distances, twins)
+    children = np.where(distances.any(axis=0), children, -1)
     left, right = np.hstack([children, np.full((2, count), -1)])
-    own_values = np.tile(values[np.where(jumps.all(axis=0), 0, leaves)], (2, 1))
-    return tree_from_nodes(left, right, np.tile(tests, 2), np.zeros(2 * count), np.zeros(2 * count, bool), own_values)
+    has_no_leaf = distances.all(axis=0)
+    node_values = values[np.where(has_no_leaf, 0, leaves)]
+    return tree_from_nodes(
+        left=left,
+        right=right,
+        feature=np.tile(conditions, 2),
+        threshold=np.zeros(2 * count),
+        missing_right=np.zeros(2 * count, bool),
+        values=np.tile(node_values, (2, 1)),
+    )

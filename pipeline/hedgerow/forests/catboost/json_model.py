@@ -1,4 +1,4 @@
-"""CatBoost's JSON format."""
+"""Parses CatBoost's JSON format."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ import numpy as np
 from hedgerow.forests.builders import tree_from_nodes
 from hedgerow.forests.catboost.cbm import NO_KEY
 from hedgerow.forests.catboost.model import (
+    CatBoostModel,
     CategoryFeature,
     Ctr,
     CtrTable,
     FloatFeature,
     Projection,
-    Stored,
     decoded_info,
     symmetric_tree,
 )
@@ -20,15 +20,19 @@ from hedgerow.forests.checks import refuse_unknown
 from hedgerow.forests.trees import Tree
 
 FEATURE_FIELDS = "float_features", "categorical_features", "ctrs", "cat_features_hash"
+LOSSES_OF_SEVERAL_TARGETS = "MultiLogloss", "MultiCrossEntropy", "MultiRMSE", "Survival", "PythonUserDefinedMulti"
 
 
-def parse(document: dict[str, Any]) -> Stored:
+def parse(document: dict[str, Any]) -> CatBoostModel:
+    """Reads a decoded model file. What it cannot use raises `ValueError`."""
     features = document["features_info"]
     info = decoded_info(document.get("model_info", {}))
     if any(features.get(kind) for kind in ("text_features", "embedding_features", "estimated_features")):
         raise ValueError("it has text or embedding features, which are not supported")
     refuse_unknown("kind of feature", [kind for kind in features if features[kind]], FEATURE_FIELDS)
-    categories, ctrs = features.get("categorical_features", []), features.get("ctrs", [])
+    floats = features.get("float_features", [])
+    categories = features.get("categorical_features", [])
+    ctrs = features.get("ctrs", [])
     _refuse_lossy_tables(ctrs, info)
     tables = {name: _table(table) for name, table in document.get("ctr_data", {}).items()}
     if "oblivious_trees" in document:
@@ -36,14 +40,14 @@ def parse(document: dict[str, Any]) -> Stored:
     else:
         trees = [_nested(tree) for tree in document["trees"]]
     scale, bias = document.get("scale_and_bias", (1, 0))
-    return Stored(
-        floats={own["feature_index"]: _float_feature(own) for own in features.get("float_features", [])},
+    return CatBoostModel(
+        floats={feature["feature_index"]: _float_feature(feature) for feature in floats},
         categories={
-            own["feature_index"]: CategoryFeature(own["flat_feature_index"], own.get("feature_id", ""))
-            for own in categories
+            feature["feature_index"]: CategoryFeature(feature["flat_feature_index"], feature.get("feature_id", ""))
+            for feature in categories
         },
-        one_hots=[(own["feature_index"], own["values"]) for own in categories if own.get("values")],
-        ctrs=[_ctr(own, tables[own["identifier"]]) for own in ctrs],
+        one_hots=[(feature["feature_index"], feature["values"]) for feature in categories if feature.get("values")],
+        ctrs=[_ctr(ctr, tables[ctr["identifier"]]) for ctr in ctrs],
         trees=trees,
         scale=float(scale),
         bias=np.zeros(trees[0].leaves.shape[1]) + np.array(bias or 0, np.float64),
@@ -52,20 +56,24 @@ def parse(document: dict[str, Any]) -> Stored:
 
 
 def _refuse_lossy_tables(ctrs: list[dict[str, Any]], info: dict[str, Any]) -> None:
-    """JSON names a table by its columns and kind alone, so CTRs of other targets, or target bins, overwrite it."""
+    """Raises `ValueError` if the file may have lost a CTR's table.
+
+    JSON names a table by its columns and kind alone, so CTRs of other targets, or target bins, overwrite it.
+    """
     params = info.get("params", {})
-    settings, loss = params.get("cat_feature_params", {}), params.get("loss_function", {}).get("type", "")
+    settings = params.get("cat_feature_params", {})
+    loss = params.get("loss_function", {}).get("type", "")
     kinds = {ctr["ctr_type"] for ctr in ctrs} - {"Counter", "FeatureFreq"}  # which do not depend on the target
-    lists = [settings.get("simple_ctrs", []), settings.get("combinations_ctrs", [])]
-    binnings = [
-        {str(ctr.get("target_binarization")) for ctr in own if ctr["ctr_type"] == kind}
-        for own in (*lists, *settings.get("per_feature_ctrs", {}).values())
-        for kind in kinds
-    ]
-    several_targets = loss.startswith(
-        ("MultiLogloss", "MultiCrossEntropy", "MultiRMSE", "Survival", "PythonUserDefinedMulti")
-    )
-    if kinds and (several_targets or not params or max(map(len, binnings)) > 1):
+    ctr_lists = [settings.get("simple_ctrs", []), settings.get("combinations_ctrs", [])]
+    ctr_lists += settings.get("per_feature_ctrs", {}).values()
+    several_binnings = False
+    for ctr_list in ctr_lists:
+        for kind in kinds:
+            binnings = {str(ctr.get("target_binarization")) for ctr in ctr_list if ctr["ctr_type"] == kind}
+            if len(binnings) > 1:
+                several_binnings = True
+    several_targets = loss.startswith(LOSSES_OF_SEVERAL_TARGETS)
+    if kinds and (several_targets or several_binnings or not params):
         raise ValueError("JSON loses CTRs that differ only in their target or its borders; save the model as cbm")
 
 
@@ -80,9 +88,8 @@ def _float_feature(feature: dict[str, Any]) -> FloatFeature:
 def _table(table: dict[str, Any]) -> CtrTable:
     rows = np.array(table["hash_map"], object).reshape(-1, table["hash_stride"])
     keys = np.array([int(key) for key in rows[:, 0]], np.uint64)
-    return CtrTable(
-        keys[keys != NO_KEY], rows[keys != NO_KEY, 1:].astype(np.float64), int(table["counter_denominator"])
-    )
+    is_used = keys != NO_KEY
+    return CtrTable(keys[is_used], rows[is_used, 1:].astype(np.float64), int(table["counter_denominator"]))
 
 
 def _ctr(ctr: dict[str, Any], table: CtrTable) -> Ctr:
@@ -94,24 +101,44 @@ def _ctr(ctr: dict[str, Any], table: CtrTable) -> Ctr:
         tuple((part["float_feature_index"], float(np.float32(part["border"]))) for part in parts("float_feature")),
         tuple((part["cat_feature_index"], int(part["value"])) for part in parts("cat_feature_exact_value")),
     )
-    if sum(map(len, projection)) != len(ctr["elements"]):
+    if projection.part_count != len(ctr["elements"]):
         raise ValueError("a CTR has a part of an unknown kind")
-    prior = float(ctr["prior_numerator"]), float(ctr["prior_denomerator"])
-    scaling = float(ctr["shift"]), float(ctr["scale"])
-    borders = np.array(ctr["borders"], np.float32)
-    return Ctr(projection, ctr["ctr_type"], table, int(ctr["target_border_idx"]), prior, *scaling, borders)
+    return Ctr(
+        projection=projection,
+        kind=ctr["ctr_type"],
+        table=table,
+        prior=(float(ctr["prior_numerator"]), float(ctr["prior_denomerator"])),
+        shift=float(ctr["shift"]),
+        scale=float(ctr["scale"]),
+        borders=np.array(ctr["borders"], np.float32),
+        target_border=int(ctr["target_border_idx"]),
+    )
 
 
 def _symmetric(tree: dict[str, Any]) -> Tree:
-    tests = np.array([split["split_index"] for split in tree["splits"] or []], np.int64)
-    return symmetric_tree(tests, np.array(tree["leaf_values"], np.float64))
+    conditions = np.array([split["split_index"] for split in tree["splits"] or []], np.int64)
+    return symmetric_tree(conditions, np.array(tree["leaf_values"], np.float64))
 
 
 def _nested(root: dict[str, Any]) -> Tree:
-    nodes, left = [root], []
+    """Builds a tree that is not symmetric, whose nodes each hold their children."""
+    nodes = [root]
+    left = []
+    conditions = []
     for node in nodes:  # the list grows as it is walked
-        left.append(len(nodes) if "split" in node else -1)
-        nodes += [node["left"], node["right"]] if "split" in node else []
-    tests = np.array([node["split"]["split_index"] if "split" in node else 0 for node in nodes], np.int64)
-    values = np.array([node.get("value", nodes[-1]["value"]) for node in nodes], np.float64).reshape(len(nodes), -1)
-    return tree_from_nodes(np.array(left), np.add(left, 1), tests, 0.0 * tests, np.zeros(len(nodes), bool), values)
+        if "split" in node:
+            left.append(len(nodes))
+            nodes += [node["left"], node["right"]]
+            conditions.append(node["split"]["split_index"])
+        else:
+            left.append(-1)
+            conditions.append(0)
+    filler = nodes[-1]["value"]  # a split has no value, so it borrows a leaf's, which has the right width
+    return tree_from_nodes(
+        left=np.array(left),
+        right=np.array(left) + 1,
+        feature=np.array(conditions, np.int64),
+        threshold=np.zeros(len(nodes)),
+        missing_right=np.zeros(len(nodes), bool),
+        values=np.array([node.get("value", filler) for node in nodes], np.float64).reshape(len(nodes), -1),
+    )

@@ -28,21 +28,21 @@ LOSS_KEY = re.compile(r"(model\d+:)*(params|loss_function)")
 
 
 def losses_of(info: dict[str, Any]) -> set[str]:
-    """The model's loss, or else those of the models that were summed to make it. Empty if it records none."""
-    named = {}
+    """Returns the model's loss, or else those of the models that were summed to make it. It may record none."""
+    loss_by_key = {}
     for key, value in info.items():
         if LOSS_KEY.fullmatch(key):
             loss = value.get("loss_function", {}) if key.endswith("params") else value
             if "type" in loss:
-                named[key] = loss["type"]
+                loss_by_key[key] = loss["type"]
     for key in "loss_function", "params":
-        if key in named:
-            return {named[key]}
-    return set(named.values())
+        if key in loss_by_key:
+            return {loss_by_key[key]}
+    return set(loss_by_key.values())
 
 
-def link_function(info: dict[str, Any], is_classifier: bool | None, outputs: int) -> tuple[LinkFunction, str]:
-    """The link, and why it is not known, if it is not. `is_classifier` is None where nothing tells."""
+def link_function(info: dict[str, Any], *, is_classifier: bool | None, outputs: int) -> tuple[LinkFunction, str]:
+    """Returns the link, and why it is not known, if it is not. `is_classifier` is None where nothing tells."""
     losses = losses_of(info)
     functions: set[LinkFunction] = set()
     for loss in sorted(losses):

@@ -1,4 +1,4 @@
-"""What CatBoost's two formats both hold."""
+"""A CatBoost model in CatBoost's terms, which is what its two file formats both hold."""
 
 import json
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ MOST_DEPTH = 16
 
 
 class FloatFeature(NamedTuple):
+    """A column of numbers, with the borders that conditions compare it with."""
+
     column: int
     name: str
     borders: np.ndarray
@@ -20,6 +22,8 @@ class FloatFeature(NamedTuple):
 
 
 class CategoryFeature(NamedTuple):
+    """A column of categories."""
+
     column: int
     name: str
 
@@ -27,13 +31,19 @@ class CategoryFeature(NamedTuple):
 class Projection(NamedTuple):
     """The parts of a CTR's key. Features are numbered among those of their own kind."""
 
-    categories: tuple[int, ...]
-    float_tests: tuple[tuple[int, float], ...]
-    one_hot_tests: tuple[tuple[int, int], ...]
+    categories: tuple[int, ...]  # category features, each of which gives its hash
+    float_conditions: tuple[tuple[int, float], ...]  # each a float feature and a border
+    one_hot_conditions: tuple[tuple[int, int], ...]  # each a category feature and a hash
+
+    @property
+    def part_count(self) -> int:
+        return len(self.categories) + len(self.float_conditions) + len(self.one_hot_conditions)
 
 
 @dataclass(frozen=True, eq=False)
 class CtrTable:
+    """What training counted for each key of a projection."""
+
     keys: np.ndarray
     counts: np.ndarray  # a row for each key: a count for each class, a sum and a count, or just a count
     denominator: int
@@ -41,6 +51,8 @@ class CtrTable:
 
 @dataclass(frozen=True, eq=False)
 class Ctr:
+    """A feature made from the counts for a row's key: `((count + prior[0]) / (total + prior[1]) + shift) * scale`."""
+
     projection: Projection
     kind: str
     table: CtrTable
@@ -52,32 +64,48 @@ class Ctr:
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class CatBoostModel:
+    """The content of a model file.
+
+    Its conditions are numbered throughout: first each float feature's borders, then each one-hot value, then each
+    CTR's borders.
+    """
+
     floats: dict[int, FloatFeature]
     categories: dict[int, CategoryFeature]
-    one_hots: list[tuple[int, list[int]]]  # a category feature and its tested hashes
+    one_hots: list[tuple[int, list[int]]]  # each a category feature, and the hashes that conditions compare it with
     ctrs: list[Ctr]
-    trees: list[Tree]  # each `feature` is a position among all tests: float borders, one-hot values, CTR borders
+    trees: list[Tree]  # a node's `feature` is the number of its condition
     scale: float
     bias: np.ndarray
     info: dict[str, Any]
 
 
 def decoded_info(metadata: dict[str, Any]) -> dict[str, Any]:
-    """The metadata that scoring needs. Each value is JSON text, though the JSON format has decoded some already."""
-    return {
-        key: json.loads(value) if isinstance(value, str) else value
-        for key, value in metadata.items()
-        if value and (key in ("class_params", "multiclass_params") or LOSS_KEY.fullmatch(key))
-    }
+    """Decodes the metadata that scoring needs. Each value is JSON text, unless the JSON format has decoded it."""
+    info = {}
+    for key, value in metadata.items():
+        if value and (key in ("class_params", "multiclass_params") or LOSS_KEY.fullmatch(key)):
+            info[key] = json.loads(value) if isinstance(value, str) else value
+    return info
 
 
-def symmetric_tree(tests: np.ndarray, values: np.ndarray) -> Tree:
-    """Test d gives bit d of the leaf's number, so the last test is the root."""
-    if len(tests) > MOST_DEPTH:
+def symmetric_tree(conditions: np.ndarray, values: np.ndarray) -> Tree:
+    """Builds a tree that has one condition for each level, from their numbers and the values of its leaves.
+
+    Condition `d` gives bit `d` of the leaf's number, so the last condition is the root's.
+    """
+    depth = len(conditions)
+    if depth > MOST_DEPTH:
         raise ValueError(f"a symmetric tree is deeper than {MOST_DEPTH}")
-    nodes = 2 ** len(tests) - 1
-    child = np.arange(1, 2 * nodes + 1)
-    child = np.where(child < nodes, child, ~(child - nodes))
-    by_node = np.repeat(tests[::-1], 2 ** np.arange(len(tests)))
-    return Tree(by_node, np.zeros(nodes), np.zeros(nodes, bool), child[::2], child[1::2], values.reshape(nodes + 1, -1))
+    node_count = 2**depth - 1
+    children = np.arange(1, 2 * node_count + 1)  # node n has 2n + 1 and 2n + 2, and the leaves follow the nodes
+    children = np.where(children < node_count, children, ~(children - node_count))
+    return Tree(
+        feature=np.repeat(conditions[::-1], 2 ** np.arange(depth)),
+        threshold=np.zeros(node_count),
+        missing_right=np.zeros(node_count, bool),
+        left=children[::2],
+        right=children[1::2],
+        leaves=values.reshape(node_count + 1, -1),
+    )
