@@ -18,7 +18,7 @@ def drawn(values, seed):
     return np.random.default_rng(seed).choice(values, ROWS)
 
 
-def category(values, seed, ordered=False, unused=()):
+def category(values, seed, *, ordered=False, unused=()):
     return pd.Categorical(drawn(values, seed), [*values, *unused], ordered)
 
 
@@ -58,11 +58,14 @@ SETTLED = {
     },
 }
 DOUBTFUL = {
-    "ordered, and a named feature": ({"grade": category(FIVE, 0, True), "depot": drawn(range(3), 1)}, ["depot"]),
+    "ordered, and a named feature": (
+        {"grade": category(FIVE, 0, ordered=True), "depot": drawn(range(3), 1)},
+        ["depot"],
+    ),
     "left out of the named features": ({"depot": drawn(range(5), 1), "grade": category(FIVE, 0)}, ["depot"]),
     "two named features": ({"shop": category(FIVE, 0), "depot": drawn(range(3), 1)}, ["shop", "depot"]),
     "one list of two": (
-        {"word": category(list("abc"), 2), "grade": category(FIVE, 0, True), "depot": drawn(range(3), 1)},
+        {"word": category(list("abc"), 2), "grade": category(FIVE, 0, ordered=True), "depot": drawn(range(3), 1)},
         ["word", "depot"],
     ),
 }
@@ -111,12 +114,17 @@ def test_file_as_hedgerow_trains_it_is_never_in_doubt(tmp_path):
 @pytest.mark.parametrize("seed", range(40))
 def test_any_mix_of_columns_scores_exactly_once_the_lists_are_given(seed):
     rng = np.random.default_rng(seed)
-    columns, named = {}, []
+    columns = {}
+    named = []
     for name in "abcde":
-        count, column_seed = rng.integers(2, 6), rng.integers(1000)
+        count = rng.integers(2, 6)
+        column_seed = rng.integers(1000)
         values = [range(count), range(1, count + 1), list("pqrst")[:count]][rng.integers(3)]
         is_category = isinstance(values[0], str) or rng.random() < 0.5
-        columns[name] = category(values, column_seed, rng.random() < 0.3) if is_category else drawn(values, column_seed)
+        if is_category:
+            columns[name] = category(values, column_seed, ordered=rng.random() < 0.3)
+        else:
+            columns[name] = drawn(values, column_seed)
         if rng.random() < 0.5:
             named.append(name)
     booster, frame, expected = fit(columns, named if seed % 2 else "auto")

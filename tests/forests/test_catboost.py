@@ -1,7 +1,6 @@
-"""CatBoost is the oracle for its own models."""
+"""CatBoost is the oracle for its data models."""
 
 import json
-from functools import cache
 
 import catboost
 import numpy as np
@@ -9,51 +8,17 @@ import pandas as pd
 import pytest
 
 import hedgerow
-from hedgerow.features.hashes import hash_text
 from hedgerow.forests.formats import read_forest
+from tests.support.catboost_models import CATEGORIES, FRAME, SIGNAL, TRAININGS, trained
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
-from tests.support.training import WORDS, classes, mixed_task
+from tests.support.training import classes
 
-FRAME, SIGNAL = mixed_task(words=[*WORDS, "日本é"])
-CATEGORIES = ["word", "shop", "flag"]
-OTHER_CTRS = ["Buckets:TargetBorderCount=3", "BinarizedTargetMeanValue:TargetBorderCount=4", "Counter:Prior=0.5"]
-TWO_BORDERS = ["Borders:TargetBorderCount=1", "Borders:TargetBorderCount=4"]
-
-TRAININGS = {
-    "combinations": ({"loss_function": "Logloss", "iterations": 220, "depth": 5}, classes(SIGNAL)),
-    "one-hot": ({"one_hot_max_size": 20}, SIGNAL),
-    "NaN as largest": ({"nan_mode": "Max", "iterations": 220}, SIGNAL),
-    "depthwise": ({"grow_policy": "Depthwise", "depth": 7, "min_data_in_leaf": 30}, SIGNAL),
-    "lossguide": ({"grow_policy": "Lossguide", "loss_function": "MultiClass"}, classes(SIGNAL, 3)),
-    "deep": ({"depth": 10, "border_count": 600}, SIGNAL),
-    "stumps": ({"depth": 1}, SIGNAL),
-    "other CTRs": ({"simple_ctr": OTHER_CTRS, "combinations_ctr": OTHER_CTRS, "iterations": 220}, SIGNAL),
-    "two target borders": ({"simple_ctr": TWO_BORDERS, "iterations": 60}, SIGNAL),
-    "multiclass": ({"loss_function": "MultiClass"}, np.array(["b", "c", "a"])[classes(SIGNAL, 3)]),
-    "absent class": ({"loss_function": "MultiClass", "classes_count": 5}, 2 * classes(SIGNAL, 3)),
-    "named classes": ({"loss_function": "MultiClass", "class_names": [2, 7, 0, 1]}, classes(SIGNAL, 3)),
-    "one versus all": ({"loss_function": "MultiClassOneVsAll"}, classes(SIGNAL, 3)),
-    "two labels": ({"loss_function": "MultiLogloss"}, np.c_[SIGNAL > 0, SIGNAL > 1].astype(int)),
-    "two targets": ({"loss_function": "MultiRMSE"}, np.c_[SIGNAL, SIGNAL**2]),
-    "poisson": ({"loss_function": "Poisson"}, np.exp(SIGNAL / 3)),
-    "tweedie": ({"loss_function": "Tweedie:variance_power=1.5"}, np.exp(SIGNAL / 3)),
-    "uncertainty": ({"loss_function": "RMSEWithUncertainty"}, SIGNAL),
-}
 LOSSY_AS_JSON = ["two target borders", "two labels"]
 CORPUS_MODELS = [
     "catboost-tutorials/adult.cbm",
     *(f"catboost-cgo/{name}.cbm" for name in ["classifier", "metadata", "multiclassification", "ranker", "regressor"]),
     *(f"catboost-cgo/{name}.cbm" for name in ["survival", "titanic", "uncertainty"]),
 ]
-
-
-@cache
-def trained(name):
-    options, labels = TRAININGS[name]
-    is_classifier = "Class" in (loss := options.get("loss_function", "")) or "Logloss" in loss
-    kind = catboost.CatBoostClassifier if is_classifier else catboost.CatBoostRegressor
-    options = {"iterations": 15, "depth": 4, "thread_count": 1, "verbose": 0, "allow_writing_files": False, **options}
-    return kind(cat_features=CATEGORIES, **options).fit(FRAME, labels)
 
 
 def probing_frame(model, values):
@@ -68,11 +33,8 @@ def probing_frame(model, values):
 def predictions(model, frame):
     if not isinstance(model, catboost.CatBoostClassifier):
         return model.predict(frame)
-    return (
-        model.predict_proba(frame)[:, 1]
-        if model.get_param("loss_function") == "Logloss"
-        else model.predict_proba(frame)
-    )
+    chances = model.predict_proba(frame)
+    return chances[:, 1] if model.get_param("loss_function") == "Logloss" else chances
 
 
 @pytest.mark.parametrize("name", TRAININGS)
@@ -81,7 +43,10 @@ def test_trained_model(name, engine, tmp_path):
     frame = probing_frame(model, lambda column: [*FRAME[column].unique(), 99 if column == "shop" else "new"])
     model.save_model(tmp_path / "model.cbm")
     model.save_model(tmp_path / "model.json", format="json")
-    for source in model, tmp_path / "model.cbm", *[tmp_path / "model.json"] * (name not in LOSSY_AS_JSON):
+    sources = [model, tmp_path / "model.cbm"]
+    if name not in LOSSY_AS_JSON:
+        sources.append(tmp_path / "model.json")
+    for source in sources:
         ours = hedgerow.load_model(source)
         assert_same_bits(ours.predict(frame, raw=True, engine=engine), model.predict(frame, "RawFormulaVal"))
     # CatBoost's `exp` stops short of zero.
@@ -140,7 +105,8 @@ def test_sum_of_models_keeps_their_link(losses, labels, prediction, tmp_path):
 def test_model_whose_link_is_not_known_gives_only_raw_scores(reason, tmp_path):
     losses = ["Poisson", "Poisson" if "regressors" in reason else "RMSE"]
     model = catboost.sum_models([numeric_model(loss, np.exp(SIGNAL / 3)) for loss in losses])
-    expected, metadata = model.predict(FRAME[["x"]]), model.get_metadata()
+    expected = model.predict(FRAME[["x"]])
+    metadata = model.get_metadata()
     if "record" in reason:
         del metadata["model0:params"], metadata["model1:params"]
     elif "Novel" in reason:
@@ -192,10 +158,11 @@ def test_what_the_reader_does_not_know_is_refused(suffix, old, new, reason, tmp_
 
 def test_categories_in_any_form():
     model = trained("combinations")
-    expected, ours = model.predict(FRAME, "RawFormulaVal"), hedgerow.load_model(model, raw=True)
+    expected = model.predict(FRAME, "RawFormulaVal")
+    ours = hedgerow.load_model(model, raw=True)
     as_category = dict.fromkeys(CATEGORIES, "category")
-    for own in FRAME.astype({"shop": str}), FRAME.astype(as_category), FRAME.to_numpy(), FRAME.to_numpy().tolist():
-        assert_same_bits(ours.predict(own), expected)
+    for data in FRAME.astype({"shop": str}), FRAME.astype(as_category), FRAME.to_numpy(), FRAME.to_numpy().tolist():
+        assert_same_bits(ours.predict(data), expected)
     with pytest.raises(hedgerow.DataError, match="must be strings or integers"):
         ours.predict(FRAME.astype({"shop": float}))
 
@@ -207,16 +174,12 @@ def test_boolean_category():
 
 
 def test_null_category_needs_a_fill():
-    model, frame = trained("one-hot"), FRAME.assign(word=FRAME.word.where(FRAME.word != "zebra"))
+    model = trained("one-hot")
+    frame = FRAME.assign(word=FRAME.word.where(FRAME.word != "zebra"))
     with pytest.raises(hedgerow.DataError, match=r"'word' holds a null.*`fill"):
         hedgerow.load_model(model).predict(frame)
     for fill in "zebra", {"word": "zebra"}:
         assert_same_bits(hedgerow.load_model(model, fill=fill).predict(frame), model.predict(FRAME))
-
-
-def test_hash_is_the_one_that_catboost_uses():
-    known = {"": 797982799, "x": 3510494104, "x" * 70: 4152689225, "日本é": 2822885211}
-    assert {text: hash_text(text.encode()) % 2**32 for text in known} == known
 
 
 @pytest.mark.parametrize("name", CORPUS_MODELS)

@@ -10,7 +10,7 @@ import pytest
 import xgboost
 
 import hedgerow
-from tests.forests import test_catboost, test_lightgbm
+from tests.support import catboost_models, lightgbm_models
 from tests.support.exact import assert_same_bits
 from tests.support.training import mixed_task
 
@@ -36,14 +36,14 @@ WORDS = [b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\0", b"\1\0\0\0", b"\
 @pytest.fixture(scope="module")
 def originals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    test_lightgbm.train({"linear_tree": True, "num_leaves": 5}, folder / "lightgbm.txt")
+    lightgbm_models.train({"linear_tree": True, "num_leaves": 5}, folder / "lightgbm.txt")
     frame, signal = mixed_task()
     wrapper = xgboost.XGBRegressor(n_estimators=3, max_depth=3, enable_categorical=True)
-    wrapper.fit(frame.astype(dict.fromkeys(test_catboost.CATEGORIES, "category")), signal)
+    wrapper.fit(frame.astype(dict.fromkeys(catboost_models.CATEGORIES, "category")), signal)
     for suffix in "json", "ubj":
         wrapper.save_model(folder / f"xgboost.{suffix}")
     for name, training in ("symmetric", "combinations"), ("other", "lossguide"):
-        model = test_catboost.trained(training).copy()
+        model = catboost_models.trained(training).copy()
         if name == "symmetric":
             model.shrink(4)
         for key in "training", "output_options", "catboost_version_info":  # so that damage falls where it matters
@@ -53,11 +53,12 @@ def originals(tmp_path_factory):
     return folder
 
 
-def damaged(content, rng, is_text):
+def damaged(content, rng, *, is_text):
     for _ in range(rng.integers(1, 4)):
         if is_text:
             spans = [match.span() for match in re.finditer(rb"-?\d[\d.eE+-]*", content)]
-            (first, last), new = spans[rng.integers(len(spans))], NUMBERS[rng.integers(len(NUMBERS))]
+            first, last = spans[rng.integers(len(spans))]
+            new = NUMBERS[rng.integers(len(NUMBERS))]
         else:
             new = WORDS[rng.integers(len(WORDS))] if rng.random() < 0.6 else rng.bytes(1)
             first = rng.integers(len(content))
@@ -69,10 +70,12 @@ def damaged(content, rng, is_text):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", FORMATS)
 def test_random_damage(name, originals, tmp_path):
-    rng, path, refused = np.random.default_rng(0), tmp_path / name, 0
+    rng = np.random.default_rng(0)
+    path = tmp_path / name
+    refused = 0
     frame = mixed_task(40)[0].join(pd.DataFrame(rng.integers(9, size=(40, 5))).add_prefix("Column_"))
     for _ in range(CASES):
-        path.write_bytes(damaged((originals / name).read_bytes(), rng, name.endswith(("txt", "json"))))
+        path.write_bytes(damaged((originals / name).read_bytes(), rng, is_text=name.endswith(("txt", "json"))))
         try:
             model = hedgerow.load_model(path, raw=True)
             scores = [model.predict(frame, engine=engine) for engine in ("flat", "bitslice", "walk")]
@@ -105,7 +108,8 @@ def test_file_cut_anywhere_is_refused(name, originals, tmp_path):
     ],
 )
 def test_cycle_bad_index_or_absurd_count(change, reason, originals, tmp_path):
-    learner = (document := json.loads((originals / "xgboost.json").read_bytes()))["learner"]
+    document = json.loads((originals / "xgboost.json").read_bytes())
+    learner = document["learner"]
     change(learner["gradient_booster"]["model"]["trees"][0], learner["learner_model_param"])
     (tmp_path / "model.json").write_text(json.dumps(document))
     with pytest.raises(hedgerow.ConfigError, match=reason):

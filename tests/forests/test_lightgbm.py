@@ -1,4 +1,4 @@
-"""LightGBM is the oracle for its own models: raw scores bit for bit, and links to the last digits."""
+"""LightGBM is the oracle for its data models: raw scores bit for bit, and links to the last digits."""
 
 import re
 
@@ -11,6 +11,7 @@ import hedgerow
 from hedgerow.forests.formats import read_forest
 from tests.support.exact import ZERO, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
 from tests.support.jobs import FEATURES, candidates
+from tests.support.lightgbm_models import TRAININGS, assert_scores_as_lightgbm, train
 
 CORPUS_MODELS = [
     *(f"lleaves/{name}.txt" for name in ["NYC_taxi", "airline", "boston_housing", "leaf_scan", "mixed_categorical"]),
@@ -22,58 +23,6 @@ CORPUS_MODELS = [
         for name in ["model_with_constant_tree", "sparse_categorical_model", "toy_categorical_model"]
     ),
 ]
-
-TRAININGS = {
-    "missing type NaN": {},
-    "missing type None": {"use_missing": False},
-    "missing type Zero": {"zero_as_missing": True},
-    "many thresholds": {"max_bin": 2000, "min_data_in_bin": 1, "num_leaves": 200, "min_data_in_leaf": 1},
-    "many leaves": {"num_leaves": 1000, "min_data_in_leaf": 1},
-    "one leaf": {"min_data_in_leaf": 10_000},
-    "linear": {"linear_tree": True},
-    "linear multiclass": {"linear_tree": True, "objective": "multiclass", "num_class": 3},
-    "dart": {"boosting": "dart", "drop_rate": 0.5},
-    "random forest": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1, "objective": "binary"},
-    "multiclass forest": {"boosting": "rf", "feature_fraction": 0.6, "objective": "multiclass", "num_class": 3},
-    "sigmoid": {"objective": "binary", "sigmoid": 0.7654321},
-    "square root": {"reg_sqrt": True},
-    "custom": {"objective": lambda raw, data: (raw - data.get_label(), np.ones(len(raw)))},
-    "two classes": {"objective": "multiclass", "num_class": 2},
-    "one versus all": {"objective": "multiclassova", "num_class": 3, "sigmoid": 2},
-    **{
-        name: {"objective": name} for name in ["regression_l1", "huber", "fair", "quantile", "mape", "poisson", "gamma"]
-    },
-    **{name: {"objective": name} for name in ["tweedie", "cross_entropy", "cross_entropy_lambda"]},
-    **{name: {"objective": name} for name in ["lambdarank", "rank_xendcg"]},
-}
-
-
-def train(options, path):
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(4000, 5))
-    rows[:, 2] = rng.integers(-2, 3, len(rows))
-    rows[:, 3] = rng.integers(0, 70, len(rows))
-    signal = rows[:, 0] + np.sin(3 * rows[:, 1]) + rows[:, 2] ** 2 / 3 + (rows[:, 3] % 3 == 0) - 1
-    rows[rng.random(rows.shape) < 0.05] = np.nan
-    objective = options.get("objective")
-    if objective in ("poisson", "gamma", "tweedie", "cross_entropy", "cross_entropy_lambda"):
-        labels = 1 / (1 + np.exp(-signal))
-    elif objective in ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg"):
-        labels = np.digitize(signal, [0, 1][: options.get("num_class", 2) - 1])
-    else:
-        labels = signal
-    data = lightgbm.Dataset(rows, labels, group=[40] * 100, categorical_feature=[3])
-    lightgbm.train({"verbose": -1, "num_threads": 1, **options}, data, 12).save_model(path)
-    return path
-
-
-def assert_scores_as_lightgbm(path, engine, linked=True):
-    model, booster = hedgerow.load_model(path, raw=not linked), lightgbm.Booster(model_file=path)
-    rows = rows_on_splits(read_forest(path), 3000)
-    for own in rows, rows.astype(np.float32):
-        assert_same_bits(model.predict(own, raw=True, engine=engine), booster.predict(own, raw_score=True))
-    if linked:
-        assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(rows))
 
 
 @pytest.mark.parametrize("name", TRAININGS)
@@ -125,7 +74,8 @@ def test_early_stopped_model_uses_the_best_rounds(tmp_path):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(600, 3))
     labels = rows[:, 0] + rng.normal(size=600)
-    data, holdout = lightgbm.Dataset(rows[:300], labels[:300]), lightgbm.Dataset(rows[300:], labels[300:])
+    data = lightgbm.Dataset(rows[:300], labels[:300])
+    holdout = lightgbm.Dataset(rows[300:], labels[300:])
     stop = lightgbm.early_stopping(5, verbose=False)
     booster = lightgbm.train({"verbose": -1}, data, 200, [holdout], callbacks=[stop], keep_training_booster=True)
     assert booster.best_iteration < booster.num_trees()
@@ -137,9 +87,12 @@ def test_early_stopped_model_uses_the_best_rounds(tmp_path):
 @pytest.mark.parametrize("name", ["linear multiclass", "random forest"])
 def test_first_rounds(name, engine, tmp_path):
     path = train(TRAININGS[name], tmp_path / "model.txt")
-    rows, booster = rows_on_splits(read_forest(path), 500), lightgbm.Booster(model_file=path)
+    rows = rows_on_splits(read_forest(path), 500)
+    booster = lightgbm.Booster(model_file=path)
     model = hedgerow.load_model(path, rounds=3)
-    assert_same_bits(model.predict(rows, True, engine=engine), booster.predict(rows, num_iteration=3, raw_score=True))
+    assert_same_bits(
+        model.predict(rows, raw=True, engine=engine), booster.predict(rows, num_iteration=3, raw_score=True)
+    )
     assert_same_but_for_last_digits(model.predict(rows), booster.predict(rows, num_iteration=3))
 
 
@@ -162,7 +115,8 @@ def test_model_saved_on_windows(tmp_path):
 
 def test_corpus_model_with_string_categories(corpus):
     path = corpus / "lleaves/mtpl2.txt"
-    booster, rng = lightgbm.Booster(model_file=path), np.random.default_rng(0)
+    booster = lightgbm.Booster(model_file=path)
+    rng = np.random.default_rng(0)
     frame = pd.DataFrame(rows_on_splits(read_forest(path), 1000), columns=booster.feature_name())
     for name, values in zip(frame.columns[-2:], booster.pandas_categorical, strict=True):
         frame[name] = pd.Categorical(rng.choice([*values, "new", None], len(frame)))

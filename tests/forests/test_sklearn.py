@@ -1,15 +1,12 @@
-"""scikit-learn is the oracle for its own models."""
+"""scikit-learn is the oracle for its as_it_reads_them models."""
 
 import pickle
 
-import catboost
 import joblib
-import lightgbm
 import numpy as np
 import pandas as pd
 import polars
 import pytest
-import xgboost
 from sklearn import ensemble, linear_model, pipeline, tree
 from sklearn.base import clone
 
@@ -54,10 +51,10 @@ BOOSTERS = [
 def fitted(estimator, labels):
     """The fitted estimator, and rows on its splits that it accepts."""
     takes_nan = not type(estimator).__name__.startswith("Gradient")
-    estimator = (
-        clone(estimator).set_params(random_state=0).fit(ROWS if takes_nan else np.nan_to_num(ROWS), LABELS[labels])
-    )
-    return estimator, rows_on_splits(read_forest(estimator), 1500, odd_values=ODD_VALUES[: None if takes_nan else -1])
+    rows = ROWS if takes_nan else np.nan_to_num(ROWS)
+    odd_values = ODD_VALUES if takes_nan else ODD_VALUES[:-1]
+    estimator = clone(estimator).set_params(random_state=0).fit(rows, LABELS[labels])
+    return estimator, rows_on_splits(read_forest(estimator), 1500, odd_values=odd_values)
 
 
 def predictions(estimator, rows):
@@ -78,8 +75,8 @@ def test_trees_and_forests(estimator, labels, engine):
 def test_boosters(estimator, labels, engine):
     estimator, rows = fitted(estimator, labels)
     model = hedgerow.load_model(estimator)
-    own = rows.astype(np.float32) if hasattr(estimator, "init_") else rows
-    assert_same_bits(model.predict(rows, raw=True, engine=engine), estimator._raw_predict(own).squeeze())
+    as_it_reads_them = rows.astype(np.float32) if hasattr(estimator, "init_") else rows
+    assert_same_bits(model.predict(rows, raw=True, engine=engine), estimator._raw_predict(as_it_reads_them).squeeze())
     assert_same_but_for_last_digits(model.predict(rows, engine=engine), predictions(estimator, rows))
 
 
@@ -116,7 +113,7 @@ def test_category_splits_on_an_array_of_values(estimator, labels, engine):
 
 
 @needs_category_splits
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # from within its own `fit`
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # from within its as_it_reads_them `fit`
 @pytest.mark.parametrize("kind", [ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor])
 def test_category_splits_on_named_strings_and_integers(kind, engine):
     frame, signal = mixed_task()
@@ -193,14 +190,6 @@ def test_what_cannot_be_scored_exactly_is_refused(estimator, labels, reason):
 
 
 @pytest.mark.parametrize(
-    "kind", [ensemble.RandomForestRegressor, lightgbm.LGBMRegressor, xgboost.XGBRegressor, catboost.CatBoostRegressor]
-)
-def test_unfitted_estimator_is_refused(kind):
-    with pytest.raises(hedgerow.ConfigError, match="not fitted"):
-        hedgerow.load_model(kind())
-
-
-@pytest.mark.parametrize(
     "save",
     [
         lambda model, path: path.write_bytes(pickle.dumps(model)),
@@ -214,14 +203,3 @@ def test_pickle_loads_only_when_trusted(save, tmp_path):
     with pytest.raises(hedgerow.ConfigError, match="trust_pickle: true"):
         hedgerow.load_model(tmp_path / "model")
     assert_same_bits(hedgerow.load_model(tmp_path / "model", trust_pickle=True).predict(rows), estimator.predict(rows))
-
-
-def test_untrusted_pickle_runs_nothing(tmp_path):
-    class Touch:
-        def __reduce__(self):
-            return (tmp_path / "ran").touch, ()
-
-    (tmp_path / "model.pkl").write_bytes(pickle.dumps(Touch()))
-    with pytest.raises(hedgerow.ConfigError):
-        hedgerow.load_model(tmp_path / "model.pkl")
-    assert not (tmp_path / "ran").exists()

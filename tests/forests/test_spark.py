@@ -68,12 +68,15 @@ def fit(spark, stages, labels):
 def assert_scores_as_spark(model, data, scored, card=None):
     """`scored` is Spark's own output for the same rows."""
     scored = scored.toPandas()
-    for engine in ["bitslice", "walk", "flat"] + ["alveo"] * bool(card):
-        raw, linked = (model.predict(data, raw, engine=engine, alveo=card and card.keys()) for raw in (True, False))
+    engines = ["bitslice", "walk", "flat"]
+    if card:
+        engines.append("alveo")
+    for engine in engines:
+        raw = model.predict(data, raw=True, engine=engine, alveo=card and card.keys())
+        linked = model.predict(data, raw=False, engine=engine, alveo=card and card.keys())
         if "probability" in scored:
-            their_raw, their_linked = (
-                np.array(list(map(list, scored[name]))) for name in ("rawPrediction", "probability")
-            )
+            their_raw = np.array([list(vector) for vector in scored["rawPrediction"]])
+            their_linked = np.array([list(vector) for vector in scored["probability"]])
             shown = 1 if their_raw.shape[1] == 2 else slice(None)
             assert_same_bits(raw, their_raw[:, shown])
             np.testing.assert_allclose(linked, their_linked[:, shown], rtol=0, atol=3e-16)  # Spark gives 1 - p
@@ -120,7 +123,8 @@ def test_tuned_pipeline_that_refuses_nulls(spark, tmp_path):
     from pyspark.ml.evaluation import RegressionEvaluator
     from pyspark.ml.tuning import TrainValidationSplit
 
-    last, rows = estimator("DecisionTreeRegressor"), spark.createDataFrame(FRAME.assign(label=SIGNAL))
+    last = estimator("DecisionTreeRegressor")
+    rows = spark.createDataFrame(FRAME.assign(label=SIGNAL))
     search = TrainValidationSplit(
         estimator=Pipeline(stages=[*preparation("error"), last]),
         estimatorParamMaps=[{last.maxDepth: 2}, {last.maxDepth: 6}],
@@ -137,10 +141,8 @@ def test_tuned_pipeline_that_refuses_nulls(spark, tmp_path):
 def test_other_stages_and_damaged_folders_are_refused(spark, tmp_path):
     from pyspark.ml.feature import StandardScaler
 
-    scaler, last = (
-        StandardScaler(inputCol="features", outputCol="scaled"),
-        estimator("RandomForestRegressor", numTrees=3),
-    )
+    scaler = StandardScaler(inputCol="features", outputCol="scaled")
+    last = estimator("RandomForestRegressor", numTrees=3)
     fitted = fit(spark, [*preparation(), scaler, last.setFeaturesCol("scaled")], SIGNAL)
     fitted.save(str(tmp_path / "scaled"))
     with pytest.raises(hedgerow.ConfigError, match="StandardScalerModel"):

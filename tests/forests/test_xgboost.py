@@ -1,4 +1,4 @@
-"""XGBoost is the oracle for its own models."""
+"""XGBoost is the oracle for its given models."""
 
 import json
 
@@ -11,44 +11,20 @@ from typer.testing import CliRunner
 import hedgerow
 from hedgerow.cli.commands import app
 from hedgerow.forests.formats import read_forest
-from tests.support.exact import ODD_VALUES, assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
-from tests.support.training import WORDS, classes, mixed_task, numeric_task
+from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits
+from tests.support.training import WORDS, classes, mixed_task
+from tests.support.xgboost_models import (
+    ROWS,
+    SIGNAL,
+    THREE,
+    TRAININGS,
+    assert_scores_as_xgboost,
+    train,
+)
 
 VERSION = tuple(map(int, xgboost.__version__.split(".")[:2]))
-ROWS, SIGNAL = numeric_task()
 CATEGORIES = dict.fromkeys(["word", "shop", "flag"], "category")
-THREE = {"objective": "multi:softprob", "num_class": 3}
-POSITIVE = ["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "reg:squaredlogerror"]
-BINARY = [
-    "binary:logistic",
-    "reg:logistic",
-    "binary:logitraw",
-    "binary:hinge",
-    "rank:pairwise",
-    "rank:ndcg",
-    "rank:map",
-]
 
-TRAININGS = {
-    **{
-        name: ({"objective": name}, SIGNAL)
-        for name in ["reg:squarederror", "reg:pseudohubererror", "reg:absoluteerror"]
-    },
-    **{name: ({"objective": name}, np.exp(SIGNAL / 2)) for name in [*POSITIVE, "survival:aft"]},
-    **{name: ({"objective": name}, classes(SIGNAL)) for name in BINARY},
-    "rare class": ({"objective": "binary:logistic", "base_score": 1e-8, "min_child_weight": 0}, classes(SIGNAL)),
-    "softprob": (THREE, classes(SIGNAL, 3)),
-    "quantiles": ({"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}, SIGNAL),
-    "dart": ({"booster": "dart", "rate_drop": 0.4}, SIGNAL),
-    "forest": ({**THREE, "num_parallel_tree": 3, "subsample": 0.6}, classes(SIGNAL, 3)),
-    "pruned": ({"tree_method": "exact", "gamma": 8}, SIGNAL),
-    "one leaf": ({"gamma": 1e9}, SIGNAL),
-    "deep": ({"max_depth": 0, "max_leaves": 600, "grow_policy": "lossguide", "max_bin": 2000}, SIGNAL),
-    "two targets": ({}, np.c_[SIGNAL, SIGNAL**2]),
-    "two labels": ({"objective": "binary:logistic"}, np.c_[SIGNAL > 0, SIGNAL > 1]),
-    "vector leaves": ({"multi_strategy": "multi_output_tree"}, np.c_[SIGNAL, SIGNAL**2, -SIGNAL]),
-    "vector leaves for classes": ({**THREE, "multi_strategy": "multi_output_tree"}, classes(SIGNAL, 3)),
-}
 CORPUS_MODELS = [
     "treelite/xgb_toy_categorical_model.json",
     *(
@@ -57,26 +33,6 @@ CORPUS_MODELS = [
         for task in ("cls", "logit", "logitraw", "ltr", "reg")
     ),
 ]
-
-
-def train(options, labels, rounds=8):
-    has_sets = "tree_method" not in options and "multi_strategy" not in options
-    data = xgboost.DMatrix(ROWS, labels, feature_types=list("qqqcq") if has_sets else None, enable_categorical=True)
-    if options.get("objective") == "survival:aft":
-        data.set_info(label_lower_bound=labels, label_upper_bound=labels)
-    return xgboost.train({"nthread": 1, **options}, data, rounds)
-
-
-def assert_scores_as_xgboost(source, booster, engine, linked=True, **keys):
-    rows, model = rows_on_splits(read_forest(source), 2000, odd_values=ODD_VALUES), hedgerow.load_model(source, **keys)
-    data = xgboost.DMatrix(rows, missing=keys.get("missing", np.nan))
-    wanted = {"iteration_range": (0, keys.get("rounds", 0)), "validate_features": False}
-    for own in rows, rows.astype(np.float32):
-        assert_same_bits(
-            model.predict(own, raw=True, engine=engine), booster.predict(data, output_margin=True, **wanted)
-        )
-    if linked:
-        assert_same_but_for_last_digits(model.predict(rows, engine=engine), booster.predict(data, **wanted))
 
 
 @pytest.mark.parametrize("name", TRAININGS)
@@ -93,7 +49,8 @@ def test_expectiles(engine):
     booster = train({"objective": "reg:expectileerror", "expectile_alpha": [0.1, 0.5, 0.6]}, SIGNAL)
     assert_scores_as_xgboost(booster, booster, engine, linked=False)
     # Each output is a sum whose terms may cancel, so the last digits that count are those of the terms.
-    ours, theirs = hedgerow.load_model(booster).predict(ROWS), booster.inplace_predict(ROWS)
+    ours = hedgerow.load_model(booster).predict(ROWS)
+    theirs = booster.inplace_predict(ROWS)
     assert (np.abs(ours - theirs) <= 4 * np.spacing(np.abs(theirs).max(axis=1, keepdims=True))).all()
 
 
@@ -160,9 +117,8 @@ def test_linear_booster_is_refused():
 
 
 def test_softmax_gives_probabilities_not_labels():
-    labels, chances = (
-        train({**THREE, "objective": name}, classes(SIGNAL, 3)) for name in ("multi:softmax", "multi:softprob")
-    )
+    labels = train({**THREE, "objective": "multi:softmax"}, classes(SIGNAL, 3))
+    chances = train({**THREE, "objective": "multi:softprob"}, classes(SIGNAL, 3))
     assert_same_but_for_last_digits(hedgerow.load_model(labels).predict(ROWS), chances.inplace_predict(ROWS))
 
 
@@ -199,7 +155,8 @@ def test_early_stopped_model_scores_as_the_object_that_saved_it(tmp_path):
     wrapper = xgboost.XGBRegressor(early_stopping_rounds=4)
     wrapper.fit(ROWS[:700], noisy[:700], eval_set=[(ROWS[700:], noisy[700:])], verbose=False)
     booster = wrapper.get_booster()
-    best, every = wrapper.predict(ROWS), booster.inplace_predict(ROWS)
+    best = wrapper.predict(ROWS)
+    every = booster.inplace_predict(ROWS)
     assert not np.array_equal(best, every)
     for saver, expected in (wrapper, best), (booster, every):
         saver.save_model(tmp_path / "model.ubj")
@@ -219,12 +176,10 @@ def test_recoder_matches_by_value(shops, suffix, engine, tmp_path):
     wrapper = xgboost.XGBRegressor(n_estimators=8, enable_categorical=True).fit(coded, signal)
     wrapper.save_model(tmp_path / f"model.{suffix}")
     model = hedgerow.load_model(tmp_path / f"model.{suffix}")
-    for own in frame, frame.astype(CATEGORIES):
-        assert_same_bits(model.predict(own, engine=engine), wrapper.predict(coded))
-    unseen, blank = (
-        frame.assign(word=frame.word.replace("x", "new")),
-        coded.assign(word=coded.word.where(frame.word != "x")),
-    )
+    for given in frame, frame.astype(CATEGORIES):
+        assert_same_bits(model.predict(given, engine=engine), wrapper.predict(coded))
+    unseen = frame.assign(word=frame.word.replace("x", "new"))
+    blank = coded.assign(word=coded.word.where(frame.word != "x"))
     assert_same_bits(model.predict(unseen, engine=engine), wrapper.predict(blank))
 
 

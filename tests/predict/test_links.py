@@ -1,3 +1,5 @@
+"""The links, and the `exp` and `log` under them, are accurate and give the same bits on any CPU and in any batch."""
+
 import hashlib
 from decimal import Context, Decimal
 

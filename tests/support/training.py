@@ -7,7 +7,7 @@ WORDS = ["", "x", "NO", "a b", "x" * 20, "x" * 40, "x" * 70, "zebra"]
 
 
 def numeric_task(rows=1500, missing=0.05):
-    """Rows, and a signal from which any kind of label can be made. Column 3 holds category codes."""
+    """Returns a matrix of shape (rows, 5), and a signal to make any kind of label from. Column 3 holds codes."""
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(rows, 5))
     matrix[:, 2] = rng.integers(-2, 3, rows)
@@ -18,7 +18,7 @@ def numeric_task(rows=1500, missing=0.05):
 
 
 def mixed_task(rows=1500, seed=0, words=WORDS):
-    """A frame with string, integer and two-valued categories whose effects interact, and its signal."""
+    """Returns a frame with string, integer and two-valued categories whose effects interact, and its signal."""
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(
         {
@@ -29,10 +29,12 @@ def mixed_task(rows=1500, seed=0, words=WORDS):
             "flag": rng.choice(["yes", "no"], rows),
         }
     )
-    long_word, big_shop = frame.word.str.len() % 2 == 0, frame.shop > 5
+    long_word = frame.word.str.len() % 2 == 0
+    big_shop = frame.shop > 5
     signal = frame.x * (2 * big_shop - 1) + 2 * (long_word ^ (frame.flag == "yes")) + (long_word ^ big_shop)
     return frame, (signal + frame["page views"].fillna(3) / 2 - 2 + rng.normal(size=rows) / 3).to_numpy()
 
 
 def classes(signal, count=2):
+    """Cuts a signal into `count` classes, of which there may be up to four."""
     return np.digitize(signal, [0, 1, 2][: count - 1])

@@ -17,28 +17,31 @@ import hedgerow
 
 
 class Sample(NamedTuple):
+    """A few values of one type."""
+
     values: pa.Array  # in rising order
     texts: list[str]  # as a user would type them
     declared: str  # its name in `input.types`
     is_quoted: bool = True  # in an expression
 
-    def literal(self, at):
-        return f"'{self.texts[at]}'" if self.is_quoted else self.texts[at]
+    def literal(self, position):
+        """Returns one of the values as it is written in an expression."""
+        return f"'{self.texts[position]}'" if self.is_quoted else self.texts[position]
 
 
 def _numbers(texts, kind, declared):
     return Sample(pa.array(texts).cast(kind), texts, declared, is_quoted=False)
 
 
-_UUIDS = [uuid.UUID(int=(0xAB << 120) + at) for at in range(3)]
+_UUIDS = [uuid.UUID(int=(0xAB << 120) + step) for step in range(3)]
 _TIMES = ["2026-11-01 05:30:00", "2026-11-01 06:30:00", "2026-11-01 06:30:00.25"]  # New York's clocks go back at 6:00
 _INSTANTS = pa.array(_TIMES).cast(pa.timestamp("us"))
 
 SAMPLES = {
     "int8": _numbers(["-7", "0", "7"], pa.int8(), "int"),
-    "int64": _numbers([str(2**62 + at) for at in range(3)], pa.int64(), "int64"),
+    "int64": _numbers([str(2**62 + step) for step in range(3)], pa.int64(), "int64"),
     "uint64": _numbers(["5", str(2**63), str(2**63 + 1)], pa.uint64(), "uint64"),
-    "decimal id": _numbers([str(10**37 + at) for at in range(3)], pa.decimal128(38, 0), "decimal(38,0)"),
+    "decimal id": _numbers([str(10**37 + step) for step in range(3)], pa.decimal128(38, 0), "decimal(38,0)"),
     "decimal price": _numbers(["-0.10", "1.50", "19.99"], pa.decimal128(9, 2), "decimal(9,2)"),
     "float32": _numbers(["0.1", "0.5", "7.3"], pa.float32(), "float32"),
     "float64": _numbers(["0.1", "7", "1e22"], pa.float64(), "float"),
@@ -55,27 +58,31 @@ SAMPLES = {
 }
 
 
-def _pyarrow(table, folder, by):
-    if by:
-        pq.write_to_dataset(table, folder, [by])
+def _pyarrow(table, folder, partition_column):
+    if partition_column:
+        pq.write_to_dataset(table, folder, [partition_column])
     else:
         pq.write_table(table, folder / "part.parquet")
 
 
-def _pandas(table, folder, by):
+def _pandas(table, folder, partition_column):
     # With Arrow dtypes, since NumPy's would round a large integer beside a null.
     frame = table.to_pandas(types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None)
-    frame.to_parquet(folder if by else folder / "part.parquet", partition_cols=by and [by])
+    frame.to_parquet(
+        folder if partition_column else folder / "part.parquet", partition_cols=partition_column and [partition_column]
+    )
 
 
-def _polars(table, folder, by):
-    polars.from_arrow(table).write_parquet(folder if by else folder / "part.parquet", partition_by=by)
+def _polars(table, folder, partition_column):
+    polars.from_arrow(table).write_parquet(
+        folder if partition_column else folder / "part.parquet", partition_by=partition_column
+    )
 
 
-def _duckdb(table, folder, by):
+def _duckdb(table, folder, partition_column):
     with duckdb.connect(config={"threads": 1}) as database:
-        target = folder if by else folder / "part.parquet"
-        database.from_arrow(table).write_parquet(str(target), partition_by=by and [by])
+        target = folder if partition_column else folder / "part.parquet"
+        database.from_arrow(table).write_parquet(str(target), partition_by=partition_column and [partition_column])
 
 
 WRITERS = {"pyarrow": _pyarrow, "pandas": _pandas, "polars": _polars, "duckdb": _duckdb}
@@ -91,24 +98,33 @@ def model_of_codes():
 
 
 def scores_of_codes(codes):
+    """Returns LightGBM's scores from `model_of_codes` for these codes."""
     rows = pd.DataFrame({"k": pd.Categorical(np.array(codes, float), categories=[0.0, 1.0, 2.0])})
     return model_of_codes().predict(rows, num_threads=1).tolist()
 
 
 def rows_of(sample, with_null=True):
-    """Two rows for each value, and for null. `code` tells which value a row has."""
-    codes = [*range(len(sample.values)), *([None] if with_null else [])] * 2
+    """Returns a table with two rows for each value, and for null. Its column `code` tells which value a row has."""
+    codes = list(range(len(sample.values)))
+    if with_null:
+        codes.append(None)
+    codes *= 2
     return pa.table({"k": sample.values.take(codes), "code": pa.array(codes, pa.int64()), "item": range(len(codes))})
 
 
 def model_keys(space, sample):
+    """Saves `model_of_codes`, and returns a job's `models` that gives it the sample's values as categories."""
     model_of_codes().save_model(space.folder / "codes.txt")
     return {"m": {"path": str(space.folder / "codes.txt"), "categories": {"k": sample.texts}}}
 
 
 def check_every_use(space, sample, types):
-    """The input in the workspace holds `rows_of(sample)`."""
-    count, rows = len(sample.values), rows_of(sample)
+    """Checks the sample as a category, a lookup key, an operand and a user.
+
+    The input in the workspace must hold `rows_of(sample)`.
+    """
+    count = len(sample.values)
+    rows = rows_of(sample)
     source = {"path": "in", "types": types}
     models = model_keys(space, sample)
     space.write(pa.table({"k": sample.values, "found": range(count)}), "../table.parquet")
@@ -124,9 +140,10 @@ def check_every_use(space, sample, types):
     assert result["found"].to_pylist() == rows["code"].to_pylist()
     assert not report.unseen_categories
 
-    first, last = sample.literal(0), sample.literal(-1)
-    tests = f"(k == {last}) + 2 * (k > {first}) + 4 * (k in ({first}, {last})) + 8 * ({last} != k)"
-    _, result = run(score=f"coalesce({tests}, -1)", output={"path": "recs", "keep": ["item"]})
+    first = sample.literal(0)
+    last = sample.literal(-1)
+    comparisons = f"(k == {last}) + 2 * (k > {first}) + 4 * (k in ({first}, {last})) + 8 * ({last} != k)"
+    _, result = run(score=f"coalesce({comparisons}, -1)", output={"path": "recs", "keep": ["item"]})
     assert result["score"].to_pylist() == [12, *[10] * (count - 2), 7, -1] * 2
 
     ranked = {"input": source | {"group": "k", "item": "item"}, "filter": "k is not null", "score": "item", "top_k": 1}

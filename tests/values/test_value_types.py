@@ -155,7 +155,8 @@ def test_value_that_a_declared_type_would_change_is_refused(column, declared):
 
 @pytest.mark.parametrize("name", ["decimal id", "uuid"])
 def test_catboost_knows_an_id_by_its_usual_text(name):
-    sample, codes = SAMPLES[name], np.arange(90) % 3
+    sample = SAMPLES[name]
+    codes = np.arange(90) % 3
     texts = pd.DataFrame({"k": np.array(sample.texts)[codes]})
     options = {"iterations": 5, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
     trained = catboost.CatBoostRegressor(cat_features=["k"], **options).fit(texts, codes)
