@@ -177,7 +177,5 @@ def _link(header: dict[str, str], rounds: int) -> Link:
 def _link_doubt(header: dict[str, str], link: Link) -> str:
     """Says why the link may be wrong for this file, or returns an empty text if it is certain."""
     if header["version"] == "v2" and "average_output" in header and link.function != "identity":
-        return (
-            "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
-        )
+        return "some releases of LightGBM 2 applied it to a random forest's leaves, and the file does not name its own"
     return ""
