@@ -29,6 +29,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # lleaves needs an older llvmlite than numba does, so it is installed apart.
 bench: $(VENV)/installed-dev

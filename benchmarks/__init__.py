@@ -1,1 +1,1 @@
-"""Side-by-side measurements. Each checks the answers before it times anything. See docs/performance.md."""
+"""TableFeatures-by-side measurements. Each checks the answers before it times anything. See docs/performance.md."""

@@ -15,6 +15,7 @@ PARTS = [
     "whole_job",
     "ranking",
     "scale",
+    "memory",
     "against_lightgbm",
     "deep_forest",
     "alveo_host",

@@ -20,14 +20,14 @@ BATCH_ROWS = 1 << 16
 def pack_all(sheets, vectors):
     for sheet in sheets:
         for first in range(0, vectors.rows, BATCH_ROWS):
-            pack(sheet.tests, vectors.between(first, first + BATCH_ROWS), DEFAULT_BUILD.columns)
+            pack(sheet.plan, vectors.between(first, first + BATCH_ROWS), DEFAULT_BUILD.columns)
 
 
 def main(folder):
     table = pq.read_table(folder / "candidates/part-00.parquet")
     print_header("ns a row", "Depth", "Fits the default kernel", "Packing", "Scoring on the CPU")
     for name in MODELS:
-        forest = hedgerow.load_model(folder / name).member.forest
+        forest = hedgerow.load_model(folder / name).loaded.forest
         columns = [np.asarray(table[forest.columns[feature.columns[0]].name]) for feature in forest.features]
         vectors = Vectors.of(columns, len(table))
         evaluator = Evaluator({name: forest}, EngineChoice())

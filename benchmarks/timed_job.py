@@ -11,7 +11,7 @@ import time
 import psutil
 
 import hedgerow
-from hedgerow.ranking.pipeline import Scoring
+from hedgerow.ranking.pipeline import Pipeline
 
 
 class FirstRows(Exception):
@@ -19,19 +19,19 @@ class FirstRows(Exception):
 
 
 def start_up(job):
-    score = Scoring.rows
+    score = Pipeline.scored_rows
 
     def score_and_stop(*arguments, **options):
         score(*arguments, **options)
         raise FirstRows(time.time() - psutil.Process().create_time())
 
-    Scoring.rows = score_and_stop
+    Pipeline.scored_rows = score_and_stop
     try:
         job.run()
     except FirstRows as reached:
         return reached.args[0]
     finally:
-        Scoring.rows = score
+        Pipeline.scored_rows = score
 
 
 if __name__ == "__main__":

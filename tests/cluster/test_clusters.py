@@ -22,7 +22,7 @@ from distributed.core import Status
 
 import hedgerow
 from hedgerow.cluster import remote
-from hedgerow.cluster.interface import open_cluster
+from hedgerow.cluster.startup import open_cluster
 from hedgerow.kernels import cpu
 from hedgerow.publishing.staging import Stage
 from tests.support.clusters import Cluster, wait_until
@@ -49,13 +49,13 @@ def test_processes_listen_on_loopback_only_and_end_with_the_run(space):
     def note_sockets(*progress):
         started.update(set(psutil.Process().children(recursive=True)) - before)
         for process in psutil.Process(), *started:
-            listening.update(own.laddr.ip for own in process.net_connections() if own.status == "LISTEN")
+            listening.update(link.laddr.ip for link in process.net_connections() if link.status == "LISTEN")
 
     hedgerow.Job.load(space.job_file(run={"cluster": "processes", "workers": 2})).run(note_sockets)
     assert listening == {"127.0.0.1"}
-    workers = [own for own in started if not own.is_running() or "resource_tracker" not in str(own.cmdline())]
+    workers = [child for child in started if not child.is_running() or "resource_tracker" not in str(child.cmdline())]
     assert len(workers) == 2
-    assert not any(own.is_running() for own in workers)
+    assert not any(child.is_running() for child in workers)
     assert_same_rows(space.result(), expected_top_k(FRAME))
 
 
@@ -140,7 +140,7 @@ def test_paused_workers_end_the_run_with_the_reason(paused_count, monkeypatch):
             client.run(lambda dask_worker: setattr(dask_worker, "status", Status.paused), workers=addresses)
 
         with open_cluster(None, None) as cluster, pytest.raises(hedgerow.PlatformError, match=r"paused .* memory"):
-            cluster.run(lambda seconds, item: time.sleep(seconds), 0.2, range(8), pause, "sleeping", False)
+            cluster.run(lambda seconds, item: time.sleep(seconds), 0.2, range(8), pause, "sleeping")
 
 
 def test_task_that_outlasts_the_patience_is_waited_for(cluster, monkeypatch):
@@ -148,7 +148,7 @@ def test_task_that_outlasts_the_patience_is_waited_for(cluster, monkeypatch):
     cluster.add_workers(1)
     results = []
     with open_cluster(cluster.address, None) as opened:
-        opened.run(lambda seconds, item: time.sleep(seconds) or item, 3, ["slow"], results.append, "sleeping", False)
+        opened.run(lambda seconds, item: time.sleep(seconds) or item, 3, ["slow"], results.append, "sleeping")
     assert results == ["slow"]
 
 
@@ -179,16 +179,16 @@ def test_bug_in_a_task_or_a_callback_is_not_blamed_on_the_cluster(bug):
 
     with cluster_in_this_process(1) as local, Client(local), open_cluster(None, None) as cluster:
         with pytest.raises(bug, match="a bug"):
-            cluster.run(fail, None, [1], print, "failing", False)
+            cluster.run(fail, None, [1], print, "failing")
         with pytest.raises(bug, match="a bug"):
-            cluster.run(max, 0, [1], fail, "failing", False)
+            cluster.run(max, 0, [1], fail, "failing")
 
 
 def test_fsspec_settings_reach_only_the_processes_that_hedgerow_starts(cluster, monkeypatch, caplog, capfd):
     def settings_seen_on(name):
         seen = []
         with open_cluster(name, 1) as opened:
-            opened.run(lambda *_: (fsspec.config.conf.get("s3"), str(os.environ)), 0, [0], seen.extend, "look", False)
+            opened.run(lambda *_: (fsspec.config.conf.get("s3"), str(os.environ)), 0, [0], seen.extend, "look")
         return seen
 
     caplog.set_level(logging.DEBUG)
@@ -214,7 +214,7 @@ def test_each_kind_of_cpu_calibrates_for_itself_and_ranks_alike(space, cluster):
     cluster.add_workers(1)
     cluster.add_workers(1, env={"NUMBA_CPU_NAME": "generic"})
     report = space.run(models={"click": "click.txt"}, run={"cluster": cluster.address})
-    assert len({own.hardware for own in report.calibrations}) == 2
+    assert len({calibration.hardware for calibration in report.calibrations}) == 2
     assert_same_rows(space.result(), alone)
 
 

@@ -103,7 +103,10 @@ def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
     )
     auto = Evaluator(forests, EngineChoice())
     auto.calibrate(Vectors.of(features, 50))
-    assert [(own.models, own.engine) for own in auto.calibrations] == [(("a",), "walk"), (("b",), "bitslice")]
+    assert [(calibration.models, calibration.engine) for calibration in auto.calibrations] == [
+        (("a",), "walk"),
+        (("b",), "bitslice"),
+    ]
     expected = Evaluator(forests, EngineChoice("flat")).sums(Vectors.of(features, 50))
     assert_same_bits(np.array(auto.sums(Vectors.of(features, 50))), np.array(expected))
 

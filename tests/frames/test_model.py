@@ -154,8 +154,8 @@ def test_ordered_category_finds_its_list_among_plain_columns(tmp_path):
     frame = frame[["a", "size", "country"]].astype({"country": "category"})
     trained = fit(frame, FRAME.a + FRAME.c + (FRAME.country == "FR"), tmp_path / "model.txt")
     model = hedgerow.load_model(tmp_path / "model.txt")
-    for own in frame, frame.astype({"size": str, "country": str}):
-        assert_same_bits(model.predict(own), trained.predict(frame))
+    for stored in frame, frame.astype({"size": str, "country": str}):
+        assert_same_bits(model.predict(stored), trained.predict(frame))
 
 
 def test_list_that_two_columns_could_own_is_asked_for(tmp_path):
@@ -202,11 +202,11 @@ def test_model_can_be_pickled_after_use(model):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (FRAME.drop(columns=["a", "b"]), "(?s)'a' is missing.*'b' is missing"),
+        (FRAME.drop(columns=["a", "b"]), "(?s)'a' .* is missing.*'b' .* is missing"),
         (FRAME.rename(columns={"country": "Country"}), "did you mean 'Country'"),
-        (FRAME.astype({"b": str}), "'b' holds strings"),
+        (FRAME.astype({"b": str}), "'b' .* holds strings"),
         (FRAME.assign(b=pd.Timestamp(0)), "'b' .*timestamp"),
-        (pd.concat([FRAME, FRAME.a], axis=1), "'a' appears twice"),
+        (pd.concat([FRAME, FRAME.a], axis=1), "'a' .* appears twice"),
         (np.zeros((5, 3)), r"\(rows, 4\), not \(5, 3\)"),
         (np.zeros(4), r"\(rows, 4\), not \(4,\)"),
         ([["x"] * 4], "array of numbers"),

@@ -1,4 +1,4 @@
-"""`Ranker` in a notebook. test_recipes.py checks its options against jobs."""
+"""`Ranker` in a notebook. test_specs.py checks its options against jobs."""
 
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from distributed import Client
 
 import hedgerow
 from hedgerow.cluster.processes import LOOPBACK
-from hedgerow.frames.in_memory import FrameRanker
+from hedgerow.frames.in_memory import FrameRunner
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, trainer_scores
 
 FRAME = candidates([30] * 20).sample(frac=1, random_state=0)
@@ -58,7 +58,7 @@ def test_index_and_dtypes_are_kept(kind):
     assert_same_rows(back(ranker().score(into(frame))).drop(columns=["click", "score"]), frame)
     best = back(ranker().top_k(into(frame.set_index("user")), "all", "user", "item", keep=["count", "country"]))
     columns = ["user", "item", "count", "country"]
-    assert_same_rows(*(own[columns].sort_values("item", ignore_index=True) for own in (best, frame)))
+    assert_same_rows(*(rows[columns].sort_values("item", ignore_index=True) for rows in (best, frame)))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -108,10 +108,13 @@ def test_dask_stays_lazy_has_the_right_meta_and_reads_only_what_is_needed(space)
     frame = frame[frame.item >= 0]
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
         lazy = [ranker().top_k(frame, 3, "user", "item"), ranker(filter="c > 0").score(frame)[["item", "score"]]]
-    for own in lazy:
-        dd.assert_eq(own, own.compute(), check_index=False)  # also compares the meta with every partition
+    for result in lazy:
+        dd.assert_eq(result, result.compute(), check_index=False)  # also compares the meta with every partition
         read = {
-            name for node in own.simplify().expr.walk() if "ReadParquet" in type(node).__name__ for name in node.columns
+            name
+            for node in result.simplify().expr.walk()
+            if "ReadParquet" in type(node).__name__
+            for name in node.columns
         }
         assert {"a", "country"} <= read <= {"user", "item", "a", "b", "c", "country"}
     assert_same_rows(by_user(lazy[0].compute()), expected_top_k(FRAME))
@@ -123,15 +126,15 @@ def test_dask_stays_lazy_has_the_right_meta_and_reads_only_what_is_needed(space)
 def test_frame_straight_from_parquet_is_read_without_copies_and_as_it_was_listed(options, space, monkeypatch):
     space.write_split(FRAME, [200, 400])
     frame = dd.read_parquet(space.folder / "in", **options)
-    in_one_block, best = [], FrameRanker.best
+    in_one_block = []
+    as_table = FrameRunner.as_table
 
     def note_copies(self, rows, *rest, **keys):
-        in_one_block.extend(
-            [np.shares_memory(rows.user.values.base, rows.item.values)] if len(rows) and not options else []
-        )
-        return best(self, rows, *rest, **keys)
+        if len(rows) and "user" in rows and not options:
+            in_one_block.append(np.shares_memory(rows.user.values.base, rows.item.values))
+        return as_table(self, rows, *rest, **keys)
 
-    monkeypatch.setattr(FrameRanker, "best", note_copies)
+    monkeypatch.setattr(FrameRunner, "as_table", note_copies)
     lazy = ranker().top_k(frame, 3, "user", "item")
     ours = by_user(lazy.compute()).astype({"user": int, "item": int})
     assert_same_rows(ours, expected_top_k(FRAME[FRAME.c > 0] if "filters" in options else FRAME))
@@ -143,21 +146,21 @@ def test_frame_straight_from_parquet_is_read_without_copies_and_as_it_was_listed
 
 def test_cluster_gets_each_model_once_and_never_a_stale_one(space):
     def count_arrivals():
-        arrive, FrameRanker.arrivals = FrameRanker.__init__, []
+        arrive, FrameRunner.arrivals = FrameRunner.__init__, []
 
-        def note_arrival(self, recipe, *rest):
-            if len(recipe.members[0].forest.trees) > 1:  # the checks get a stand-in
-                FrameRanker.arrivals.append(1)
-            arrive(self, recipe, *rest)
+        def note_arrival(self, spec, *rest):
+            if len(spec.models[0].forest.trees) > 1:  # the checks get a stand-in
+                FrameRunner.arrivals.append(1)
+            arrive(self, spec, *rest)
 
-        FrameRanker.__init__ = note_arrival
+        FrameRunner.__init__ = note_arrival
 
     space.write_split(FRAME, [200, 400])
     frame = dd.from_pandas(FRAME, npartitions=12)
     with Client(n_workers=2, threads_per_worker=1, **LOOPBACK) as client:
         client.run(count_arrivals)
         assert_same_rows(by_user(ranker().top_k(frame, 3, "user", "item").compute()), expected_top_k(FRAME))
-        assert max(client.run(lambda: len(FrameRanker.arrivals)).values()) == 1
+        assert max(client.run(lambda: len(FrameRunner.arrivals)).values()) == 1
         stored = ranker().top_k(dd.read_parquet(space.folder / "in"), 3, "user", "item")
         assert_same_rows(by_user(stored.compute()), expected_top_k(FRAME))
         held = []

@@ -10,11 +10,11 @@ import pytest
 
 from hedgerow.cluster import exchange
 from hedgerow.errors import Problems
-from hedgerow.job import tasks
-from hedgerow.joins import fetching
+from hedgerow.joins import loaded
 from hedgerow.joins.lookups import LookupShape
 from hedgerow.publishing.staging import Stage
-from hedgerow.ranking.pipeline import Scoring
+from hedgerow.ranking import pipeline
+from hedgerow.ranking.steps.join import JoinLookups
 from hedgerow.tables import decoder
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.partitions import pieces_within
@@ -94,41 +94,40 @@ def lookup_kinds(space, *columns):
     for number, column in enumerate(columns):
         path = space.write(pa.table({"item": np.arange(ROWS), "value": column}), f"lookup{number}.parquet")
         shape = LookupShape(path.name, "item", pa.int64(), {"value": column.type})
-        tables.append((shape, fetching.LookupFiles(footers_of(path), {})))
-    return [type(lookup) for lookup in fetching.lookups_for(tables)]
+        tables.append((shape, loaded.LookupFiles(footers_of(path), {})))
+    return [type(lookup) for lookup in loaded.lookups_for(tables)]
 
 
 @pytest.mark.parametrize("storage", WIDE)
 def test_lookup_is_loaded_only_if_it_is_small_once_decoded(storage, space, monkeypatch):
-    monkeypatch.setattr(fetching, "LOADED_BYTES", 500 * ROWS)
-    assert lookup_kinds(space, WIDE[storage][0], pa.array(["short"] * ROWS)) == [fetching.Scanned, fetching.Loaded]
+    monkeypatch.setattr(loaded, "LOADED_BYTES", 500 * ROWS)
+    assert lookup_kinds(space, WIDE[storage][0], pa.array(["short"] * ROWS)) == [loaded.Scanned, loaded.Loaded]
 
 
 def test_lookups_share_one_allowance(space, monkeypatch):
-    monkeypatch.setattr(fetching, "LOADED_BYTES", 100 * ROWS)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", 100 * ROWS)
     numbers = pa.array(np.zeros(ROWS))
-    assert lookup_kinds(space, numbers, numbers, numbers) == [fetching.Loaded, fetching.Loaded, fetching.Scanned]
+    assert lookup_kinds(space, numbers, numbers, numbers) == [loaded.Loaded, loaded.Loaded, loaded.Scanned]
 
 
 @pytest.mark.parametrize("loaded_bytes", [0, 1 << 30])
 def test_long_text_of_a_lookup_is_joined_to_few_candidates_at_a_time(loaded_bytes, space, shrink, monkeypatch):
     shrink(partition_rows=10_000, batch_rows=10_000, bucket_bytes=20_000)
-    monkeypatch.setattr(fetching, "LOADED_BYTES", loaded_bytes)
-    monkeypatch.setattr(tasks, "JOINED_BYTES", LIMIT)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
+    monkeypatch.setattr(pipeline, "JOINED_BYTES", LIMIT)
     frame = candidates([40] * 50)
     users = pd.DataFrame({"user": frame.user.unique()[1:]})
     users["story"] = [f"{user}" + "x" * (2000 if user > 35 else 1) for user in users.user]
     space.write(frame)
     users.to_parquet(space.folder / "users.parquet")
     joined_sizes = []
-    select = Scoring.select
+    join = JoinLookups.apply
 
-    def measured(scoring, batch, tally):
-        selected = select(scoring, batch, tally)
-        joined_sizes.append(plain(selected.data["story"]).nbytes)
-        return selected
+    def measured(step, batch, tally):
+        join(step, batch, tally)
+        joined_sizes.append(plain(batch.column("story")).nbytes)
 
-    monkeypatch.setattr(Scoring, "select", measured)
+    monkeypatch.setattr(JoinLookups, "apply", measured)
 
     space.run(lookups=[{"path": "users.parquet", "key": "user"}], output={"path": "recs", "keep": ["story"]})
 

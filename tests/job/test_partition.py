@@ -22,7 +22,7 @@ def test_each_user_ends_in_one_file_and_the_planner_sees_it(seed, space, shrink,
 
     files = [pd.read_parquet(path) for path in sorted((space.folder / "grouped").glob("*.parquet"))]
     assert len(files) > 3
-    assert sum(own.user.nunique() for own in files) == frame.user.nunique()
+    assert sum(rows.user.nunique() for rows in files) == frame.user.nunique()
     assert_same_rows(pd.concat(files, ignore_index=True), frame.sort_values("user", kind="stable", ignore_index=True))
     shrink(partition_rows=50)
     spilled, spill = set(), exchange.spill

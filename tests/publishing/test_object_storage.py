@@ -14,7 +14,7 @@ from botocore.exceptions import ClientError
 from s3fs.errors import translate_boto_error
 
 import hedgerow
-from hedgerow.joins import fetching
+from hedgerow.joins import loaded
 from hedgerow.publishing import lease
 from hedgerow.tables import urls
 from tests.support.clusters import Cluster
@@ -79,7 +79,7 @@ def bucket(s3, space, shrink):  # noqa: F811
 
 @pytest.mark.parametrize(("source", "loaded_bytes"), [("in", 1 << 20), ("in/*/part.*", 0)])
 def test_input_models_lookups_and_output(source, loaded_bytes, bucket, monkeypatch):
-    monkeypatch.setattr(fetching, "LOADED_BYTES", loaded_bytes)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
     bucket.run(source=source)
     bucket.assert_result()
     assert not bucket.staging()

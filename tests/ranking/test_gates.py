@@ -111,7 +111,7 @@ def test_report_and_footers_say_what_ran(space):
     }
     assert report["rows_verified"] > 0
     footers = [json.loads(pq.read_metadata(path).metadata[b"hedgerow"]) for path in space.output.glob("*.parquet")]
-    assert {(own["run_id"], own["models"]["click"]) for own in footers} == {(report["run_id"], digest)}
+    assert {(footer["run_id"], footer["models"]["click"]) for footer in footers} == {(report["run_id"], digest)}
 
     again = command("run", job, "--report", file)
     assert (again.exit_code, json.loads(file.read_text())["status"]) == (0, "unchanged")

@@ -7,8 +7,8 @@ import pytest
 
 import hedgerow
 from hedgerow.engines.bitslice.engine import Bitslice
-from hedgerow.joins import fetching
-from hedgerow.ranking import cascade
+from hedgerow.joins import loaded
+from hedgerow.ranking import result
 from tests.support.jobs import FEATURES, assert_same_rows, booster, candidates, expected_top_k, plain_top_k
 
 LOOKUPS = [{"path": "users", "key": "user"}, {"path": "items.parquet", "key": "item"}]
@@ -25,11 +25,13 @@ class Tables:
         frame = frame.astype({"user": str, "item": str}) if string_keys else frame
         self.users = frame.groupby("user", as_index=False)[["b", "country"]].first().sample(frac=0.9, random_state=seed)
         self.items = frame.groupby("item", as_index=False)[["c", "price"]].first().sample(frac=0.9, random_state=seed)
-        self.own = (
+        self.candidates = (
             frame[["user", "item", "a"]].sample(frac=1, random_state=seed) if seed % 2 else frame[["user", "item", "a"]]
         )
-        self.joined = self.own.merge(self.users, how="left").merge(self.items, how="left")
-        space.write_split(self.own, np.sort(rng.integers(0, len(frame), 3)), row_group_size=int(rng.integers(20, 300)))
+        self.joined = self.candidates.merge(self.users, how="left").merge(self.items, how="left")
+        space.write_split(
+            self.candidates, np.sort(rng.integers(0, len(frame), 3)), row_group_size=int(rng.integers(20, 300))
+        )
         space.write(self.users[:9], "../users/a.parquet", row_group_size=4)
         space.write(self.users[9:].astype({} if string_keys else {"user": "int32"}), "../users/b.parquet")
         space.write(self.items, "../items.parquet", row_group_size=40)
@@ -51,8 +53,8 @@ def plain_cascade(frame, k, trees, keep):
 def test_everything_together_on_random_layouts(seed, space, shrink, monkeypatch):
     rng, tables = np.random.default_rng(seed), Tables(space, seed, string_keys=seed % 3 == 0)
     shrink(rng.integers(50, 600), int(rng.integers(20, 500)), rng.integers(500, 9000), rng.choice([900, 1 << 20]))
-    monkeypatch.setattr(fetching, "LOADED_BYTES", rng.choice([0, 1 << 20]))
-    monkeypatch.setattr(cascade, "SAMPLED_ROWS", rng.choice([0, 500]))
+    monkeypatch.setattr(loaded, "LOADED_BYTES", rng.choice([0, 1 << 20]))
+    monkeypatch.setattr(result, "SAMPLED_ROWS", rng.choice([0, 500]))
     k, early = [("all", None), (4, None), (4, {"trees": 2, "keep": 7}), (3, {"trees": 99, "keep": 3})][seed // 2 % 4]
     options = {"score": "click * coalesce(price, 1)", "filter": "a != 1 and (country != 'NO' or c > 0)"}
     engine = str(rng.choice(["bitslice", "walk", "flat"]))
@@ -71,15 +73,18 @@ def test_everything_together_on_random_layouts(seed, space, shrink, monkeypatch)
 
     both = [{"path": space.folder / "users", "key": "user"}, {"table": tables.items, "key": "item"}]
     ranker = hedgerow.Ranker({"click": {"path": space.folder / "click.txt", "raw": True}}, lookups=both, **options)
-    for own in tables.own, dd.from_pandas(tables.own.reset_index(drop=True), npartitions=int(rng.integers(1, 12))):
-        best = ranker.top_k(own, k, "user", "item", cascade=early, keep=["price"])
+    for rows in (
+        tables.candidates,
+        dd.from_pandas(tables.candidates.reset_index(drop=True), npartitions=int(rng.integers(1, 12))),
+    ):
+        best = ranker.top_k(rows, k, "user", "item", cascade=early, keep=["price"])
         best = best.compute() if hasattr(best, "compute") else best
         assert_same_rows(best.sort_values(["user", "rank"], ignore_index=True).astype(expected.dtypes), expected)
 
 
 @pytest.mark.parametrize("loaded_bytes", [0, 1 << 20])
 def test_lookup_faults(loaded_bytes, space, monkeypatch):
-    monkeypatch.setattr(fetching, "LOADED_BYTES", loaded_bytes)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
     tables = Tables(space)
     stranger = tables.items[:1].assign(item=9999)
     for items, error, message in [
@@ -146,21 +151,21 @@ def test_filter_can_drop_and_count_null_keys(space):
 
 @pytest.mark.parametrize("loaded_bytes", [0, 1 << 20])
 def test_explain_agrees_with_the_run(loaded_bytes, space, monkeypatch):
-    monkeypatch.setattr(fetching, "LOADED_BYTES", loaded_bytes)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
     tables = Tables(space, seed=1)
-    user = tables.own.user.mode()[0]
+    user = tables.candidates.user.mode()[0]
     job = hedgerow.Job.load(space.job_file(lookups=LOOKUPS, filter="a != 1", cascade={"trees": 1, "keep": 8}))
-    story, own = job.explain(user).to_pandas(), tables.joined[tables.joined.user == user]
+    story, rows = job.explain(user).to_pandas(), tables.joined[tables.joined.user == user]
     job.run()
     assert story[story.fate == "kept"].item.tolist() == space.result().query("user == @user").item.tolist()
     counts = {
         "kept": 3,
         "below the top k": 5,
-        "filtered out": (own.a == 1).sum(),
-        "cut by the cascade": (own.a != 1).sum() - 8,
+        "filtered out": (rows.a == 1).sum(),
+        "cut by the cascade": (rows.a != 1).sum() - 8,
     }
     assert story.fate.value_counts().to_dict() == counts
-    scored = story.dropna(subset="click").merge(with_scores(own), on="item")
+    scored = story.dropna(subset="click").merge(with_scores(rows), on="item")
     assert scored.click_x.tolist() == scored.click_y.tolist()
     with pytest.raises(hedgerow.DataError, match="no candidate has the user 999"):
         job.explain(999)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hedgerow.engines.alveo import opening
+from hedgerow.engines.alveo import ownership
 from hedgerow.engines.alveo.protocol import Build
 from hedgerow.engines.alveo.vitis import build_xclbin
 
@@ -71,9 +71,9 @@ class Bench:
 
     def close(self):
         """Frees the card for the next test, and asserts that the host never misused the stand-in."""
-        while opening._cards:
-            opening._cards.popitem()[1].unload()
-        while opening._claims:
-            opening._claims.popitem()[1].close()
+        while ownership._cards:
+            ownership._cards.popitem()[1].unload()
+        while ownership._claims:
+            ownership._claims.popitem()[1].close()
         if not REAL_XCLBIN and (stand_in := sys.modules.pop("pyxrt", None)):
             assert not [line for line in stand_in._log if line.startswith("misuse")]

@@ -20,7 +20,7 @@ def test_lightgbm_loads_the_model_and_gives_our_bits(objective, grow, space):
     booster = booster_of(trained)
     model = hedgerow.load_model(trained.output)
     fresh = mixed_task(500, seed=1, words=[*WORDS, "日本", "new", None])[0].replace({"shop": {3: 4}})
-    for data in FRAME, fresh, rows_on_splits(model.member.forest, 2000):
+    for data in FRAME, fresh, rows_on_splits(model.loaded.forest, 2000):
         theirs = booster.predict(data if isinstance(data, np.ndarray) else data.astype(CATEGORIES), raw_score=True)
         assert_same_bits(model.predict(data, raw=True), theirs)
     # The loss comes from the binned rows, so this also shows that the file sends each row where training did.

@@ -9,7 +9,7 @@ from hedgerow.cli.console import say
 from hedgerow.cli.exits import exit_codes
 from hedgerow.config.job_file import Card
 from hedgerow.config.loader import validated
-from hedgerow.engines.alveo.opening import CardChoice
+from hedgerow.engines.alveo.ownership import CardChoice
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, LARGEST_BUILD, Build
 from hedgerow.engines.alveo.selftest import selftest
 from hedgerow.engines.alveo.vitis import build_xclbin

@@ -20,7 +20,7 @@ from hedgerow.errors import ConfigError
 from hedgerow.job.job import Job
 from hedgerow.job.partition import partition as rewrite_by_user
 from hedgerow.predict.descriptions import describe_model
-from hedgerow.predict.models import fetch_forest
+from hedgerow.predict.loader import fetch_forest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -66,7 +66,7 @@ def run(
 
 @app.command()
 def check(job: JobFile, params: Params = None, overrides: Overrides = None) -> None:
-    """Print a job's plan, or every problem with it. Scores and writes nothing."""
+    """Print a job's plan, or every problem with it. It neither scores nor writes."""
     with exit_codes():
         print(_load(job, params, overrides).check())
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from hedgerow.config.loader import location_of
 from hedgerow.errors import Problems
 from hedgerow.forests.forest import Forest
-from hedgerow.predict.models import fetch_forest
+from hedgerow.predict.loader import fetch_forest
 from hedgerow.ranking.result import RANK, SCORE
 from hedgerow.tables.stored import open_table
 from hedgerow.values.arrays import is_text

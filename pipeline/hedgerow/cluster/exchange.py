@@ -21,18 +21,23 @@ _FIRST_SLOTS = b"first slots"
 
 
 class Spill(NamedTuple):
+    """A file of rows in staging, sorted by slot."""
+
     name: str
     nbytes: int
     widest_row: int = 0  # in bytes; only a staged lookup's files give it
 
 
 class Bucket(NamedTuple):
+    """A range of slots, whose rows one task reads from every spill."""
+
     number: int
     first_slot: int
     last_slot: int
 
 
 def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks: bool = True) -> Spill:
+    """Write rows to staging in order of their `slots`. In chunks, a bucket can read its own without the rest."""
     order = np.argsort(slots, kind="stable")
     slots = slots[order].astype(np.uint32)
     size = rows.nbytes
@@ -74,30 +79,36 @@ def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def plan_buckets(spills: Sequence[Spill], first_number: int = 0) -> list[Bucket]:
-    """Equal ranges of hashes."""
-    count = -(-sum(own.nbytes for own in spills) // BUCKET_BYTES)
-    return [Bucket(first_number + at, (at << 32) // count, ((at + 1) << 32) // count - 1) for at in range(count)]
+    """Equal ranges of 32-bit hashes, enough of them that each holds about `BUCKET_BYTES` of these spills."""
+    count = -(-sum(spill.nbytes for spill in spills) // BUCKET_BYTES)
+    return [
+        Bucket(first_number + number, (number << 32) // count, ((number + 1) << 32) // count - 1)
+        for number in range(count)
+    ]
 
 
 def rows_and_slots(spilled: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    return spilled.remove_column(spilled.num_columns - 1).replace_schema_metadata(), to_numpy(
-        whole(spilled.columns[-1])
-    )
+    """Part what was read from a spill into the rows as they were given, and their slots."""
+    rows = spilled.remove_column(spilled.num_columns - 1).replace_schema_metadata()
+    return rows, to_numpy(whole(spilled.columns[-1]))
 
 
 def read_bucket(bucket: Bucket, spills: Sequence[Spill], stage: Stage) -> Iterator[pa.Table]:
-    def within(slots: np.ndarray) -> tuple[int, int]:
-        return int(slots.searchsorted(np.uint32(bucket.first_slot))), int(
-            slots.searchsorted(np.uint32(bucket.last_slot), "right")
-        )
+    """The bucket's rows from each spill that has any."""
 
-    for own in spills:
-        with stage.opened(own.name) as file:
+    def range_within(sorted_slots: np.ndarray) -> tuple[int, int]:
+        first = sorted_slots.searchsorted(np.uint32(bucket.first_slot))
+        last = sorted_slots.searchsorted(np.uint32(bucket.last_slot), "right")
+        return int(first), int(last)
+
+    for spilled in spills:
+        with stage.opened(spilled.name) as file:
             reader = pa.ipc.open_file(file)
-            first, last = within(np.frombuffer(reader.schema.metadata[_FIRST_SLOTS], np.uint32))
-            chunks = [reader.get_batch(at) for at in range(max(0, first - 1), last)]
+            first, last = range_within(np.frombuffer(reader.schema.metadata[_FIRST_SLOTS], np.uint32))
+            # The chunk before the first that starts within the bucket may end within it.
+            chunks = [reader.get_batch(number) for number in range(max(0, first - 1), last)]
         rows, slots = rows_and_slots(pa.Table.from_batches(chunks, reader.schema))
-        first, last = within(slots)
+        first, last = range_within(slots)
         if last > first:
             # A copy: a slice would keep the chunks at both ends, or the mapped pages, of every file.
             yield pa.Table.from_batches([pa.concat_batches(rows.slice(first, last - first).to_batches())])

@@ -7,7 +7,7 @@ import cloudpickle
 import fsspec
 from distributed import LocalCluster, WorkerPlugin
 
-from hedgerow.cluster.interface import CARD_RESOURCE
+from hedgerow.engines.engine import WorkerNeeds
 from hedgerow.errors import ConfigError
 
 LOOPBACK = {
@@ -18,11 +18,11 @@ LOOPBACK = {
 }
 
 
-def start_processes(count: int, threads: int) -> LocalCluster:
+def start_processes(count: int, threads: int, needs: WorkerNeeds | None) -> LocalCluster:
     return LocalCluster(
         n_workers=count,
         threads_per_worker=threads,
-        resources={CARD_RESOURCE: 1},
+        resources={needs.resource: 1} if needs else None,
         plugins=[_StorageSettings()],
         silence_logs=logging.ERROR,
         **LOOPBACK,

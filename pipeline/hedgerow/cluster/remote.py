@@ -12,22 +12,23 @@ from typing import Any
 from distributed import Client, Future, KilledWorker, get_worker, rejoin, secede
 from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
-from hedgerow.cluster.interface import CARD_RESOURCE, task_graph
+from hedgerow.cluster.interface import task_graph
 from hedgerow.cluster.processes import start_processes
+from hedgerow.engines.engine import WorkerNeeds
 from hedgerow.errors import HedgerowError, PlatformError, some_of
 from hedgerow.publishing.staging import Stage
 from hedgerow.version import BUILD
 
 PATIENCE_SECONDS = 120  # with a cluster that can do no work
 ANSWER_SECONDS = 300  # for one question to the scheduler or the workers
-CARD_SHARE = {CARD_RESOURCE: 2**-10}  # so little that all of a worker's threads feed its card
+RESOURCE_SHARE = 2**-10  # so little that all of a worker's threads can use its one device
 SCHEDULER_VERDICTS = KilledWorker, NoWorkerError, NoValidWorkerError  # they end a task, but no task raises them
 
 Workers = dict[str, dict[str, Any]]  # what the scheduler knows of each worker, by its address
 
 
 @contextmanager
-def connected(target: Any, workers: int, stage: Stage | None, needs_card: bool) -> Iterator["Distributed"]:
+def connected(target: Any, workers: int, stage: Stage | None, needs: WorkerNeeds | None) -> Iterator["Distributed"]:
     """`target` is a Client, `processes` or a scheduler's address. What is started here is also stopped here."""
     with ExitStack() as stack:
         stack.enter_context(_giving_up_worker_thread())
@@ -37,10 +38,10 @@ def connected(target: Any, workers: int, stage: Stage | None, needs_card: bool) 
         else:
             label = f"the scheduler at {target}"
             if target == "processes":
-                count = 1 if needs_card else workers  # only one process can own the card
+                count = 1 if needs and needs.is_required else workers  # only one process can own a device
                 label = "1 local worker process" if count == 1 else f"{count} local worker processes"
                 with _cluster_failures(label):
-                    target = stack.enter_context(start_processes(count, threads=workers // count))
+                    target = stack.enter_context(start_processes(count, workers // count, needs))
             with _cluster_failures(label):
                 client = Client(target, set_as_default=False)
             stack.callback(client.close)
@@ -111,15 +112,15 @@ def _refuse_other_builds(answers: dict[str, str]) -> None:
         raise PlatformError(f"this run has hedgerow {BUILD}, but {some_of(odd, 10)}")
 
 
-def _with_card(workers: Workers) -> Workers:
-    return {address: worker for address, worker in workers.items() if worker["resources"].get(CARD_RESOURCE)}
+def _meeting(needs: WorkerNeeds, workers: Workers) -> Workers:
+    return {address: worker for address, worker in workers.items() if worker["resources"].get(needs.resource)}
 
 
-def _why_stalled(workers: Workers, on_card: bool) -> str | None:
+def _why_stalled(workers: Workers, needs: WorkerNeeds | None) -> str | None:
     """Why waiting tasks may never start, if there is a reason."""
-    able = _with_card(workers) if on_card else workers
+    able = _meeting(needs, workers) if needs else workers
     if not able:
-        return "it has no worker with a card" if on_card else "it has no worker"
+        return f"it has no worker with a {needs.noun}" if needs else "it has no worker"
     if any(worker["metrics"].get("task_counts", {}).get("executing") for worker in able.values()):
         return None
     # A paused worker keeps the tasks that it was given, so one is enough to stall a run while the others idle.
@@ -131,6 +132,8 @@ def _why_stalled(workers: Workers, on_card: bool) -> str | None:
 
 
 class Distributed:
+    """A `Cluster` behind a Dask Client."""
+
     def __init__(self, client: Client, label: str, stage: Stage | None) -> None:
         self._client = client
         self._label = label
@@ -145,13 +148,13 @@ class Distributed:
         with _cluster_failures(self._label):
             answer = self._client.run_on_scheduler(_build_reporter(), callback_timeout=ANSWER_SECONDS)
         _refuse_other_builds({"the scheduler": answer})
-        for _ in self._while_there_is_hope(on_card=False):
+        for _ in self._while_there_is_hope(needs=None):
             if self._checked:
                 return
             time.sleep(0.2)
 
-    def on_each_card(self, function: Callable[[Any], Any], argument: Any) -> dict[str, Any]:
-        return self._ask(list(_with_card(self._workers())), function, argument)
+    def ask_each(self, needs: WorkerNeeds, function: Callable[[], Any]) -> dict[str, Any]:
+        return self._ask(list(_meeting(needs, self._workers())), function)
 
     def run(
         self,
@@ -160,35 +163,36 @@ class Distributed:
         items: Sequence[Any],
         done: Callable[[Any], None],
         name: str,
-        on_card: bool,
+        needs: WorkerNeeds | None = None,
     ) -> None:
+        resources = {needs.resource: RESOURCE_SHARE} if needs else None
         graph, keys = task_graph(partial(_on_build, BUILD, function), shared, items, name)
         # Dask warns that a graph with a model in it is large.
         with _cluster_failures(self._label), warnings.catch_warnings(action="ignore", category=UserWarning):
-            futures = self._client.get(graph, keys, sync=False, resources=CARD_SHARE if on_card else None)
+            futures = self._client.get(graph, keys, sync=False, resources=resources)
         pending = {future.key: future for future in futures}
         ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
         try:
             for future in futures:
                 future.add_done_callback(ended.put)
             while pending:
-                future = self._next_to_end(ended, on_card)
-                done(self._result_of(future, on_card))
+                future = self._next_to_end(ended, needs)
+                done(self._result_of(future, needs))
                 pending.pop(future.key).release()
         finally:
             with suppress(Exception):
                 self._client.cancel(list(pending.values()))
 
-    def _next_to_end(self, ended: "queue.SimpleQueue[Future]", on_card: bool) -> Future:
-        waiting = self._while_there_is_hope(on_card)
+    def _next_to_end(self, ended: "queue.SimpleQueue[Future]", needs: WorkerNeeds | None) -> Future:
+        waiting = self._while_there_is_hope(needs)
         while True:
             with suppress(queue.Empty):
                 return ended.get(timeout=1)
             next(waiting)
 
-    def _result_of(self, future: Future, on_card: bool) -> Any:
+    def _result_of(self, future: Future, needs: WorkerNeeds | None) -> Any:
         """It may take long: a result that is lost with its worker is computed again."""
-        waiting = self._while_there_is_hope(on_card)
+        waiting = self._while_there_is_hope(needs)
         while True:
             with _cluster_failures(self._label):
                 try:
@@ -206,13 +210,13 @@ class Distributed:
             raise PlatformError(f"cannot run on {self._label}: {failure}")
         raise failure.with_traceback(future.traceback())
 
-    def _while_there_is_hope(self, on_card: bool) -> Iterator[None]:
+    def _while_there_is_hope(self, needs: WorkerNeeds | None) -> Iterator[None]:
         """Looks at the cluster on each turn. Workers may be replaced or resume, so a stall is borne for a while."""
         working_at = time.monotonic()
         while True:
             workers = self._workers()
             self._check_newcomers(workers)
-            reason = _why_stalled(workers, on_card)
+            reason = _why_stalled(workers, needs)
             if not reason:
                 working_at = time.monotonic()
             elif time.monotonic() - working_at > PATIENCE_SECONDS:

@@ -162,7 +162,7 @@ class JobSpec(Section):
     run: Annotated[Run, BeforeValidator(or_empty)] = Field(default_factory=Run)
 
 
-class Ranking(Section):
+class TopKArguments(Section):
     """The arguments of `Ranker.top_k`."""
 
     k: CountOrAll

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hedgerow.engines.engine import Blocks
+from hedgerow.engines.registry import unit_of_rows
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.cache import recall, remember
@@ -21,21 +22,24 @@ _chosen: dict[str, str] = {}
 
 
 class Calibration(NamedTuple):
+    """The engine and block sizes that some models ran with on one kind of hardware, as the report gives them."""
+
     models: tuple[str, ...]
     engine: str
     blocks: Blocks
-    how: str
+    how: str  # the choice was made: measured, remembered, pinned...
     hardware: str
-    card: str = ""  # why a card that the job names is not the one scoring
+    card: str = ""  # why a device that the job names is not the one scoring
 
     def __str__(self) -> str:
-        rows = f"{self.blocks.tile_rows} rows a {'batch' if self.engine == 'alveo' else 'tile'}"
-        sizes, card = f"{rows}, {self.blocks.range_trees} trees a range", self.card and f"; {self.card}"
-        return f"{self.engine} for {', '.join(self.models)}: {sizes} ({self.how}) on {self.hardware}{card}"
+        rows = f"{self.blocks.tile_rows} rows a {unit_of_rows(self.engine)}"
+        sizes = f"{rows}, {self.blocks.range_trees} trees a range"
+        remark = f"; {self.card}" if self.card else ""
+        return f"{self.engine} for {', '.join(self.models)}: {sizes} ({self.how}) on {self.hardware}{remark}"
 
 
 def shape_of(trees: Trees) -> list[float]:
-    """Rounded, so that last night's calibration serves tonight's retrained model."""
+    """The trees' sizes, rounded so that last night's calibration serves tonight's retrained model."""
     sizes = len(trees), len(trees.feature), len(trees.used_features()), trees.leaves.shape[1], len(trees.members)
     return np.round(2 * np.log2(np.add(sizes, 1))).tolist()
 
@@ -51,9 +55,11 @@ def fastest(
 
     The clock is this thread's CPU time, unless another is given.
     """
-    key, by_text = repr((cpu.describe(), shape)), {str(option): option for option in options}
+    key = repr((cpu.describe(), shape))
+    by_text = {str(option): option for option in options}
     with _one_at_a_time:
-        if (known := _chosen.get(key) or (recall(key) or b"").decode()) in by_text:
+        known = _chosen.get(key) or (recall(key) or b"").decode()
+        if known in by_text:
             return by_text[known], "remembered"
         calls = {text: prepare(option) for text, option in by_text.items()}
         started = time.perf_counter()
@@ -72,5 +78,6 @@ def _race(calls: dict[str, Callable[[], object]], deadline: float, clock: Callab
         started = clock()
         calls[text]()
         taken = clock() - started
-        times[text], longest = min(taken, times.get(text, taken)), max(taken, longest)
+        times[text] = min(taken, times.get(text, taken))
+        longest = max(taken, longest)
     return min(times, key=times.__getitem__)

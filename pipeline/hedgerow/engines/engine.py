@@ -15,6 +15,14 @@ class Blocks(NamedTuple):
     range_trees: int
 
 
+class WorkerNeeds(NamedTuple):
+    """What an engine needs of a worker, beyond a CPU. One process owns it, and all of its threads share it."""
+
+    resource: str  # the Dask resource by which a worker says that it has one
+    noun: str  # what messages call it
+    is_required: bool  # otherwise a worker without one scores on its CPU
+
+
 class Engine(Protocol):
     """Made once from the `Trees` of several models, which number their features alike, then shared by threads."""
 

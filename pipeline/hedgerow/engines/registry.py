@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.alveo.layout import why_not_on_card
-from hedgerow.engines.alveo.protocol import LARGEST_BUILD
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS
 from hedgerow.engines.compiled.engine import Compiled, why_not_compiled
@@ -25,14 +23,18 @@ ENGINES: dict[str, Callable[[Sequence[Trees]], Engine]] = {
 }
 
 
+def unit_of_rows(name: str) -> str:
+    """What an engine calls the rows that it takes at a time."""
+    return "batch" if name == "alveo" else "tile"
+
+
 def refusal(name: str, trees: Trees) -> str | None:
-    """Why the engine cannot take these trees, if it cannot."""
-    if name == "alveo":
-        return why_not_on_card(trees, LARGEST_BUILD)
+    """Why the CPU engine cannot take these trees, if it cannot."""
     return why_not_compiled(trees) if name == "compiled" else None
 
 
 def make_engine(name: str, models: Sequence[Trees]) -> Engine:
+    """The CPU engine of this name, prepared for some models' trees."""
     return WithLinearLeaves(ENGINES[name], models) if any(trees.linear for trees in models) else ENGINES[name](models)
 
 
@@ -44,12 +46,15 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, trees: Trees) -> "Costs":
-        nodes, features = len(trees.feature), len(trees.used_features())
-        a_node = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
-        lookups = (len(trees) + nodes / 254) * trees.leaves.shape[1]
-        bitslice = (a_node * nodes + 0.06 * lookups + 0.4 * features) * (1 if cpu.AVX512 else 3)
-        levels = 1.4 * np.log2(trees.leaf_count).sum()
-        return cls(bitslice, walk=1.2 * levels + len(trees) * trees.leaves.shape[1] + features)
+        nodes = len(trees.feature)
+        features = len(trees.used_features())
+        values_a_leaf = trees.leaves.shape[1]
+        node_cost = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
+        leaf_lookups = (len(trees) + nodes / 254) * values_a_leaf
+        bitslice = node_cost * nodes + 0.06 * leaf_lookups + 0.4 * features
+        levels_walked = 1.4 * np.log2(trees.leaf_count).sum()
+        walk = 1.2 * levels_walked + len(trees) * values_a_leaf + features
+        return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk)
 
     def likely_engine(self, rows: int) -> str:
         """A few rows cost `bitslice` as much as a whole block."""

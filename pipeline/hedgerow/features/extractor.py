@@ -1,9 +1,9 @@
 """Makes the feature vectors that several bound forests test, each one once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,119 +13,149 @@ from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.features.ctr_tables import CombinationTable
 from hedgerow.features.inputs import matrix_column
 from hedgerow.forests.forest import Column, Combination, Feature, Forest, Number, Statistic
-from hedgerow.joins.lookups import Join
 from hedgerow.kernels.vectors import VECTOR, Vectors, entry_for
 from hedgerow.values.numbers import without_band
 
 MOST_BATCH_ROWS = 1 << 18
-_FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8}
+_FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8, np.dtype(np.float32): 4, np.dtype(np.float64): 8}
 
 
 class _Sources(NamedTuple):
-    """For data of one schema, each feature that is a float column as it stands, and can be scored in place."""
+    """Where each feature comes from, for data of one schema."""
 
     schema: pa.Schema | np.dtype
-    positions: np.ndarray  # -1 for the others
-    table: np.ndarray
-    others: list[int]
+    positions: np.ndarray  # for each feature, the float column that can be scored in place as it, or -1
+    table: np.ndarray  # the vectors, with just those columns' item sizes filled in
+    to_make: list[int]  # the features that must be worked out
+
+
+class _CtrGroup(NamedTuple):
+    """The features that are looked up by one combination of columns."""
+
+    table: CombinationTable
+    columns: tuple[int, ...]
+    features: list[int]
 
 
 class FeatureExtractor:
+    """Numbers the columns and features of some forests together, so that what they share is worked out once.
+
+    `forests` holds them renumbered. `as_stored` lists the features that are just a column's numbers, each with that
+    column's name, and `converted_columns` the columns that all other features are made from.
+    """
+
     def __init__(self, forests: Sequence[Forest]) -> None:
         columns: dict[Column, int] = {}
         features: dict[Feature, int] = {}
-        numbers = []
+        renumbered_trees = []
         for forest in forests:
-            shared = {at: columns.setdefault(forest.columns[at], len(columns)) for at in forest.used_columns}
-            own = [replace(feature, columns=tuple(shared[at] for at in feature.columns)) for feature in forest.features]
-            numbers.append([features.setdefault(feature, len(features)) for feature in own])
-        self.columns, self._features = tuple(columns), tuple(features)
+            new_position = {old: columns.setdefault(forest.columns[old], len(columns)) for old in forest.used_columns}
+            new_numbers = []
+            for feature in forest.features:
+                shared = replace(feature, columns=tuple(new_position[old] for old in feature.columns))
+                new_numbers.append(features.setdefault(shared, len(features)))
+            renumbered_trees.append(forest.trees.renumbered(new_numbers))
+        self.columns = tuple(columns)
+        self._features = tuple(features)
         self.forests = [
-            replace(forest, columns=self.columns, features=self._features, trees=forest.trees.renumbered(own))
-            for forest, own in zip(forests, numbers, strict=True)
+            replace(forest, columns=self.columns, features=self._features, trees=trees)
+            for forest, trees in zip(forests, renumbered_trees, strict=True)
         ]
-        self._readers = [ColumnReader(column, at) for at, column in enumerate(self.columns)]
+        self._readers = [ColumnReader(column, position) for position, column in enumerate(self.columns)]
         self._last_sources: _Sources | None = None
-        # The features that are just a column's numbers, with its name; and the columns that the rest are made from.
-        names = [
-            (at, self.columns[feature.columns[0]]) for at, feature in enumerate(features) if feature.rule == Number()
-        ]
-        self.as_stored = tuple((at, column.name) for at, column in names if column == Column(column.name))
-        made = set(range(len(features))).difference(at for at, _ in self.as_stored)
-        self.converted_columns = {self.columns[column].name for at in made for column in self._features[at].columns}
+
+        as_stored = []
+        self.converted_columns: set[str] = set()
+        for number, feature in enumerate(self._features):
+            first_column = self.columns[feature.columns[0]]
+            if feature.rule == Number() and first_column == Column(first_column.name):
+                as_stored.append((number, first_column.name))
+            else:
+                self.converted_columns.update(self.columns[position].name for position in feature.columns)
+        self.as_stored = tuple(as_stored)
 
     @property
     def batch_rows(self) -> int:
         """Large, since the Python around a batch runs with cold caches; less so where its columns must be converted."""
-        return MOST_BATCH_ROWS // (8 if self._combinations else 2 if self.converted_columns else 1)
+        if self._ctr_groups:
+            return MOST_BATCH_ROWS // 8
+        return MOST_BATCH_ROWS // 2 if self.converted_columns else MOST_BATCH_ROWS
 
-    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: MatchCounts, joins: Sequence[Join] = ()) -> Vectors:
-        """The columns of a matrix are named by their position. Features that are `as_stored` may come from joins."""
+    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: MatchCounts) -> Vectors:
+        """Every feature of these rows. The columns of a matrix are named by their position.
+
+        A feature that is `as_stored` may be missing from the data, and is then left for the caller to join.
+        """
         sources = self._sources(data)
-        table, owner = sources.table.copy(), data
+        table = sources.table.copy()
+        owner: object = data
         if isinstance(data, np.ndarray):
-            table["address"], table["stride"] = data.ctypes.data + sources.positions * data.strides[1], data.strides[0]
+            table["address"] = data.ctypes.data + sources.positions * data.strides[1]
+            table["stride"] = data.strides[0]
         elif (sources.positions >= 0).any():
             owner = locate_columns(data, sources.positions, table)
-        made = self._make(sources.others, data, counts) if sources.others else []
-        for at, array in zip(sources.others, made, strict=True):
-            table[at] = entry_for(array)
-        vectors = Vectors(table, len(data), (owner, made))
-        for rows, index in joins:
-            vectors = vectors.joined(rows.side_for(self.as_stored), index)
-        return vectors
+        made = self._make(sources.to_make, data, counts) if sources.to_make else []
+        for number, values in zip(sources.to_make, made, strict=True):
+            table[number] = entry_for(values)
+        return Vectors(table, len(data), (owner, made))
 
-    def count_categories(self, data: pa.RecordBatch, counts: MatchCounts, names: Collection[str]) -> None:
+    def count_categories(self, columns: Mapping[str, pa.Array], counts: MatchCounts) -> None:
         """Count the values of these columns that the models know, and do not, as `vectors` would."""
         for reader in self._readers:
-            if reader.name in names:
-                reader.numbers(data.column(reader.name), counts)
+            if reader.name in columns:
+                reader.numbers(columns[reader.name], counts)
 
     def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
-        is_matrix = isinstance(data, np.ndarray)
-        schema: Any = data.dtype if isinstance(data, np.ndarray) else data.schema
+        schema = data.dtype if isinstance(data, np.ndarray) else data.schema
         last = self._last_sources
         if last and type(last.schema) is type(schema) and last.schema == schema:
             return last
-        positions, table = np.full(len(self._features), -1), np.zeros(len(self._features), VECTOR)
-        others = set(range(len(self._features)))
-        for at, name in self.as_stored:
-            if is_matrix:
-                position, size = int(name), schema.itemsize * (schema in (np.float32, np.float64))
+        positions = np.full(len(self._features), -1)
+        table = np.zeros(len(self._features), VECTOR)
+        to_make = set(range(len(self._features)))
+        for number, name in self.as_stored:
+            if isinstance(schema, np.dtype):
+                position, kind = int(name), schema
             elif (position := schema.get_field_index(name)) >= 0:
-                size = _FLOAT_SIZES.get(schema.field(position).type, 0)
+                kind = schema.field(position).type
             else:
-                others.remove(at)  # a join has it
+                to_make.remove(number)  # a join has it
                 continue
-            if size:
-                positions[at], table["itemsize"][at] = position, size
-                others.remove(at)
-        self._last_sources = last = _Sources(schema, positions, table, sorted(others))
-        return last
+            if size := _FLOAT_SIZES.get(kind):
+                positions[number] = position
+                table["itemsize"][number] = size
+                to_make.remove(number)
+        sources = self._last_sources = _Sources(schema, positions, table, sorted(to_make))
+        return sources
 
     @cached_property
-    def _combinations(self) -> list[tuple[CombinationTable, tuple[int, ...], list[int]]]:
-        """Each with its columns, and the features that it gives."""
-        statistics: dict[tuple[Combination, tuple[int, ...]], dict[int, np.ndarray]] = {}
-        for at, own in enumerate(self._features):
-            if isinstance(own.rule, Statistic):
-                statistics.setdefault((own.rule.combination, own.columns), {})[at] = own.rule.values
-        return [(CombinationTable(key[0], list(own.values())), key[1], list(own)) for key, own in statistics.items()]
+    def _ctr_groups(self) -> list[_CtrGroup]:
+        values_by_key: dict[tuple[Combination, tuple[int, ...]], dict[int, np.ndarray]] = {}
+        for number, feature in enumerate(self._features):
+            if isinstance(feature.rule, Statistic):
+                key = feature.rule.combination, feature.columns
+                values_by_key.setdefault(key, {})[number] = feature.rule.values
+        return [
+            _CtrGroup(CombinationTable(combination, list(values.values())), columns, list(values))
+            for (combination, columns), values in values_by_key.items()
+        ]
 
     def _make(self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: MatchCounts) -> list[np.ndarray]:
-        features, values = [self._features[at] for at in wanted], {}
-        for at in sorted({at for feature in features for at in feature.columns}):
-            column = self.columns[at]
+        """The values of the wanted features, each column being read once."""
+        features = {number: self._features[number] for number in wanted}
+        numbers_of = {}
+        for position in sorted({position for feature in features.values() for position in feature.columns}):
+            column = self.columns[position]
             stored = matrix_column(column, data) if isinstance(data, np.ndarray) else data.column(column.name)
-            values[at] = self._readers[at].numbers(stored, counts)
-        made = {
-            at: _apply(own.rule, values[own.columns[0]])
-            for at, own in zip(wanted, features, strict=True)
-            if isinstance(own.rule, Number)
-        }
-        for table, columns, gives in self._combinations:
-            made.update(zip(gives, table.look_up([values[at] for at in columns]), strict=True))
-        return [made[at] for at in wanted]
+            numbers_of[position] = self._readers[position].numbers(stored, counts)
+        made = {}
+        for number, feature in features.items():
+            if isinstance(feature.rule, Number):
+                made[number] = _apply(feature.rule, numbers_of[feature.columns[0]])
+        for group in self._ctr_groups:
+            statistics = group.table.look_up([numbers_of[position] for position in group.columns])
+            made.update(zip(group.features, statistics, strict=True))
+        return [made[number] for number in wanted]
 
 
 def _apply(rule: Number, values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Takes NumPy, pandas, Arrow and Polars data to a matrix or an Arrow table, and cuts it into batches."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -14,6 +15,7 @@ FEWEST_BATCH_ROWS = 1 << 13
 
 
 def roughly(name: object) -> str:
+    """A spelling that a column's name shares with any name that a trainer may have stored it under."""
     return str(name).lower().replace(" ", "_")
 
 
@@ -52,7 +54,13 @@ def wanted_labels(frame: Any, rough_names: Collection[str]) -> list[object]:
     return [label for label in frame.columns if column_name(label, rough_names) is not None]
 
 
+def only_columns(data: pa.Table | pa.RecordBatch, names: Collection[str]) -> pa.Table | pa.RecordBatch:
+    """If none is wanted the first stays, since Arrow may lose count of rows that have no column."""
+    return data.select(list(names)) if names else data.select([0])
+
+
 def as_matrix(data: Any, width: int) -> np.ndarray:
+    """The data as a 2-D array of so many columns, without a copy where possible."""
     if hasattr(type(data), "columns"):  # by position, columns in another order would give wrong scores
         raise DataError(f"a {type(data).__name__} cannot be bound by name; give a pandas, Arrow, Polars or Dask frame")
     if isinstance(data, np.ma.MaskedArray):
@@ -66,10 +74,13 @@ def as_matrix(data: Any, width: int) -> np.ndarray:
 def batches_of(
     data: pa.Table | pa.RecordBatch | np.ndarray, most_rows: int, threads: int
 ) -> list[pa.RecordBatch | np.ndarray]:
-    """Smaller than `most_rows` only so as to give every thread a share."""
-    rows = min(most_rows, FEWEST_BATCH_ROWS * -(-len(data) // threads // FEWEST_BATCH_ROWS) or FEWEST_BATCH_ROWS)
+    """At least one batch, even of no rows. They are under `most_rows` only to give every thread a share."""
+    share = math.ceil(len(data) / threads / FEWEST_BATCH_ROWS) * FEWEST_BATCH_ROWS
+    rows = min(most_rows, max(share, FEWEST_BATCH_ROWS))
     if not isinstance(data, pa.Table):
         return [data] if len(data) <= rows else [data[first : first + rows] for first in range(0, len(data), rows)]
+    if not len(data):
+        return [pa.record_batch([pa.nulls(0, kind) for kind in data.schema.types], data.column_names)]
     batches = data.to_batches(rows)
     if len(batches) > 2 + 2 * len(data) // FEWEST_BATCH_ROWS:  # small chunks are cheaper to copy than to score apart
         batches = data.combine_chunks().to_batches(rows)
@@ -86,6 +97,7 @@ def _as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
 
 
 def matrix_column(column: Column, matrix: np.ndarray) -> pa.Array | np.ndarray:
+    """One column of a bare array, whose name is its position."""
     values = matrix[:, int(column.name)]
     if column.hashed or column.categories is not None:
         array = _as_arrow(column.name, values)

@@ -11,44 +11,49 @@ import pyarrow as pa
 from hedgerow.features import inputs
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
-from hedgerow.frames.in_memory import FrameRanker, best_of, finished
+from hedgerow.frames.in_memory import Extent, FrameRunner
+from hedgerow.frames.ranking import best_of, scores_of, settled, with_ranks
 from hedgerow.frames.results import like
+from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.values.arrays import plain, to_numpy, whole
 
 GATHERED = 4  # partitions into one, since the rows that are left are narrow, and mostly few
 
 
-def lazy_score(ranker: FrameRanker, frame: Any, layout: ResultSpec) -> Any:
+def lazy_score(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
     # The scores are worked out apart and then assigned, so that Dask reads only the columns that are used later.
-    scores = _map_needed(_score_partition, ranker, frame, layout)
-    result = frame.assign(**{name: scores[name] for name in (*layout.models, SCORE)})
-    return result[scores[SCORE].notnull()] if ranker.recipe.filter else result
+    scores = _map_partitions(_score_partition, spec, frame, result)
+    scored = frame.assign(**{name: scores[name] for name in (*result.models, SCORE)})
+    return scored[scores[SCORE].notnull()] if spec.filter else scored
 
 
-def lazy_top_k(ranker: FrameRanker, frame: Any, layout: ResultSpec) -> Any:
-    best = _map_needed(_best_of_partition, ranker, without_copies(frame), layout).clear_divisions()
-    count = -(-best.npartitions // GATHERED)
-    if count > 1:
-        gathered = best.shuffle(layout.group, ignore_index=True, npartitions=count)
+def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+    """Each partition's best rows, shuffled by user, and then the best of those."""
+    best = _map_partitions(_best_of_partition, spec, without_copies(frame), result).clear_divisions()
+    partition_count = -(-best.npartitions // GATHERED)
+    if partition_count > 1:
+        gathered = best.shuffle(result.group, ignore_index=True, npartitions=partition_count)
     else:
         gathered = best.repartition(npartitions=1)
-    return gathered.map_partitions(_finish_partition, layout, meta=_finish_partition(best._meta, layout))
+    return gathered.map_partitions(_finish_partition, result, meta=_finish_partition(best._meta, result))
 
 
-def _map_needed(function: Callable[..., Any], whole_ranker: FrameRanker, frame: Any, layout: ResultSpec) -> Any:
-    ranker = FrameRanker(whole_ranker.recipe, whole_ranker.checks, sees_whole_frames=False)
-    scoring = ranker.bound(frame._meta, layout)[1]
-    frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, scoring.needed_columns)))]
+def _map_partitions(function: Callable[..., Any], spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+    """Apply `function(partition, runner, result)` to just the columns that are needed, behind the gates."""
+    runner = FrameRunner(spec, Extent.PARTITION)
+    no_rows = runner.as_table(frame._meta, result)
+    pipeline = runner.bind(no_rows, result)
+    frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, pipeline.needed_columns)))]
     # As one node it goes to each worker once. Its name is fresh, so no worker can hold a stale one.
-    shared = dask.delayed(ranker, name=f"ranker-{uuid.uuid4().hex}", traverse=False)
-    result = frame.map_partitions(function, shared, layout, meta=function(frame._meta, ranker, layout))
-    return with_checks(result, frame, ranker, layout)
+    shared = dask.delayed(runner, name=f"ranker-{uuid.uuid4().hex}", traverse=False)
+    mapped = frame.map_partitions(function, shared, result, meta=function(frame._meta, runner, result))
+    return with_checks(mapped, frame, spec, pipeline, no_rows)
 
 
-def _score_partition(frame: Any, ranker: FrameRanker, layout: ResultSpec) -> Any:
+def _score_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
     """A row that the filter drops gets NaN, which no score can be."""
-    scores, passed = ranker.score(frame, layout, threads=1)
+    scores, passed = scores_of(frame, runner, result, threads=1)
     columns = {}
     for name in scores.column_names:
         values = to_numpy(whole(scores[name]))
@@ -57,13 +62,13 @@ def _score_partition(frame: Any, ranker: FrameRanker, layout: ResultSpec) -> Any
     return type(frame)(columns, index=frame.index)
 
 
-def _best_of_partition(frame: Any, ranker: FrameRanker, layout: ResultSpec) -> Any:
-    best, scoring = ranker.best(frame, layout, threads=1)
-    return like(frame, best, scoring.types)
+def _best_of_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
+    best, copied_types = best_of(frame, runner, result, threads=1)
+    return like(frame, best, copied_types)
 
 
-def _finish_partition(frame: Any, layout: ResultSpec) -> Any:
+def _finish_partition(frame: Any, result: ResultSpec) -> Any:
     table = pa.Table.from_pandas(frame, preserve_index=False)
     rows = pa.table([plain(whole(column)) for column in table.columns], table.column_names)
-    copied = {name: table.schema.field(name).type for name in layout.copied}
-    return like(frame, finished(best_of([rows], layout), layout), copied)
+    copied_types = {name: table.schema.field(name).type for name in result.copied}
+    return like(frame, with_ranks(settled([rows], result), result), copied_types)

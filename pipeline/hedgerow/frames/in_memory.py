@@ -1,113 +1,121 @@
-"""Scores and ranks one frame in memory, which may be one partition of a Dask DataFrame."""
+"""Puts one frame or array in memory through a pipeline. It may be one partition of a Dask DataFrame."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.config.job_file import Checks
+from hedgerow.config.loader import validated
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.expressions.expression import Expression
 from hedgerow.features import inputs
-from hedgerow.frames.model import CALIBRATE_ROWS
-from hedgerow.ranking.binding import Recipe
-from hedgerow.ranking.gates import check_matches, check_names
-from hedgerow.ranking.pipeline import Scoring
+from hedgerow.forests.forest import Column
+from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.binding import PipelineSpec
+from hedgerow.ranking.gates import check_input_rows, limit_for
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally
-from hedgerow.ranking.top_k import TopK, ranked
 from hedgerow.tables.columns import TableColumns
+from hedgerow.values.arrays import plain, to_numpy, whole
 
-RECENT_SCORINGS = 8
+LARGE_FRAME_ROWS = 2_000_000  # below this, calibrating costs more than it can save
+FEWEST_JUDGED_VALUES = 100
+RECENT_PIPELINES = 8
 
-Result = TypeVar("Result")
+Data: TypeAlias = pa.Table | pa.RecordBatch | np.ndarray
+Taken = TypeVar("Taken")
 
 
-class FrameRanker:
-    """Travels to a worker as its recipe. There it binds to each schema that it meets, once."""
+class Extent(Enum):
+    """How much of the user's data one call sees, which decides what the gates can conclude from it."""
 
-    def __init__(self, recipe: Recipe, checks: Checks, sees_whole_frames: bool = True) -> None:
-        """The `checks` apply only to whole frames: that nothing in one partition matches proves nothing."""
-        self.recipe = recipe
-        self.checks = checks
-        self._sees_whole_frames = sees_whole_frames
-        self._recent: list[tuple[object, Scoring]] = []
+    WHOLE = auto()  # as a job does
+    SOME_ROWS = auto()  # perhaps just a few, of which a new category proves nothing
+    PARTITION = auto()  # of a large frame, whose gates are applied elsewhere
+
+
+def checks_from(given: Mapping[str, object] | None, taker: str, known: Sequence[str]) -> Checks:
+    """The `checks=` of a Python call, which takes only some of a job's."""
+    checks = validated(Checks, "checks", given or {})
+    if checks.model_fields_set.difference(known):
+        raise ConfigError(f"of a job's checks, {taker} takes only {' and '.join(known)}")
+    return checks
+
+
+class FrameRunner:
+    """Binds a `PipelineSpec` to each schema that it meets, once, and runs it. It travels to a worker as that spec."""
+
+    def __init__(self, spec: PipelineSpec, extent: Extent) -> None:
+        self.spec = spec
+        self._extent = extent
+        self._recent: list[tuple[object, Pipeline]] = []  # not a dict: schemas are quick to compare, but slow to hash
         self._binding = threading.Lock()
-        expressions = [Expression("", text) for text in (recipe.score, recipe.filter) if text]
-        self._wanted = [
-            *(column.name for member in recipe.members for column in member.forest.columns),
-            *(name for expression in expressions for name in expression.names),
-            *(lookup.key for lookup in recipe.lookups),
-        ]
+        names = [column.name for model in spec.models for column in model.forest.columns]
+        names += [name for text in (spec.score, spec.filter) if text for name in Expression("", text).names]
+        names += [lookup.key for lookup in spec.lookups]
+        self._rough_names = set(map(inputs.roughly, names))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrameRanker, (self.recipe, self.checks, self._sees_whole_frames)
+        return FrameRunner, (self.spec, self._extent)
 
-    def as_table(self, frame: Any, layout: ResultSpec) -> pa.Table:
-        table = inputs.as_table(frame, set(map(inputs.roughly, [*self._wanted, *layout.copied])))
+    def rough_names(self, result: ResultSpec | None) -> set[str]:
+        """The columns that could be needed, as `inputs.roughly` spells them."""
+        return self._rough_names.union(map(inputs.roughly, result.copied)) if result else self._rough_names
+
+    def as_table(self, frame: Any, result: ResultSpec) -> pa.Table | pa.RecordBatch:
+        table = inputs.as_table(frame, self.rough_names(result))
         if table is None:
             raise ConfigError(f"give a pandas, Arrow, Polars or Dask frame, not a {type(frame).__name__}")
         return table
 
-    def bound(self, frame: Any, layout: ResultSpec) -> tuple[pa.Table, Scoring]:
-        table = self.as_table(frame, layout)
-        key = table.schema, layout
+    def bind(self, data: Data, result: ResultSpec | None) -> Pipeline:
+        schema = None if isinstance(data, np.ndarray) else data.schema
+        key = schema, result
         with self._binding:
-            scoring = next((scoring for known, scoring in self._recent if known == key), None)
-            if scoring is None:
-                problems = Problems()
-                scoring = self.recipe.bind(layout, TableColumns([(table.schema, ["the frame"])]), problems)
-                check_names(self.checks, scoring, problems)
-                problems.raise_any()
-                self._recent = [(key, scoring), *self._recent[: RECENT_SCORINGS - 1]]
-        return table.select(scoring.needed_columns), scoring
+            for known, pipeline in self._recent:
+                if known == key:
+                    return pipeline
+            if schema is None:
+                pipeline = self.spec.bind_by_position()
+            else:
+                pipeline = self.spec.bind(result, TableColumns([(schema, ["the frame"])]), Problems())
+            self._recent = [(key, pipeline), *self._recent[: RECENT_PIPELINES - 1]]
+            return pipeline
 
-    def score(self, frame: Any, layout: ResultSpec, threads: int) -> tuple[pa.Table, np.ndarray]:
-        """The scores of the rows that pass the filter, and which those are."""
-        parts = self._each_batch(frame, layout, threads, lambda rows, passed: (rows, passed))[0]
-        return pa.concat_tables(rows for rows, _ in parts), np.concatenate([passed for _, passed in parts])
-
-    def best(self, frame: Any, layout: ResultSpec, threads: int) -> tuple[pa.Table, Scoring]:
-        """The rows that could be in the result, were these users' other rows elsewhere."""
-        parts, scoring = self._each_batch(frame, layout, threads, lambda rows, _: best_of([rows], layout))
-        return (parts[0] if len(parts) == 1 else best_of(parts, layout)), scoring
-
-    def _each_batch(
-        self, frame: Any, layout: ResultSpec, threads: int, use: Callable[[pa.Table, np.ndarray], Result]
-    ) -> tuple[list[Result], Scoring]:
-        table, scoring = self.bound(frame, layout)
-        calibrate = len(table) >= (CALIBRATE_ROWS if self._sees_whole_frames else inputs.FEWEST_BATCH_ROWS)
-
-        def run(batch: pa.RecordBatch) -> tuple[Result, Tally]:
-            candidates = scoring.select(batch, tally := Tally())
-            return use(scoring.rows(candidates, tally, calibrate), candidates.passed), tally
-
-        empty = [pa.nulls(0, kind) for kind in table.schema.types] if not len(table) else None
-        batches = (
-            inputs.batches_of(table, scoring.predictor.features.batch_rows, threads)
-            if empty is None
-            else [pa.record_batch(empty, table.column_names)]
-        )
-        with ThreadPoolExecutor(threads) as pool:
-            results = list(pool.map(run, batches) if threads > 1 else map(run, batches))
-        if self._sees_whole_frames:
-            total, problems = Tally(), Problems()
-            for _, tally in results:
-                total.add(tally)
-            check_matches(self.checks, total, scoring, problems)
+    def run(self, pipeline: Pipeline, data: Data, take: Callable[[Batch], Taken], threads: int) -> list[Taken]:
+        """What `take` makes of each batch, in order, once the data has passed the gates."""
+        is_partition = self._extent is Extent.PARTITION
+        is_large = len(data) >= (inputs.FEWEST_BATCH_ROWS if is_partition else LARGE_FRAME_ROWS)
+        if isinstance(data, pa.Table) and data.num_columns and data.column(0).num_chunks > 1:
+            data = inputs.only_columns(data, pipeline.needed_columns)  # small chunks are about to be copied together
+        tally = Tally()
+        taken = list(pipeline.run(data, take, tally, is_large, threads))
+        if self._extent is Extent.SOME_ROWS:
+            self._excuse_small_samples(tally, pipeline, data)
+        if not is_partition:
+            problems = Problems()
+            check_input_rows(self.spec.checks, tally, pipeline, problems)
             problems.raise_any()
-        return [result for result, _ in results], scoring
+        return taken
+
+    def _excuse_small_samples(self, tally: Tally, pipeline: Pipeline, data: Data) -> None:
+        """A few rows, or one new value, say little about a column. Unless a limit is set, they score as in training."""
+        for position, unseen in list(tally.categories.unseen.items()):
+            column = pipeline.extractor.columns[position]
+            matched = tally.categories.matched[position]
+            if limit_for(self.spec.checks, "max_unseen_share", column.name) is not None:
+                continue
+            if unseen + matched < FEWEST_JUDGED_VALUES or not (matched or _has_two_values(data, column)):
+                del tally.categories.unseen[position]
 
 
-def best_of(parts: list[pa.Table], layout: ResultSpec) -> pa.Table:
-    top = TopK(layout)
-    for rows in parts:
-        top.add(rows)
-    return top.take()
-
-
-def finished(best: pa.Table, layout: ResultSpec) -> pa.Table:
-    return ranked(best, layout, Tally())
+def _has_two_values(data: Data, column: Column) -> bool:
+    values = inputs.matrix_column(column, data) if isinstance(data, np.ndarray) else data[column.name]
+    distinct = pc.unique(plain(whole(values) if isinstance(values, pa.ChunkedArray) else values))
+    return int(np.count_nonzero(~to_numpy(distinct.is_null(nan_is_null=True)))) > 1

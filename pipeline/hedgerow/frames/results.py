@@ -12,8 +12,12 @@ from hedgerow.values.arrays import plain, rows_where, to_numpy, whole
 
 
 def library_of(frame: Any) -> str:
-    known = {"pandas", "polars", "dask", "pyarrow"}
-    return next((name for kind in type(frame).__mro__ if (name := kind.__module__.partition(".")[0]) in known), "")
+    """The library whose frame this is, told without importing any; empty if it is none of those that we take."""
+    for kind in type(frame).__mro__:
+        library = kind.__module__.partition(".")[0]
+        if library in ("pandas", "polars", "dask", "pyarrow"):
+            return library
+    return ""
 
 
 def with_scores(frame: Any, scores: pa.Table, passed: np.ndarray) -> Any:

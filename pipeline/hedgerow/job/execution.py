@@ -1,21 +1,85 @@
-"""The steps of a job."""
+"""The phases of a job's run on its cluster, up to the staged result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from hedgerow.cluster.exchange import plan_buckets
-from hedgerow.cluster.steps import Steps
-from hedgerow.job.tasks import Work, rank_bucket, rank_partition, score_partition
-from hedgerow.joins.fetching import Scanned, stage_lookup
+from hedgerow.cluster.interface import Cluster
+from hedgerow.cluster.progress import Progress, log
+from hedgerow.cluster.runner import Runner
+from hedgerow.cluster.startup import open_cluster
+from hedgerow.config.job_file import JobSpec, Placement
+from hedgerow.engines.engine import WorkerNeeds
+from hedgerow.engines.evaluator import Device
+from hedgerow.errors import PlatformError, some_of
+from hedgerow.job.plan import Plan
+from hedgerow.job.repeated_pairs import count_repeated_pairs
+from hedgerow.job.tasks import CountedOutcome, Work, rank_bucket, rank_partition, score_partition
+from hedgerow.joins.staged import stage_large_lookups
+from hedgerow.publishing.staging import Stage
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.tables.partitions import Partition
 
 
-def execute(work: Work, partitions: Sequence[Partition], steps: Steps, on_card: bool) -> None:
-    lookups = [
-        stage_lookup(own, number, work.stage, steps) if isinstance(own, Scanned) else own
-        for number, own in enumerate(work.scoring.lookups)
-    ]
-    work = replace(work, scoring=replace(work.scoring, lookups=lookups))
-    task = rank_partition if work.scoring.layout.k else score_partition
-    spills = steps.spills("scoring", task, work, partitions, on_card)
-    steps.results("merging", rank_bucket, replace(work, spills=spills), plan_buckets(spills, len(partitions)))
+@contextmanager
+def running(
+    placement: Placement,
+    stage: Stage,
+    partitions: Sequence[Partition],
+    progress: Progress | None,
+    needs: WorkerNeeds | None = None,
+) -> Iterator[Runner]:
+    """Open the cluster, and log the start of the run."""
+    with open_cluster(placement.cluster, placement.workers, stage, needs) as cluster:
+        rows = sum(partition.rows for partition in partitions)
+        log.info("run %s: %s rows in %d partitions, on %s", stage.run_id, f"{rows:,}", len(partitions), cluster)
+        yield Runner(cluster, stage, progress)
+
+
+def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -> tuple[CountedOutcome, int]:
+    """Score and rank into staging. Gives what was done, and how many tasks an earlier run had already finished."""
+    device = plan.pipeline.engine.device
+    with running(job.run, stage, plan.partitions, progress, device.needs if device else None) as runner:
+        required = device.needs if device and device.needs.is_required else None
+        if device and required:
+            _check_devices(runner.cluster, device, plan.pipeline)
+        work = Work(plan.pipeline, plan.result, job.input.types, stage)
+        total = CountedOutcome()
+
+        if job.checks.max_repeated_pairs is not None:
+            total.tally.repeated_pairs = count_repeated_pairs(work, plan.partitions, runner)
+
+        lookups, staging_seconds = stage_large_lookups(plan.pipeline.lookups, runner)
+        if staging_seconds:
+            total.tally.seconds["join"] += staging_seconds
+            work = replace(work, pipeline=replace(plan.pipeline, lookups=lookups))
+
+        task = rank_partition if plan.result.k else score_partition
+        runner.run("scoring", task, work, plan.partitions, total, required)
+
+        # Users who may have rows in several partitions were spilled, and are finished a bucket at a time.
+        buckets = plan_buckets(total.spills, first_number=len(plan.partitions))
+        runner.run("merging", rank_bucket, replace(work, spills=list(total.spills)), buckets, total)
+        return total, runner.tasks_reused
+
+
+def _check_devices(cluster: Cluster, device: Device, pipeline: Pipeline) -> None:
+    """Open the device on every worker that claims one, before any work starts."""
+    resource, noun, _ = device.needs
+    answers = cluster.ask_each(device.needs, partial(_probe, device))
+    if not answers:
+        raise PlatformError(f"no worker of {cluster} has a {noun}; start those that do with `--resources {resource}=1`")
+    if faults := [f"{where}: {answer}" for where, answer in answers.items() if isinstance(answer, str)]:
+        raise PlatformError(f"the engine '{pipeline.engine.engine}' has no usable {noun} in {some_of(faults, 10)}")
+    for probed in set(answers.values()):
+        device.check_fit({model.name: model.forest for model in pipeline.models}, probed)
+
+
+def _probe(device: Device) -> object:
+    """The device's description, or as text why it cannot be used."""
+    try:
+        return device.probe()
+    except PlatformError as error:
+        return str(error)

@@ -1,4 +1,4 @@
-"""Loads, checks and runs a job."""
+"""`Job`: loads, checks and runs a job file."""
 
 import os
 import time
@@ -7,25 +7,31 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from hedgerow.cluster.progress import Progress, log, running
-from hedgerow.config.engine_choice import engine_choice
+from hedgerow.cluster.progress import Progress, log
 from hedgerow.config.job_file import JobSpec, Run
 from hedgerow.config.loader import load_spec
-from hedgerow.engines.alveo.device import check_cards
 from hedgerow.errors import Problems
 from hedgerow.job.execution import execute
 from hedgerow.job.explanation import explain
-from hedgerow.job.preflight import Plan, destination_of, preflight
-from hedgerow.job.repeated_pairs import count_repeated_pairs
-from hedgerow.job.report import Report
-from hedgerow.job.tasks import Work
+from hedgerow.job.output import destination_of
+from hedgerow.job.plan import Plan
+from hedgerow.job.preflight import preflight
+from hedgerow.job.report import Report, published_report, unchanged_report
 from hedgerow.publishing.destination import finished_run, publish, staged
 from hedgerow.publishing.staging import new_run_id
-from hedgerow.ranking.gates import check_gates
+from hedgerow.ranking.gates import check_input_rows, check_output_rows
+from hedgerow.ranking.tally import Tally
 from hedgerow.tables.listing import confirm_unchanged
 
 
 class Job:
+    """A job file, read and ready to check, explain or run. Make one with `Job.load`.
+
+    Example:
+        job = hedgerow.Job.load("job.yaml", params={"date": "2026-01-01"})
+        report = job.run()
+    """
+
     def __init__(self, spec: JobSpec) -> None:
         self.spec = spec
 
@@ -36,52 +42,85 @@ class Job:
         params: Mapping[str, object] | None = None,
         overrides: Mapping[str, object] | None = None,
     ) -> "Job":
-        """Read a job file. `params` is the command's `-p`, and `overrides` its `--set`."""
+        """Read a job file.
+
+        Args:
+            path: The YAML file. The paths in it are relative to its folder.
+            params: A value for each of its `params`, as the command's `-p`.
+            overrides: Keys to replace, such as `{"run.workers": 4}`, as the command's `--set`. A string is read as
+                YAML.
+
+        Raises:
+            ConfigError: With every problem in the file.
+        """
         problems = Problems()
         spec = load_spec(JobSpec, Path(path), params or {}, overrides or {}, problems)
         if spec and problems.errors:
-            preflight(spec, problems)
+            preflight(spec, problems)  # so that the user learns of any others in the same breath
         problems.raise_any()
         assert spec is not None
         return cls(spec)
 
     def check(self) -> Plan:
-        """Find every problem that can be found without scoring, and write nothing."""
+        """Look at the models, every input file's footer and the output, without scoring or writing anything.
+
+        Returns:
+            The plan, which prints as `hedgerow check` shows it.
+
+        Raises:
+            ConfigError, DataError: With every problem that was found.
+        """
         return preflight(self.spec, Problems())
 
     def explain(self, group: object) -> pa.Table:
-        """One user's candidates, with each model's score and where each was cut. It writes nothing."""
+        """Follow one user's candidates through the job, without writing anything.
+
+        Args:
+            group: The user: a value of the job's group column, or its usual text.
+
+        Returns:
+            A row for each candidate, best first, with each model's score and a `fate`, such as "kept".
+        """
         on_cpu = Job(self.spec.model_copy(update={"run": Run()}))
         return explain(on_cpu.check(), self.spec.input.types, str(group))
 
     def run(self, progress: Progress | None = None, force: bool = False) -> Report:
-        """Score, rank and publish, unless the output already is this job's result and the run is not forced.
+        """Score, rank and publish. If the run fails or is stopped, the last result stays as it was.
 
-        `progress` is called with a step's name and its tasks done and in all.
+        Args:
+            progress: Called as `progress(step, done, total)` after each task.
+            force: Run afresh, even if the output already is this job's result.
+
+        Raises:
+            ConfigError: The job, a model or the output is wrong.
+            DataError: The input is missing or damaged, or a gate failed.
+            LockedError: Another run holds the output.
+            PlatformError: The cluster or the storage failed. A rerun takes over the tasks that were finished.
         """
-        started, run_id, spec = time.perf_counter(), new_run_id(), self.spec
-        destination = destination_of(spec.output)
+        started = time.perf_counter()
+        run_id = new_run_id()
+        destination = destination_of(self.spec.output)
         destination.refuse_if_held()  # before the checks, which may take long
         plan = self.check()
         with destination.held(run_id):
             if not force and (last := finished_run(destination, plan.fingerprint)):
                 destination.clear()
-                return Report.unchanged(last.run_id, last.folder, plan, time.perf_counter() - started)
+                return unchanged_report(last.run_id, last.folder, plan, time.perf_counter() - started)
+            # A stage that is named by the fingerprint is found again by a rerun of just this job.
             with staged(destination, run_id if force else plan.fingerprint, run_id, plan.footer) as stage:
                 for path in plan.input.skipped:
                     log.warning("skipping the damaged file %s", path)
-                work = Work(plan.scoring, spec.input.types, stage)
-                with running(spec.run, stage, plan.partitions, progress) as steps:
-                    if card := spec.run.engine == "alveo" and engine_choice(spec.run).card:
-                        check_cards(
-                            steps.cluster, card, {own.name: own.forest for own in plan.scoring.predictor.members}
-                        )
-                    if spec.checks.max_repeated_pairs is not None:
-                        count_repeated_pairs(work, plan.partitions, steps)
-                    execute(work, plan.partitions, steps, on_card=bool(card))
-                check_gates(spec.checks, steps.total, plan.scoring)
-                parts = steps.total.parts = steps.total.parts or [stage.write_part(0, plan.scoring.schema, [])]
-                for table in plan.input, *plan.lookups:
-                    confirm_unchanged(table.sources, table.files)
-                folder = publish(destination, stage, parts)
-        return Report.of(stage.run_id, folder, plan, steps.total, steps.reused, time.perf_counter() - started)
+                outcome, tasks_reused = execute(self.spec, plan, stage, progress)
+                self._check_gates(plan, outcome.tally)
+                if not outcome.parts:
+                    outcome.parts.append(stage.write_part(0, plan.pipeline.output_schema, []))
+                folder = publish(destination, stage, outcome.parts)
+        return published_report(stage.run_id, folder, plan, outcome, tasks_reused, time.perf_counter() - started)
+
+    def _check_gates(self, plan: Plan, tally: Tally) -> None:
+        problems = Problems()
+        check_output_rows(self.spec.checks, tally, problems)
+        check_input_rows(self.spec.checks, tally, plan.pipeline, problems)
+        problems.raise_any()
+        for table in plan.input, *plan.lookups:
+            confirm_unchanged(table.sources, table.files)

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
-from hedgerow.cluster.outcome import Outcome
-from hedgerow.cluster.steps import Steps
+from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.errors import DataError
 from hedgerow.publishing.staging import Stage
 from hedgerow.tables.batches import read_batches
@@ -29,6 +28,8 @@ READ_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Regrouping:
+    """What every task shares."""
+
     group: str
     schema: pa.Schema
     stage: Stage
@@ -36,25 +37,30 @@ class Regrouping:
     spills: Sequence[Spill] = ()
 
 
-def regroup(work: Regrouping, partitions: Sequence[Partition], steps: Steps) -> None:
-    sample = pa.concat_arrays(steps.results("sampling", _sample, work, partitions)).sort()
+def regroup(work: Regrouping, partitions: Sequence[Partition], runner: Runner) -> list[str]:
+    """Write the rows to staging in order of their user, and give the names of the parts."""
+    sample = pa.concat_arrays(runner.gather("sampling", _sample, work, partitions)).sort()
     picks = np.arange(0, len(sample), SAMPLES_A_BUCKET)[1:]
-    work = replace(work, boundaries=pc.unique(sample.take(from_numpy(picks))))
-    spills = steps.spills("reading", _spill, work, partitions)
-    buckets = [Bucket(at, 2 * at, 2 * at + 1) for at in range(len(work.boundaries or ()) + 1)]
-    steps.results("writing", _write, replace(work, spills=spills), buckets)
+    boundaries = pc.unique(sample.take(from_numpy(picks)))
+    work = replace(work, boundaries=boundaries)
+    spills = runner.run("reading", _spill, work, partitions, Outcome()).spills
+    # Each bucket is a gap, and the boundary above it.
+    buckets = [Bucket(number, 2 * number, 2 * number + 1) for number in range(len(boundaries) + 1)]
+    return runner.run("writing", _write, replace(work, spills=spills), buckets, Outcome()).parts
 
 
 def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
+    """These columns of the partition, in the types of the output."""
     for piece in partition.pieces:
         for batch in read_batches(piece, names, (), {}, READ_BYTES):
-            try:
-                convert = {name: as_key if name == work.group else in_common_type for name in names}
-                yield pa.table(
-                    {name: own(name, batch[name], work.schema.field(name).type) for name, own in convert.items()}
-                )
-            except DataError as error:
-                raise DataError(f"{piece.file.path}: {error}") from None
+            columns = {}
+            for name in names:
+                convert = as_key if name == work.group else in_common_type
+                try:
+                    columns[name] = convert(name, batch[name], work.schema.field(name).type)
+                except DataError as error:
+                    raise DataError(f"{piece.file.path}: {error}") from None
+            yield pa.table(columns)
 
 
 def _sample(work: Regrouping, partition: Partition) -> pa.Array:
@@ -72,10 +78,10 @@ def _sample(work: Regrouping, partition: Partition) -> pa.Array:
 
 
 def _spill(work: Regrouping, partition: Partition) -> Outcome:
-    outcome = Outcome(rows_in=partition.rows)
+    outcome = Outcome()
+    boundaries = _searchable(work.boundaries)
     for rows in exchange.in_loads(_tables(work, partition, work.schema.names)):
-        keys = whole(rows[work.group])
-        boundaries, keys = _searchable(work.boundaries), _searchable(keys)
+        keys = _searchable(whole(rows[work.group]))
         slots = sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right"))
         name = f"{partition.number:09}-{len(outcome.spills):06}"
         outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, name))
@@ -95,18 +101,13 @@ def _searchable(keys: pa.Array) -> pa.Array:
 
 
 def _write(work: Regrouping, bucket: Bucket) -> Outcome:
-    outcome = Outcome()
+    gap = bucket._replace(last_slot=bucket.first_slot)
+    boundary = bucket._replace(first_slot=bucket.last_slot)
 
-    def tables() -> Iterator[pa.Table]:
-        if gap := list(exchange.read_bucket(bucket._replace(last_slot=bucket.first_slot), work.spills, work.stage)):
-            rows = pa.concat_tables(gap)
+    def in_order() -> Iterator[pa.Table]:
+        if parts := list(exchange.read_bucket(gap, work.spills, work.stage)):
+            rows = pa.concat_tables(parts)
             yield rows.take(pc.sort_indices(rows[work.group]))
-        yield from exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.spills, work.stage)
+        yield from exchange.read_bucket(boundary, work.spills, work.stage)
 
-    def counted() -> Iterator[pa.Table]:
-        for rows in exchange.in_loads(tables()):
-            outcome.rows_out += len(rows)
-            yield rows
-
-    outcome.parts.append(work.stage.write_part(bucket.number, work.schema, counted()))
-    return outcome
+    return Outcome(parts=[work.stage.write_part(bucket.number, work.schema, exchange.in_loads(in_order()))])

@@ -5,44 +5,47 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket
-from hedgerow.cluster.outcome import Outcome
-from hedgerow.cluster.steps import Steps
-from hedgerow.job.tasks import Work
+from hedgerow.cluster.runner import Outcome, Runner
+from hedgerow.job.tasks import CountedOutcome, Work
+from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.keys import as_key, short_hashes
+from hedgerow.tables.keys import as_key, group_numbers, short_hashes
 from hedgerow.tables.partitions import Partition
-from hedgerow.values.arrays import to_numpy, whole
+from hedgerow.values.arrays import whole
 
 
-def count_repeated_pairs(work: Work, partitions: Sequence[Partition], steps: Steps) -> None:
-    spills = steps.spills("reading pairs", _spill_pairs, work, partitions)
-    steps.results("counting pairs", _count, replace(work, spills=spills), exchange.plan_buckets(spills))
+def count_repeated_pairs(work: Work, partitions: Sequence[Partition], runner: Runner) -> int:
+    """The rows whose user and item an earlier row has too. The exchange brings equal pairs to one bucket."""
+    spills = runner.run("reading pairs", _spill_pairs, work, partitions, Outcome()).spills
+    buckets = exchange.plan_buckets(spills)
+    counted = runner.run("counting pairs", _count, replace(work, spills=spills), buckets, CountedOutcome())
+    return counted.tally.repeated_pairs
+
+
+def _pairs(work: Work, partition: Partition) -> Iterator[pa.Table]:
+    names = work.result.keys
+    for piece in partition.pieces:
+        for batch in read_batches(piece, names, (), work.declared_types):
+            keys = {name: as_key(name, batch[name], work.pipeline.types[name], may_be_null=True) for name in names}
+            yield pa.table(keys).drop_null()
 
 
 def _spill_pairs(work: Work, partition: Partition) -> Outcome:
-    outcome, names = Outcome(), work.scoring.layout.keys
-
-    def pairs() -> Iterator[pa.Table]:
-        for batch in (own for piece in partition.pieces for own in read_batches(piece, names, (), work.types)):
-            yield pa.table(
-                {name: as_key(name, batch[name], work.scoring.types[name], True) for name in names}
-            ).drop_null()
-
-    for at, rows in enumerate(exchange.in_loads(pairs())):
-        users, items = (short_hashes(whole(column)) for column in rows.columns)
-        outcome.spills.append(
-            exchange.spill(rows, users * np.uint32(31) + items, work.stage, f"pairs{partition.number}-{at}")
-        )
+    outcome = Outcome()
+    for rows in exchange.in_loads(_pairs(work, partition)):
+        user_hashes, item_hashes = (short_hashes(whole(column)) for column in rows.columns)
+        name = f"pairs{partition.number}-{len(outcome.spills)}"
+        outcome.spills.append(exchange.spill(rows, user_hashes * np.uint32(31) + item_hashes, work.stage, name))
     return outcome
 
 
-def _count(work: Work, bucket: Bucket) -> Outcome:
-    if not (parts := list(exchange.read_bucket(bucket, work.spills, work.stage))):
-        return Outcome()
-    rows = pa.concat_tables(parts).sort_by([(name, "ascending") for name in work.scoring.layout.keys])
-    users, items = (to_numpy(whole(pc.equal(column[1:], column[:-1]))) for column in rows.columns)
-    return Outcome(repeated_pairs=int(np.count_nonzero(users & items)))
+def _count(work: Work, bucket: Bucket) -> CountedOutcome:
+    outcome = CountedOutcome()
+    if parts := list(exchange.read_bucket(bucket, work.spills, work.stage)):
+        users, items = map(whole, pa.concat_tables(parts).columns)
+        user_numbers, _ = group_numbers(users)
+        outcome.tally.repeated_pairs = int(np.count_nonzero(~is_first_of_pair(user_numbers, items)))
+    return outcome

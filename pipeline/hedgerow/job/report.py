@@ -1,14 +1,14 @@
-"""What a run did."""
+"""`Report`: what a run did."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from hedgerow.cluster.outcome import Outcome
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
-from hedgerow.job.preflight import Plan
+from hedgerow.job.plan import Plan
+from hedgerow.job.tasks import CountedOutcome
 from hedgerow.tables.urls import Location
 
 STAGES = "read", "join", "filter", "calibrate", "score", "rank", "exchange", "write"
@@ -16,95 +16,131 @@ STAGES = "read", "join", "filter", "calibrate", "score", "rank", "exchange", "wr
 
 @dataclass(frozen=True, repr=False)
 class Report(Shown):
-    status: Literal["published", "unchanged"]  # unchanged: the output already was this job's result, and nothing ran
+    """What a run did, as `Job.run` gives it. It prints as a summary, and shows in a notebook as a table.
+
+    Attributes:
+        status: "published"; or "unchanged" if the output already was this job's result, and the counts are then zero.
+        run_id: The run's id, which is in each output file's name.
+        output: The folder that holds the result.
+        models: The SHA-256 of each model's file.
+        rows_in: The candidates.
+        rows_filtered: Those that the filter dropped.
+        rows_filtered_by_null: Those of them where it was null, rather than false.
+        rows_out: The rows written.
+        users: The users in the result; None without `top_k`.
+        files_out: The files written.
+        skipped_files: The damaged files that `input.skip_damaged` passed over.
+        unseen_categories: For each column, how many of its values a model had not seen.
+        absent_keys: For each lookup, how many candidates it had no row for.
+        recall: Of a cascade: the share of some sampled users' true top k that it kept.
+        rows_verified: The rows that were scored again on the reference engine.
+        tasks_reused: The tasks taken over from an earlier run that did not finish.
+        calibrations: Each model's engine and block sizes, for each kind of hardware.
+        seconds: The time that the run took.
+        stage_seconds: The time by stage, summed over the workers.
+        score_sample: Up to 2,000 of the output's scores, drawn at random.
+    """
+
+    status: Literal["published", "unchanged"]
     run_id: str
     output: str
-    models: dict[str, str]  # each one's SHA-256
+    models: dict[str, str]
     rows_in: int
     rows_filtered: int
-    rows_filtered_by_null: int  # those of them where the filter was null, rather than false
+    rows_filtered_by_null: int
     rows_out: int
-    users: int | None  # None where nothing was ranked
+    users: int | None
     files_out: int
     skipped_files: list[str]
-    unseen_categories: dict[str, int]  # for each column, the values that a model had not seen
-    absent_keys: dict[str, int]  # for each lookup, the candidates that it had no row for
-    recall: float | None  # of a cascade: the share of the sampled users' true top k that it kept
-    rows_verified: int  # scored again on `flat`
-    tasks_reused: int  # from an earlier run that did not finish
+    unseen_categories: dict[str, int]
+    absent_keys: dict[str, int]
+    recall: float | None
+    rows_verified: int
+    tasks_reused: int
     calibrations: list[Calibration]
     seconds: float
-    stage_seconds: dict[str, float]  # summed over the workers
-    score_sample: list[float]  # drawn at random from the output
-
-    @classmethod
-    def unchanged(cls, run_id: str, output: Location, plan: Plan, seconds: float) -> "Report":
-        return replace(cls.of(run_id, output, plan, Outcome(), 0, seconds), status="unchanged")
-
-    @classmethod
-    def of(cls, run_id: str, output: Location, plan: Plan, outcome: Outcome, reused: int, seconds: float) -> "Report":
-        tally, columns = outcome.tally, plan.scoring.predictor.features.columns
-        unseen = sorted(tally.categories.unseen.items(), key=lambda entry: entry[1])
-        return cls(
-            status="published",
-            run_id=run_id,
-            output=str(output),
-            models=plan.model_hashes,
-            rows_in=outcome.rows_in,
-            rows_filtered=tally.filtered,
-            rows_filtered_by_null=tally.filtered_by_null,
-            rows_out=outcome.rows_out,
-            users=outcome.groups if plan.scoring.layout.k else None,
-            files_out=len(outcome.parts),
-            skipped_files=plan.input.skipped,
-            unseen_categories={columns[at].name: count for at, count in unseen if count},
-            absent_keys={own.shape.name: tally.lookups.unseen[at] for at, own in enumerate(plan.scoring.lookups)},
-            recall=tally.true_best_kept / tally.true_best if tally.true_best else None,
-            rows_verified=tally.verified,
-            tasks_reused=reused,
-            calibrations=sorted(outcome.calibrations),
-            seconds=seconds,
-            stage_seconds={stage: tally.seconds[stage] for stage in STAGES if stage in tally.seconds},
-            score_sample=tally.sample[:, 1].tolist(),
-        )
+    stage_seconds: dict[str, float]
+    score_sample: list[float]
 
     def as_json(self) -> dict[str, Any]:
-        engines = [{**own._asdict(), "blocks": own.blocks._asdict()} for own in self.calibrations]
-        return {name: value for name, value in vars(self).items() if name != "score_sample"} | {"calibrations": engines}
+        """What `--report` writes: every field but `score_sample`, as plain data."""
+        content = {name: value for name, value in vars(self).items() if name != "score_sample"}
+        content["calibrations"] = [
+            {**calibration._asdict(), "blocks": calibration.blocks._asdict()} for calibration in self.calibrations
+        ]
+        return content
 
     def facts(self) -> Facts:
+        """The labelled lines of the summary."""
         if self.status == "unchanged":
             return [("unchanged", f"{self.output} is this job's result, from run {self.run_id}; --force runs it again")]
+        facts = [("read", f"{self.rows_in:,} rows in {self.seconds:.1f} s")]
+        if self.tasks_reused:
+            facts.append(("resumed", f"tasks that an earlier run finished: {self.tasks_reused:,}"))
+        if self.skipped_files:
+            facts.append(("skipped", f"damaged files: {len(self.skipped_files):,}"))
+        facts += [("absent", f"{rows:,} rows have no key in {name}") for name, rows in self.absent_keys.items() if rows]
+        if self.rows_filtered:
+            by_null = self.rows_filtered_by_null
+            reasons = f": the filter was false for {self.rows_filtered - by_null:,} and null for {by_null:,}"
+            facts.append(("filtered", f"{self.rows_filtered:,} rows out{reasons if by_null else ''}"))
+        facts += [("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()]
+        facts += [("engine", str(calibration)) for calibration in self.calibrations]
+        if self.recall is not None:
+            facts.append(("recall", f"{self.recall:.4f} of the true top k, on a sample"))
         users = "" if self.users is None else f" for {self.users:,} users"
-        return [
-            ("read", f"{self.rows_in:,} rows in {self.seconds:.1f} s"),
-            *([("resumed", f"tasks that an earlier run finished: {self.tasks_reused:,}")] if self.tasks_reused else []),
-            *([("skipped", f"damaged files: {len(self.skipped_files):,}")] if self.skipped_files else []),
-            *(("absent", f"{count:,} rows have no key in {name}") for name, count in self.absent_keys.items() if count),
-            *([("filtered", self._filtered)] if self.rows_filtered else []),
-            *(("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()),
-            *(("engine", str(calibration)) for calibration in self.calibrations),
-            *([("recall", f"{self.recall:.4f} of the true top k, on a sample")] if self.recall is not None else []),
-            ("wrote", f"{self.rows_out:,} rows{users} to {self.output}"),
-        ]
-
-    @property
-    def _filtered(self) -> str:
-        by_null = self.rows_filtered_by_null
-        reasons = f": the filter was false for {self.rows_filtered - by_null:,} and null for {by_null:,}"
-        return f"{self.rows_filtered:,} rows out{reasons if by_null else ''}"
+        facts.append(("wrote", f"{self.rows_out:,} rows{users} to {self.output}"))
+        return facts
 
     def plot(self) -> Any:
-        """A matplotlib figure of the output's scores and of the time by stage."""
+        """A matplotlib figure of the output's scores and of the time by stage. It needs the `notebook` extra."""
         try:
             from matplotlib import pyplot
         except ImportError:
             raise ImportError("Report.plot needs matplotlib, which hedgerow's `notebook` extra installs") from None
         figure, (scores, times) = pyplot.subplots(1, 2, figsize=(10, 3.2), layout="constrained")
         finite = np.array(self.score_sample)[np.isfinite(self.score_sample)]
-        scores.hist(finite, bins=40, weights=np.full(len(finite), self.rows_out / max(1, len(self.score_sample))))
+        rows_a_sample = self.rows_out / max(1, len(self.score_sample))
+        scores.hist(finite, bins=40, weights=np.full(len(finite), rows_a_sample))
         scores.set(title="Scores in the output, from a sample", xlabel="score", ylabel="rows")
         times.barh(list(self.stage_seconds)[::-1], list(self.stage_seconds.values())[::-1])
         times.set(title="Time by stage", xlabel="seconds, summed over the workers")
         pyplot.close(figure)  # or a notebook would show it twice
         return figure
+
+
+def published_report(
+    run_id: str, output: Location, plan: Plan, outcome: CountedOutcome, tasks_reused: int, seconds: float
+) -> Report:
+    tally = outcome.tally
+    columns = plan.pipeline.extractor.columns
+    # Two models may read one column. The larger count comes last, and stands.
+    unseen = sorted(tally.categories.unseen.items(), key=lambda entry: entry[1])
+    lookups = plan.pipeline.lookups
+    return Report(
+        status="published",
+        run_id=run_id,
+        output=str(output),
+        models=plan.model_hashes,
+        rows_in=tally.rows_in,
+        rows_filtered=tally.filtered,
+        rows_filtered_by_null=tally.filtered_by_null,
+        rows_out=tally.rows_out,
+        users=tally.users if plan.result.k else None,
+        files_out=len(outcome.parts),
+        skipped_files=plan.input.skipped,
+        unseen_categories={columns[position].name: count for position, count in unseen if count},
+        absent_keys={lookup.shape.name: tally.lookups.unseen[number] for number, lookup in enumerate(lookups)},
+        recall=tally.true_best_kept / tally.true_best if tally.true_best else None,
+        rows_verified=tally.verified,
+        tasks_reused=tasks_reused,
+        calibrations=sorted(tally.calibrations),
+        seconds=seconds,
+        stage_seconds={stage: tally.seconds[stage] for stage in STAGES if stage in tally.seconds},
+        score_sample=tally.sample[:, 1].tolist(),
+    )
+
+
+def unchanged_report(run_id: str, output: Location, plan: Plan, seconds: float) -> Report:
+    """For a run that found the output up to date, from the run with this id."""
+    return replace(published_report(run_id, output, plan, CountedOutcome(), 0, seconds), status="unchanged")

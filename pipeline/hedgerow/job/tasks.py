@@ -1,19 +1,20 @@
-"""What a worker does with one partition or one bucket."""
+"""What a worker does with one partition of the input, or with one bucket of spilled rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
 
-import numpy as np
 import pyarrow as pa
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
-from hedgerow.cluster.outcome import Outcome
+from hedgerow.cluster.progress import log
+from hedgerow.cluster.runner import Outcome
 from hedgerow.errors import DataError
 from hedgerow.publishing.staging import Stage
-from hedgerow.ranking.pipeline import Scoring
-from hedgerow.ranking.result import RANK, SCORE
+from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import TopK, ranked
 from hedgerow.tables.batches import read_batches
@@ -21,58 +22,72 @@ from hedgerow.tables.footers import as_statistic
 from hedgerow.tables.keys import short_hashes
 from hedgerow.tables.partitions import Partition
 from hedgerow.values.arrays import to_numpy, whole
-from hedgerow.values.widths import slices_within
-
-JOINED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
 class Work:
     """What every task of a run shares."""
 
-    scoring: Scoring
-    types: Mapping[str, str]  # as the job declares them
+    pipeline: Pipeline
+    result: ResultSpec
+    declared_types: Mapping[str, str]
     stage: Stage
-    spills: Sequence[Spill] = ()
+    spills: Sequence[Spill] = ()  # from the phase before
 
 
-def score_partition(work: Work, partition: Partition) -> Outcome:
-    outcome = Outcome(rows_in=partition.rows)
-    _write(work, partition.number, _scored(work, partition, outcome), outcome)
+@dataclass
+class CountedOutcome(Outcome):
+    tally: Tally = field(default_factory=Tally)
+
+    def add(self, other: Self) -> None:
+        """The driver calls this as each task ends, so a new choice of engine is logged at once."""
+        for calibration in sorted(other.tally.calibrations - self.tally.calibrations):
+            log.info("engine: %s", calibration)
+        super().add(other)
+        self.tally.add(other.tally)
+
+
+def score_partition(work: Work, partition: Partition) -> CountedOutcome:
+    """For a job without `top_k`: write every row's scores, in the input's order."""
+    outcome = CountedOutcome()
+    _write(work, partition.number, _scored_rows(work, partition, outcome.tally), outcome)
     return outcome
 
 
-def rank_partition(work: Work, partition: Partition) -> Outcome:
+def rank_partition(work: Work, partition: Partition) -> CountedOutcome:
     """Finish the users that are in no other partition, and spill the best rows of the rest."""
-    outcome = Outcome(rows_in=partition.rows)
-    top, group = TopK(work.scoring.layout), str(work.scoring.layout.group)
+    outcome = CountedOutcome()
+    top = TopK(work.result)
+    group = str(work.result.group)
 
-    def spill(rows: pa.Table) -> None:
-        with outcome.tally.timing("exchange"):
-            name = f"{partition.number}-{len(outcome.spills)}"
-            outcome.spills.append(exchange.spill(rows, short_hashes(whole(rows[group])), work.stage, name))
-
-    with outcome.tally.timing("rank"):
-        for rows in _scored(work, partition, outcome):
-            top.add(rows)
-            if top.nbytes > exchange.HELD_BYTES and (best := top.take()):
-                _check_key_range(best[group], partition)
-                spill(best)
-                del best  # or it would be held while as much again is gathered
+    def take_best() -> pa.Table | None:
         if best := top.take():
             _check_key_range(best[group], partition)
+        return best
+
+    def spill(rows: pa.Table | None) -> None:
+        if rows:
+            with outcome.tally.timing("exchange"):
+                name = f"{partition.number}-{len(outcome.spills)}"
+                outcome.spills.append(exchange.spill(rows, short_hashes(whole(rows[group])), work.stage, name))
+
+    with outcome.tally.timing("rank"):
+        for rows in _scored_rows(work, partition, outcome.tally):
+            top.add(rows)
+            if top.nbytes > exchange.HELD_BYTES:
+                spill(take_best())
+        if best := take_best():
             # Once some rows have been spilled, any user here may have rows among them.
-            first, last = (0, 0) if outcome.spills else _own_rows(best[group], partition)
-            if first == last:
-                spill(best)
-            elif last - first < len(best):
-                spill(pa.concat_tables([best.slice(0, first), best.slice(last)]))
+            first, last = (0, 0) if outcome.spills else _rows_of_own_users(best[group], partition)
+            spill(best if first == last else pa.concat_tables([best.slice(0, first), best.slice(last)]))
             _write_ranked(work, partition.number, best.slice(first, last - first), outcome)
     return outcome
 
 
-def rank_bucket(work: Work, bucket: Bucket) -> Outcome:
-    outcome, top = Outcome(), TopK(work.scoring.layout)
+def rank_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
+    """Finish the users whose rows were spilled to this bucket."""
+    outcome = CountedOutcome()
+    top = TopK(work.result)
     with outcome.tally.timing("exchange"):
         for rows in exchange.read_bucket(bucket, work.spills, work.stage):
             top.add(rows)
@@ -80,64 +95,53 @@ def rank_bucket(work: Work, bucket: Bucket) -> Outcome:
     return outcome
 
 
-def _scored(work: Work, partition: Partition, outcome: Outcome) -> Iterator[pa.Table]:
-    scoring, tally = work.scoring, outcome.tally
-    categories = {column.name for column in scoring.predictor.features.columns if column.hashed or column.categories}
+def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.Table]:
+    """Read the partition, and put it through the pipeline."""
+    pipeline = work.pipeline
+    categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
     for piece in partition.pieces:
-        batches = read_batches(piece, scoring.needed_columns, categories, work.types)
+        batches = read_batches(piece, pipeline.needed_columns, categories, work.declared_types)
         while True:
             with tally.timing("read"):
-                batch = next(batches, None)
-            if batch is None:
+                candidates = next(batches, None)
+            if candidates is None:
                 break
             try:
-                yield from _scored_batch(scoring, batch, tally)
+                yield from pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True)
             except DataError as error:
                 raise DataError(f"scoring {piece.file.path}: {error}") from None
-            del batch  # or two would be held while the next is read
-    outcome.calibrations.update(scoring.predictor.calibrations)
+            del candidates  # or two batches would be held while the next is read
 
 
-def _scored_batch(scoring: Scoring, batch: pa.RecordBatch, tally: Tally) -> Iterator[pa.Table]:
-    """In several parts, if joining its lookups would make the batch too large."""
-    parts = [batch]
-    if scoring.lookups:
-        with tally.timing("join"):
-            parts = list(slices_within(batch, scoring.joined_bytes(batch), JOINED_BYTES))
-    for part in parts:
-        yield scoring.rows(scoring.select(part, tally), tally, calibrate=True, verify=not tally.verified)
-
-
-def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: Outcome) -> None:
+def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: CountedOutcome) -> None:
     if best:
-        rows = ranked(best, work.scoring.layout, outcome.tally)
-        outcome.groups = int(np.count_nonzero(to_numpy(whole(rows[RANK])) == 1))
-        _write(work, number, iter([rows]), outcome)
+        _write(work, number, [ranked(best, work.result, outcome.tally)], outcome)
 
 
-def _write(work: Work, number: int, tables: Iterator[pa.Table], outcome: Outcome) -> None:
+def _write(work: Work, number: int, tables: Iterable[pa.Table], outcome: CountedOutcome) -> None:
     def counted() -> Iterator[pa.Table]:
         for rows in filter(len, tables):
-            outcome.rows_out += len(rows)
+            outcome.tally.rows_out += len(rows)
             outcome.tally.sample_scores(to_numpy(whole(rows[SCORE])))
             yield rows
 
     with outcome.tally.timing("write"):
-        outcome.parts.append(work.stage.write_part(number, work.scoring.schema, counted()))
+        outcome.parts.append(work.stage.write_part(number, work.pipeline.output_schema, counted()))
 
 
-def _own_rows(sorted_keys: pa.ChunkedArray, partition: Partition) -> tuple[int, int]:
-    if partition.own is None:
+def _rows_of_own_users(sorted_users: pa.ChunkedArray, partition: Partition) -> tuple[int, int]:
+    """The first row, and the one after the last, of the users that no other partition can hold."""
+    if partition.exclusive_keys is None:
         return 0, 0
-    above, below = partition.own
-    first = 0 if above is None else bisect_right(sorted_keys, above, key=as_statistic)
-    last = len(sorted_keys) if below is None else bisect_left(sorted_keys, below, key=as_statistic)
+    above, below = partition.exclusive_keys
+    first = 0 if above is None else bisect_right(sorted_users, above, key=as_statistic)
+    last = len(sorted_users) if below is None else bisect_left(sorted_users, below, key=as_statistic)
     return first, max(first, last)
 
 
-def _check_key_range(sorted_keys: pa.ChunkedArray, partition: Partition) -> None:
+def _check_key_range(sorted_users: pa.ChunkedArray, partition: Partition) -> None:
     """The plan rests on the footers' statistics, so a wrong one would silently split a user."""
     keys = partition.keys
-    if keys and (as_statistic(sorted_keys[0]) < keys.low or as_statistic(sorted_keys[-1]) > keys.high):
+    if keys and (as_statistic(sorted_users[0]) < keys.low or as_statistic(sorted_users[-1]) > keys.high):
         files = ", ".join(str(piece.file.path) for piece in partition.pieces[:3])
         raise DataError(f"the group column has values outside its footer's statistics in {files}; rewrite the input")

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
 from hedgerow.kernels.hashing import HashTable
-from hedgerow.kernels.vectors import Side, Vectors
+from hedgerow.kernels.vectors import TableFeatures, Vectors
 from hedgerow.tables.keys import as_key, hash_keys, in_common_type, runs_of
 from hedgerow.values.arrays import filled, from_numpy, is_text, to_numpy
 from hedgerow.values.numbers import as_floats
@@ -29,6 +29,10 @@ class LookupShape:
     key: str
     key_type: pa.DataType  # holds the candidates' keys too
     columns: Mapping[str, pa.DataType]
+
+    def as_keys(self, column: pa.Array) -> pa.Array:
+        """The candidates' key column in the type that the table's keys are held in. A null matches nothing."""
+        return as_key(self.key, column, self.key_type, may_be_null=True)
 
     def rows_of(self, data: pa.RecordBatch) -> pa.Table:
         """The key, then the wanted columns, each in the one type that all batches share."""
@@ -58,9 +62,10 @@ class LookupRows:
             if is_large:  # Arrow's allocator would keep the freed chunks for a while, and cannot fit a column in them
                 pa.default_memory_pool().release_unused()
             self._columns[name] = _compact(_joined(chunks.pop(name)))
-        self.absent = len(self._keys) - 1
+        self.names = self._columns.keys()
+        self.absent = len(self._keys) - 1  # the number of the row of nulls
         self._seed = 0
-        self._sides: dict[object, Side] = {}
+        self._sides: dict[object, TableFeatures] = {}
         self._sizes: dict[frozenset[str], np.ndarray | int] = {}
         keys = self._keys.slice(0, self.absent)
         # Should two keys ever share a hash, another seed parts them.
@@ -73,9 +78,11 @@ class LookupRows:
         self._index = index
 
     def _numbers(self, keys: pa.Array) -> np.ndarray:
+        """A uint64 for each key: an integer itself, and otherwise its hash."""
         return to_numpy(keys).astype(np.uint64) if pa.types.is_integer(keys.type) else hash_keys(keys, self._seed)
 
     def find(self, keys: pa.Array) -> np.ndarray:
+        """The number of each key's row, or `absent`."""
         keys, lengths = runs_of(keys)
         found = self._index.positions(self._numbers(keys)).astype(np.int32)
         if keys.null_count or not pa.types.is_integer(keys.type):
@@ -97,13 +104,12 @@ class LookupRows:
         known = self._sizes[wanted]
         return known if isinstance(known, int) else known[self.find(keys)]
 
-    def side_for(self, features: tuple[tuple[int, str], ...]) -> Side:
+    def features_for(self, features: tuple[tuple[int, str], ...]) -> TableFeatures:
         """Those of the numbered features that are columns here. It is made once, so an engine bins it once."""
         if features not in self._sides:
-            own = {at: as_floats(self._columns[name]) for at, name in features if name in self._columns}
-            self._sides.setdefault(
-                features, Side(np.array(list(own), int), Vectors.of(list(own.values()), self.absent + 1))
-            )
+            values = {number: as_floats(self._columns[name]) for number, name in features if name in self._columns}
+            side = TableFeatures(np.array(list(values), int), Vectors.of(list(values.values()), self.absent + 1))
+            self._sides.setdefault(features, side)
         return self._sides[features]
 
 
@@ -126,11 +132,15 @@ def _compact(column: pa.Array) -> pa.Array:
 
 
 class Join(NamedTuple):
-    rows: LookupRows
-    row_of: np.ndarray  # for each candidate
+    """A lookup's rows, and the one that each candidate has."""
+
+    table: LookupRows
+    row_of: np.ndarray
 
 
 class Lookup(Protocol):
+    """A way for a worker to come by a lookup's rows."""
+
     @property
     def shape(self) -> LookupShape: ...
 

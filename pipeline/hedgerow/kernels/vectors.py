@@ -16,7 +16,7 @@ VECTOR = record("address", "stride", "itemsize", "validity", "first_bit", "index
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class TableFeatures:
     """Features from a lookup table, whose rows many candidates share. An engine may keep its work on them here."""
 
     features: np.ndarray  # their numbers among the batch's
@@ -31,14 +31,14 @@ class Vectors:
     table: np.ndarray  # a VECTOR for each feature
     rows: int
     owners: object  # keeps the memory alive
-    sides: tuple[tuple[Side, np.ndarray], ...] = ()  # each with its row for each of ours
+    sides: tuple[tuple[TableFeatures, np.ndarray], ...] = ()  # each with its row for each of ours
 
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], rows: int) -> "Vectors":
         """Point at one-dimensional arrays of float32 or float64, without copying them."""
         return cls(np.array([entry_for(array) for array in arrays], VECTOR), rows, arrays)
 
-    def joined(self, side: Side, index: np.ndarray) -> "Vectors":
+    def joined(self, side: TableFeatures, index: np.ndarray) -> "Vectors":
         """Return vectors that read the side's features from its lookup, at row `index[r]` for our row r."""
         table = self.table.copy()
         index = np.ascontiguousarray(index, np.int32)

@@ -14,9 +14,10 @@ import numpy as np
 
 from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.features.columns import MatchCounts
+from hedgerow.features.extractor import FeatureExtractor
 from hedgerow.features.names import by_position
 from hedgerow.forests.forest import Column, Forest, Number
-from hedgerow.ranking.predictor import LoadedModel, Predictor
+from hedgerow.predict.models import LoadedModel
 
 MOST_ROWS = 128
 MOST_VALUES = 1 << 20  # so a very wide model gets fewer rows
@@ -48,8 +49,10 @@ def crosscheck(model: Any, forest: Forest) -> None:
 
 
 def _our_scores(forest: Forest, rows: np.ndarray, raw: bool) -> np.ndarray:
-    predictor = Predictor([LoadedModel(forest.library, by_position(forest), raw)], EngineChoice("flat"))
-    return predictor.predict(predictor.features.vectors(rows, MatchCounts()))[0]
+    extractor = FeatureExtractor([by_position(forest)])
+    evaluator = EngineChoice("flat").evaluator({forest.library: extractor.forests[0]})
+    (sums,) = evaluator.sums(extractor.vectors(rows, MatchCounts()))
+    return LoadedModel(forest.library, forest, raw).predictions(sums)
 
 
 def _compare(what: str, ours: np.ndarray, theirs: np.ndarray, ulps: int) -> None:

@@ -6,7 +6,7 @@ from hedgerow.display import Facts
 from hedgerow.engines.registry import Costs
 from hedgerow.errors import some_of
 from hedgerow.forests.forest import Column, Forest
-from hedgerow.ranking.predictor import LoadedModel
+from hedgerow.predict.models import LoadedModel
 
 JOB_BATCH_ROWS = 65536
 
@@ -27,7 +27,7 @@ def describe_model(forest: Forest, most_features: int | None = None) -> Facts:
     ]
 
 
-def describe_member(member: LoadedModel) -> str:
+def one_line_description(member: LoadedModel) -> str:
     """Describes a loaded model in one line."""
     forest = member.forest
     gives = "raw score" if member.raw else f"{forest.link.function} link"

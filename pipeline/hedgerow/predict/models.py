@@ -1,47 +1,46 @@
-"""Reads a model and applies its keys."""
+"""A model as a job names it: its forest with the user's keys applied, and which of its results is wanted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
 
-from hedgerow.config.job_file import ModelOptions
+import numpy as np
+
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.formats import read_forest
-from hedgerow.predict import model_keys as apply
-from hedgerow.predict.crosscheck import crosscheck
-from hedgerow.predict.download import local_copy
-from hedgerow.ranking.predictor import LoadedModel
-from hedgerow.tables.urls import Url
+from hedgerow.predict.links import apply_finish, apply_link
 
 
-def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
-    """From a path, a URL or a live object."""
-    if not isinstance(source, Url):
-        return read_forest(source, trust_pickle, check=crosscheck)
-    with local_copy(source) as copy:
-        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck)
+@dataclass(frozen=True)
+class LoadedModel:
+    name: str
+    forest: Forest
+    raw: bool = False  # give the score before the link
+    output: int | None = None  # give only this one of several outputs
 
+    def __post_init__(self) -> None:
+        if self.forest.link_doubt and not self.raw:
+            raise ConfigError(
+                f"model {self.name}: its link is not known, since {self.forest.link_doubt}; "
+                "set `raw: true`, and apply any link to the raw score yourself"
+            )
 
-def load_member(name: str, source: Any, options: ModelOptions) -> LoadedModel:
-    forest = fetch_forest(source, options.trust_pickle)
-    with about_model(name):
-        forest = apply.with_rounds(forest, options.rounds)
-        if options.features is not None:
-            forest = apply.with_feature_list(forest, options.features)
-        forest = apply.with_categories(apply.with_renames(forest, options.rename), options.categories)
-        forest = apply.with_marker(apply.with_fills(forest, options.fill), options.missing)
-        if options.output is not None and options.output >= forest.outputs:
-            raise ConfigError(f"`output` is {options.output}, but its outputs are numbered 0 to {forest.outputs - 1}")
-    return LoadedModel(name, forest, options.raw, options.output)
+    def predictions(self, sums: np.ndarray) -> np.ndarray:
+        """From the sums of its leaves, `(outputs, rows)`, to `(rows,)` for one output or else `(rows, outputs)`."""
+        raw_scores = apply_finish(self.forest.finish, sums)
+        scores = raw_scores if self.raw else apply_link(self.forest.link, raw_scores)
+        if self.forest.outputs == 1:
+            return scores[self.forest.positive_class or 0]
+        return scores.T if self.output is None else scores[self.output]
 
 
 @contextmanager
 def about_model(name: str) -> Iterator[None]:
-    """Says which model each error is about."""
-    found, named = Problems(), Problems()
+    """Says which model each error that is raised within is about."""
+    found = Problems()
     with found.gather():
         yield
+    named = Problems()
     for error in found.errors:
         named.add(type(error)(f"model {name}: {error}"))
     named.raise_any()

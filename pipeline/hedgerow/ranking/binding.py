@@ -1,4 +1,4 @@
-"""Binds models and expressions to some data's columns. Jobs and notebooks both come through here."""
+"""Checks models and expressions against some data's columns, and makes the `Pipeline` that applies them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,85 +7,105 @@ from functools import partial
 
 import pyarrow as pa
 
+from hedgerow.config.job_file import Checks
 from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.expressions.expression import Expression
 from hedgerow.features.columns import type_fault
-from hedgerow.features.names import bind
-from hedgerow.predict.models import about_model
-from hedgerow.ranking.pipeline import Scoring
-from hedgerow.ranking.predictor import LoadedModel, Predictor
+from hedgerow.features.names import bind, by_position
+from hedgerow.joins.columns import JoinedColumns, LookupTable
+from hedgerow.predict.models import LoadedModel, about_model
+from hedgerow.ranking.gates import check_names
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
-from hedgerow.tables.columns import JoinedColumns, LookupTable, TableColumns, no_fault, order_fault
+from hedgerow.tables.columns import TableColumns, no_fault, order_fault
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to score, whatever the data."""
+class PipelineSpec:
+    """What a job, a `Ranker` or a call of `predict` asks for, before it has met any data."""
 
-    members: Sequence[LoadedModel]
-    score: str | None
-    filter: str | None
-    lookups: Sequence[LookupTable]
-    choice: EngineChoice = field(default_factory=EngineChoice)
+    models: Sequence[LoadedModel]
+    engine: EngineChoice
+    checks: Checks
+    lookups: Sequence[LookupTable] = field(default_factory=list)
+    filter: str | None = None
+    score: str | None = None
 
-    def check(self, models: Sequence[str], problems: Problems) -> None:
-        """What can be known without data. `models` also names any that failed to load."""
-        for member in self.members:
-            if member.forest.outputs > 1 and member.output is None:
-                outputs = f"it has {member.forest.outputs} outputs; pick one with `output`, from 0"
-                problems.add(ConfigError(f"model {member.name}: {outputs}"))
-        if self.score is None and len(models) > 1:
-            problems.add(ConfigError(f"with several models, say how to rank, such as `score: {' + '.join(models)}`"))
+    def check_scoring(self, model_names: Sequence[str], problems: Problems) -> None:
+        """What can be known about the score without data. `model_names` also has any that failed to load."""
+        for model in self.models:
+            if model.forest.outputs > 1 and model.output is None:
+                outputs = f"it has {model.forest.outputs} outputs; pick one with `output`, from 0"
+                problems.add(ConfigError(f"model {model.name}: {outputs}"))
+        if self.score is None and len(model_names) > 1:
+            example = " + ".join(model_names)
+            problems.add(ConfigError(f"with several models, say how to rank, such as `score: {example}`"))
         for key, text in ("score", self.score), ("filter", self.filter):
             with problems.gather():
                 Expression(key, text or "0")
 
-    def bind(self, layout: ResultSpec, candidates: TableColumns, problems: Problems) -> Scoring:
-        """Raises one error with everything that is wrong, the given problems included."""
-        self.check(layout.models, problems)
-        _check_layout(layout, problems)
+    def bind(self, result: ResultSpec | None, candidates: TableColumns, problems: Problems) -> Pipeline:
+        """The pipeline for candidates with these columns. Without a `result`, it only predicts.
+
+        It raises one error with everything that is wrong, the given problems included.
+        """
+        model_names = result.models if result else ()
+        if result:
+            self.check_scoring(model_names, problems)
+            _check_result(result, problems)
         columns = JoinedColumns(candidates, self.lookups)
         if not columns.are_known:
             problems.raise_any()
-        members = _bind_models(self.members, columns, problems)
-        score = _bind_expression("score", self.score, layout.models, columns, problems)
-        row_filter = _bind_expression("filter", self.filter, layout.models, columns, problems)
-        types = {}
-        for name in layout.copied:
-            fault_of = order_fault if layout.k else no_fault
-            columns.require(name, "a key" if name in layout.keys else "to keep", fault_of, problems)
-            with problems.gather():
-                types[name] = columns.common_type(name, is_key=name in layout.keys)
-        lookups = columns.lookups(order_fault, problems)
+        models = _bind_models(self.models, columns, problems)
+        score = _bind_expression("score", self.score, model_names, columns, problems)
+        row_filter = _bind_expression("filter", self.filter, model_names, columns, problems)
+        types = _bind_copied_columns(result, columns, problems) if result else {}
+        lookups = columns.lookups(problems)
         problems.raise_any()
-        predictor = Predictor(members, self.choice, layout.cascade.trees if layout.cascade else None)
-        return Scoring(predictor, score, row_filter, lookups, layout, types)
+        counts_nulls = self.checks.max_null_share is not None
+        return self._checked(Pipeline(models, self.engine, result, types, lookups, row_filter, score, counts_nulls))
+
+    def bind_by_position(self) -> Pipeline:
+        """The pipeline that predicts for a bare array."""
+        models = [replace(model, forest=by_position(model.forest)) for model in self.models]
+        return self._checked(Pipeline(models, self.engine))
+
+    def _checked(self, pipeline: Pipeline) -> Pipeline:
+        problems = Problems()
+        engine = self.engine.engine
+        for model in self.models:
+            if reason := self.engine.refusal(model.forest.trees):
+                problems.add(ConfigError(f"model {model.name}: the engine '{engine}' cannot take it, since {reason}"))
+        check_names(self.checks, pipeline, problems)
+        problems.raise_any()
+        return pipeline
 
 
-def _check_layout(layout: ResultSpec, problems: Problems) -> None:
-    if layout.k and len(layout.keys) < 2:
+def _check_result(result: ResultSpec, problems: Problems) -> None:
+    if result.k and len(result.keys) < 2:
         problems.add(ConfigError("top_k needs input.group and input.item: the columns of the user and the candidate"))
-    if layout.cascade and (layout.k or ALL) > layout.cascade.keep:
-        problems.add(
-            ConfigError(f"cascade needs top_k to be a number no greater than its `keep`, {layout.cascade.keep}")
-        )
-    for name, count in (Counter(layout.output_columns) | Counter(layout.scored_columns)).items():
+    if result.cascade and (result.k or ALL) > result.cascade.keep:
+        keep = result.cascade.keep
+        problems.add(ConfigError(f"cascade needs top_k to be a number no greater than its `keep`, {keep}"))
+    for name, count in (Counter(result.output_columns) | Counter(result.scored_columns)).items():
         if count > 1:
             remedy = "the keys, rank, score, models and kept columns each need their own name"
             problems.add(ConfigError(f"the output would have {count} columns named '{name}'; {remedy}"))
 
 
-def _bind_models(members: Sequence[LoadedModel], columns: JoinedColumns, problems: Problems) -> list[LoadedModel]:
+def _bind_models(models: Sequence[LoadedModel], columns: JoinedColumns, problems: Problems) -> list[LoadedModel]:
+    """The models with their columns named as in the data."""
     bound = []
-    for member in members:
+    for model in models:
         with problems.gather():
-            with about_model(member.name):
-                forest = bind(member.forest, columns.types)
-            bound.append(replace(member, forest=forest))
-            for column in (forest.columns[at] for at in forest.used_columns):
-                user, filled = f"for model {member.name}", column.fill is not None
-                columns.require(column.name, user, partial(type_fault, column), problems, filled)
+            with about_model(model.name):
+                forest = bind(model.forest, columns.types)
+            bound.append(replace(model, forest=forest))
+            for position in forest.used_columns:
+                column = forest.columns[position]
+                purpose = f"for model {model.name}"
+                columns.require(column.name, purpose, partial(type_fault, column), problems, column.fill is not None)
                 if column.hashed and column.name in columns.declared:
                     _check_not_a_time(column.name, columns.types.get(column.name, pa.null()))
     return bound
@@ -97,20 +117,22 @@ def _check_not_a_time(name: str, kind: pa.DataType) -> None:
 
 
 def _bind_expression(
-    key: str, text: str | None, models: Sequence[str], columns: JoinedColumns, problems: Problems
+    key: str, text: str | None, model_names: Sequence[str], columns: JoinedColumns, problems: Problems
 ) -> Expression | None:
+    """The job's `score` or `filter`, with each name in it known to be just one model or column."""
     if text is None:
         return None
     with problems.gather():
-        expression, types = Expression(key, text, columns.declared), {}
+        expression = Expression(key, text, columns.declared)
+        types = {}
         for name in expression.names:
-            if name in models and name in columns.types:
+            if name in model_names and name in columns.types:
                 problems.add(ConfigError(f"{key}: '{name}' is both a model and a column; give the model another name"))
             elif name in columns.types:
                 columns.require(name, f"for {key}", no_fault, problems)
                 types[name] = columns.common_type(name)
-            elif name not in models:
-                hint = suggestion(name, [*models, *columns.types])
+            elif name not in model_names:
+                hint = suggestion(name, [*model_names, *columns.types])
                 problems.add(ConfigError(f"{key}: '{name}' is neither a model nor a column{hint}"))
             elif key == "filter":
                 problems.add(ConfigError(f"filter: it runs before scoring, so it cannot use the model '{name}'"))
@@ -120,3 +142,14 @@ def _bind_expression(
             expression.evaluate({name: pa.nulls(0, kind) for name, kind in types.items()}, 0)
         return expression
     return None
+
+
+def _bind_copied_columns(result: ResultSpec, columns: JoinedColumns, problems: Problems) -> dict[str, pa.DataType]:
+    """The type that each key and kept column has in the result."""
+    types = {}
+    for name in result.copied:
+        is_key = name in result.keys
+        columns.require(name, "a key" if is_key else "to keep", order_fault if result.k else no_fault, problems)
+        with problems.gather():
+            types[name] = columns.common_type(name, is_key=is_key)
+    return types

@@ -1,12 +1,25 @@
 """Finds the rows that could be among a user's best, counting a repeated (user, item) pair once."""
 
+from collections.abc import Mapping
+from functools import reduce
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.kernels.hashing import SPREAD
 from hedgerow.kernels.selection import contenders
+from hedgerow.tables.keys import group_numbers
 from hedgerow.values.arrays import from_numpy, to_numpy
+
+
+def rows_within_limits(
+    users: pa.Array, items: pa.Array, scores: Mapping[str, np.ndarray], limits: Mapping[str, int]
+) -> np.ndarray:
+    """The positions of the rows that contend by any of several scores, each with a limit of its own."""
+    user_numbers, _ = group_numbers(users)
+    contending = [contending_rows(user_numbers, items, scores[name], limit) for name, limit in limits.items()]
+    return reduce(np.union1d, contending)
 
 
 def contending_rows(users: np.ndarray, items: pa.Array, scores: np.ndarray, limit: int | np.ndarray) -> np.ndarray:

@@ -1,46 +1,23 @@
-"""Checks on a whole result, before it is published. Null keys and NaN scores stop a run sooner, as rows are scored."""
+"""Checks on a whole result, before it is published. Null keys and bad scores stop a run sooner, as rows are scored."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 
-from hedgerow.cluster.outcome import Outcome
 from hedgerow.config.job_file import Checks
-from hedgerow.config.loader import validated
 from hedgerow.errors import ConfigError, DataError, Problems, some_of, suggestion
-from hedgerow.features.columns import MatchCounts
 from hedgerow.forests.forest import Column
-from hedgerow.ranking.pipeline import Scoring
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.tally import Tally
 
 USUAL_UNSEEN_SHARE = 0.9  # more is nearly always a wrong column, or its wrong form
 
 
-def notebook_checks(given: Mapping[str, object] | None, taker: str, known: Sequence[str]) -> Checks:
-    """The `checks=` of a Python call, which takes only some of a job's."""
-    checks = validated(Checks, "checks", given or {})
-    if checks.model_fields_set.difference(known):
-        raise ConfigError(f"of a job's checks, {taker} takes only {' and '.join(known)}")
-    return checks
-
-
-def check_names(checks: Checks, scoring: Scoring, problems: Problems) -> None:
-    """A limit on a mistyped column would be a check that cannot fail."""
-    lookup_keys = {lookup.shape.key for lookup in scoring.lookups}
-    check_column_names(checks, scoring.predictor.features.columns, lookup_keys, problems)
-    if checks.min_users and not scoring.layout.k:
-        problems.add(ConfigError("checks.min_users needs top_k, since only a ranking counts users"))
-    if checks.max_repeated_pairs is not None and len(set(scoring.layout.keys) & set(scoring.needed_columns)) < 2:
-        problems.add(
-            ConfigError("checks.max_repeated_pairs needs input.group and input.item, among the candidates' columns")
-        )
-
-
-def check_column_names(
-    checks: Checks, columns: Sequence[Column], lookup_keys: Collection[str], problems: Problems
-) -> None:
+def check_names(checks: Checks, pipeline: Pipeline, problems: Problems) -> None:
+    """Refuse any check that could not fail, such as a limit on a mistyped column."""
+    columns = pipeline.extractor.columns
     known = {
         "max_null_share": {column.name for column in columns},
         "max_unseen_share": {column.name for column in columns if knows_its_values(column)},
-        "max_absent_share": set(lookup_keys),
+        "max_absent_share": {lookup.shape.key for lookup in pipeline.lookups},
     }
     for key, names in known.items():
         limits = getattr(checks, key)
@@ -48,6 +25,15 @@ def check_column_names(
             for name in limits.keys() - names:
                 hint = suggestion(name, names) or f"; it can limit {some_of(sorted(names)) or 'nothing here'}"
                 problems.add(ConfigError(f"checks.{key} cannot apply to '{name}'{hint}"))
+    if not pipeline.result:
+        return
+    if checks.min_users and not pipeline.result.k:
+        problems.add(ConfigError("checks.min_users needs top_k, since only a ranking counts users"))
+    stored_keys = set(pipeline.result.keys) & set(pipeline.needed_columns)
+    if checks.max_repeated_pairs is not None and len(stored_keys) < 2:
+        problems.add(
+            ConfigError("checks.max_repeated_pairs needs input.group and input.item, among the candidates' columns")
+        )
 
 
 def knows_its_values(column: Column) -> bool:
@@ -61,44 +47,37 @@ def limit_for(checks: Checks, key: str, name: str) -> float | None:
     return limits.get(name) if isinstance(limits, Mapping) else limits
 
 
-def check_gates(checks: Checks, outcome: Outcome, scoring: Scoring) -> None:
-    problems, tally = Problems(), outcome.tally
-    if not outcome.rows_out and checks.min_users != 0:
+def check_output_rows(checks: Checks, tally: Tally, problems: Problems) -> None:
+    """The gates on what is about to be published. A notebook may well want an empty result, so only jobs have these."""
+    if not tally.rows_out and checks.min_users != 0:
         by_null = f", {tally.filtered_by_null:,} of them because it was null" if tally.filtered_by_null else ""
         problems.add(DataError(f"the result is empty: the filter dropped all {tally.filtered:,} rows{by_null}"))
-    elif outcome.groups < (checks.min_users or 0):
-        problems.add(
-            DataError(f"the result has {outcome.groups:,} users, and checks.min_users is {checks.min_users:,}")
-        )
-    if outcome.repeated_pairs > (checks.max_repeated_pairs or 0):
+    elif tally.users < (checks.min_users or 0):
+        problems.add(DataError(f"the result has {tally.users:,} users, and checks.min_users is {checks.min_users:,}"))
+    if tally.repeated_pairs > (checks.max_repeated_pairs or 0):
         limit = f"checks.max_repeated_pairs is {checks.max_repeated_pairs:,}"
-        problems.add(DataError(f"{outcome.repeated_pairs:,} rows repeat another's user and item, and {limit}"))
-    scored_rows = outcome.rows_in - tally.filtered
+        problems.add(DataError(f"{tally.repeated_pairs:,} rows repeat another's user and item, and {limit}"))
+
+
+def check_input_rows(checks: Checks, tally: Tally, pipeline: Pipeline, problems: Problems) -> None:
+    """The gates on what was scored: its nulls, its unseen categories, and its keys that a lookup lacks."""
+    scored_rows = tally.rows_in - tally.filtered
     for name, nulls in tally.nulls.items():
         _check_share(checks, "max_null_share", name, nulls, scored_rows, "rows have no value", problems)
-    check_matches(checks, tally, scoring, problems)
-    problems.raise_any()
-
-
-def check_matches(checks: Checks, tally: Tally, scoring: Scoring, problems: Problems) -> None:
-    """Whether enough values were among the models' categories, and enough keys in the lookups."""
-    for position, column in enumerate(scoring.predictor.features.columns):
-        check_unseen(checks, column, tally.categories, position, problems)
-    for position, lookup in enumerate(scoring.lookups):
-        shape = lookup.shape
-        absent = tally.lookups.unseen[position]
+    for position, unseen in tally.categories.unseen.items():
+        total = unseen + tally.categories.matched[position]
+        _check_unseen(checks, pipeline.extractor.columns[position], unseen, total, problems)
+    for position, absent in tally.lookups.unseen.items():
+        shape = pipeline.lookups[position].shape
         total = absent + tally.lookups.matched[position]
         if limit_for(checks, "max_absent_share", shape.key) is not None:
-            _check_share(
-                checks, "max_absent_share", shape.key, absent, total, f"keys are not in {shape.name}", problems
-            )
+            what = f"keys are not in {shape.name}"
+            _check_share(checks, "max_absent_share", shape.key, absent, total, what, problems)
         elif absent and absent == total:
             problems.add(DataError(f"the lookup {shape.name} has no row for the {shape.key} of any of {absent:,} rows"))
 
 
-def check_unseen(checks: Checks, column: Column, counts: MatchCounts, position: int, problems: Problems) -> None:
-    unseen = counts.unseen[position]
-    total = unseen + counts.matched[position]
+def _check_unseen(checks: Checks, column: Column, unseen: int, total: int, problems: Problems) -> None:
     if limit_for(checks, "max_unseen_share", column.name) is not None:
         _check_share(checks, "max_unseen_share", column.name, unseen, total, "values are unseen", problems)
     elif unseen and unseen / total > USUAL_UNSEEN_SHARE:

@@ -1,149 +1,180 @@
-"""Turns a batch of candidates into result rows, not yet ranked: join, filter, predict, score."""
+"""The path that every batch of candidates takes. Jobs, `Ranker` and `Model.predict` all come through here."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.errors import DataError
+from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.expressions.expression import Expression
-from hedgerow.joins.lookups import Join, Lookup
-from hedgerow.ranking.cascade import rows_to_finish
-from hedgerow.ranking.predictor import Predictor
-from hedgerow.ranking.result import EARLY, RANK, SCORE, ResultSpec
+from hedgerow.features.extractor import FeatureExtractor
+from hedgerow.features.inputs import batches_of
+from hedgerow.joins.lookups import Lookup
+from hedgerow.predict.models import LoadedModel
+from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
+from hedgerow.ranking.steps.best import KeepBest
+from hedgerow.ranking.steps.cascade import CutEarly, split_rounds
+from hedgerow.ranking.steps.features import ExtractFeatures
+from hedgerow.ranking.steps.filter import Filter
+from hedgerow.ranking.steps.join import JoinLookups
+from hedgerow.ranking.steps.keys import ReadKeys
+from hedgerow.ranking.steps.nulls import CountNulls
+from hedgerow.ranking.steps.predict import Predict
+from hedgerow.ranking.steps.score import Score
+from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
-from hedgerow.tables.keys import as_key, in_common_type
-from hedgerow.values.arrays import from_numpy, rows_where, to_numpy
-from hedgerow.values.conversion import value_text
+from hedgerow.tables.keys import in_common_type
+from hedgerow.values.arrays import from_numpy
+from hedgerow.values.widths import slices_within
 
-VERIFIED_ROWS = 16
+JOINED_BYTES = 16 << 20  # what a batch may fetch from its lookups
 
-
-class Candidates(NamedTuple):
-    """The rows of a batch that pass the filter."""
-
-    data: pa.RecordBatch
-    joins: list[Join]
-    passed: np.ndarray  # for each row of the batch
+Taken = TypeVar("Taken")
 
 
-@dataclass(frozen=True)
-class Scoring:
-    predictor: Predictor
-    score: Expression | None  # without one, the only model's result is the score
-    filter: Expression | None
-    lookups: Sequence[Lookup]
-    layout: ResultSpec
-    types: Mapping[str, pa.DataType]  # of the copied columns, whatever each batch has
+@dataclass
+class Pipeline:
+    """Models and expressions that are bound to some data's columns, and the steps that apply them to its rows.
+
+    It travels to a worker as its fields alone, and its steps are made again there, for that CPU.
+    """
+
+    models: Sequence[LoadedModel]
+    engine: EngineChoice
+    result: ResultSpec | None = None  # without one, it stops at the models' predictions
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # of the columns that the result copies
+    lookups: Sequence[Lookup] = ()
+    filter: Expression | None = None
+    score: Expression | None = None
     counts_nulls: bool = False
 
-    @cached_property
-    def _score_columns(self) -> list[str]:
-        return [name for name in self.score.names if name not in self.layout.models] if self.score else []
+    def __post_init__(self) -> None:
+        self.steps = list(self._make_steps())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pipeline, tuple(getattr(self, argument.name) for argument in fields(self))
+
+    def _make_steps(self) -> Iterator[Step]:
+        """The steps, in order. Those that the job has no use for are left out."""
+        result = self.result
+        cascade = result.cascade if result else None
+        early_models, models = self._share_features(cascade.trees if cascade else None)
+        if self.lookups:
+            yield JoinLookups(self.lookups)
+        if self.filter:
+            yield Filter(self.filter)
+        if result:
+            yield ReadKeys({name: self.types[name] for name in result.keys})
+        if self.counts_nulls:
+            yield CountNulls({column.name for column in self.extractor.columns})
+        yield ExtractFeatures(self.extractor)
+        if cascade:
+            unfinished = [model.name for model in self.models if len(model.forest.round_ends) > cascade.trees]
+            yield CutEarly(cascade, early_models, unfinished, Score(self.score), self.engine)
+        yield Predict(models, self.engine)
+        if result:
+            yield Score(self.score)
+        if result and result.k not in (None, ALL):
+            yield KeepBest(result)
+
+    def _share_features(self, early_rounds: int | None) -> tuple[list[LoadedModel], list[LoadedModel]]:
+        """Make one extractor for all the models. Gives their early parts, if any, and the rest, numbered for it."""
+        early_models, models = split_rounds(self.models, early_rounds) if early_rounds else ([], self.models)
+        parts = [*models, *early_models]
+        self.extractor = FeatureExtractor([part.forest for part in parts])
+        parts = [replace(part, forest=forest) for part, forest in zip(parts, self.extractor.forests, strict=True)]
+        return parts[len(models) :], parts[: len(models)]
+
+    def run(
+        self,
+        data: pa.Table | pa.RecordBatch | np.ndarray,
+        take: Callable[[Batch], Taken],
+        tally: Tally,
+        is_large: bool,
+        threads: int = 1,
+    ) -> Iterator[Taken]:
+        """Cut the data into batches, put each through the steps, and yield what `take` makes of it, in order.
+
+        `is_large` says that the whole input, of which this may be a part, repays calibrating the engines.
+        """
+
+        def finish(part: pa.RecordBatch | np.ndarray, part_tally: Tally) -> Taken:
+            return take(_through(self.steps, Batch(part, is_large), part_tally))
+
+        parts = self._cut(data, tally, threads)
+        if threads == 1 or len(parts) == 1:
+            for part in parts:
+                yield finish(part, tally)
+        else:
+            tallies = [Tally() for _ in parts]
+            with ThreadPoolExecutor(threads) as pool:
+                yield from pool.map(finish, parts, tallies)
+            for part_tally in tallies:
+                tally.add(part_tally)
+
+    def select(self, data: pa.Table | pa.RecordBatch, tally: Tally) -> Iterator[Batch]:
+        """As `run`, but only as far as choosing the rows to score."""
+        steps = list(takewhile(lambda step: not isinstance(step, ReadKeys), self.steps))
+        for part in self._cut(data, tally, threads=1):
+            yield _through(steps, Batch(part, is_from_large_input=False), tally)
+
+    def _cut(self, data: pa.Table | pa.RecordBatch | np.ndarray, tally: Tally, threads: int) -> list[Any]:
+        parts = batches_of(data, self.extractor.batch_rows, threads)
+        if not self.lookups:
+            return parts
+        with tally.timing("join"):
+            return [piece for part in parts for piece in self._small_once_joined(part)]
+
+    def scored_rows(self, batch: Batch) -> pa.Table:
+        """A finished batch as rows of the result, but for their rank."""
+        assert self.result
+        columns = dict(batch.keys)
+        columns |= {name: from_numpy(values) for name, values in (batch.predictions | batch.scores).items()}
+        columns |= {name: in_common_type(name, batch.column(name), self.types[name]) for name in self.result.keep}
+        return pa.table({name: columns[name] for name in self.result.scored_columns})
 
     @cached_property
-    def _row_by_row(self) -> list[str]:
-        """The columns that each candidate needs its own copy of. A lookup's plain features are not among them."""
-        converted = sorted(self.predictor.features.converted_columns)
-        return [*self.layout.copied, *self._score_columns, *(self.filter.names if self.filter else []), *converted]
+    def output_schema(self) -> pa.Schema:
+        assert self.result
+        score_types = {model.name: pa.from_numpy_dtype(model.forest.start.dtype) for model in self.models}
+        types = {RANK: pa.int64(), **self.types, SCORE: pa.float64(), **score_types}
+        return pa.schema([(name, types[name]) for name in self.result.output_columns])
 
     @cached_property
     def needed_columns(self) -> list[str]:
-        """Of the candidates' own."""
-        features = [column.name for column in self.predictor.features.columns]
-        wanted = dict.fromkeys([*self._row_by_row, *features, *(lookup.shape.key for lookup in self.lookups)])
-        return [name for name in wanted if not any(name in lookup.shape.columns for lookup in self.lookups)]
+        """The columns to read from the candidates, leaving out those that a lookup supplies."""
+        features = [column.name for column in self.extractor.columns]
+        lookup_keys = [lookup.shape.key for lookup in self.lookups]
+        supplied = {name for lookup in self.lookups for name in lookup.shape.columns}
+        wanted = dict.fromkeys([*self._copied_to_each_row, *features, *lookup_keys])
+        return [name for name in wanted if name not in supplied]
 
     @cached_property
-    def schema(self) -> pa.Schema:
-        """Of the output."""
-        models = {own.name: pa.from_numpy_dtype(own.forest.start.dtype) for own in self.predictor.members}
-        types = {RANK: pa.int64(), **self.types, SCORE: pa.float64(), **models}
-        return pa.schema([(name, types[name]) for name in self.layout.output_columns])
+    def _copied_to_each_row(self) -> list[str]:
+        """The columns of which each candidate needs a copy of its own. Plain numeric features are not among them."""
+        model_names = [model.name for model in self.models]
+        in_score = [name for name in self.score.names if name not in model_names] if self.score else []
+        in_filter = self.filter.names if self.filter else []
+        return [*self.types, *in_score, *in_filter, *sorted(self.extractor.converted_columns)]
 
-    def joined_bytes(self, batch: pa.RecordBatch) -> np.ndarray:
-        """For each row, the memory that `select` will take to join the lookups to it."""
-        sizes = np.zeros(len(batch), np.int64)
+    def _small_once_joined(self, data: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """Cuts a batch in parts if its lookups' long text or lists would make it too large."""
+        sizes = np.zeros(len(data), np.int64)
         for lookup in self.lookups:
             shape = lookup.shape
-            keys = as_key(shape.key, batch[shape.key], shape.key_type, may_be_null=True)
-            sizes += lookup.bytes_for(keys, shape.columns.keys() & self._row_by_row)
-        return sizes
-
-    def join(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
-        joins = []
-        for number, lookup in enumerate(self.lookups):
-            with tally.timing("join"):
-                keys = as_key(lookup.shape.key, batch[lookup.shape.key], lookup.shape.key_type, may_be_null=True)
-                rows = lookup.rows_for(keys)
-                joins.append(Join(rows, row_of := rows.find(keys)))
-                for name in lookup.shape.columns.keys() & self._row_by_row:
-                    batch = batch.append_column(name, rows.take(name, row_of))
-            tally.lookups.unseen[number] += (absent := int(np.count_nonzero(row_of == rows.absent)))
-            tally.lookups.matched[number] += len(batch) - absent
-        return Candidates(batch, joins, np.ones(len(batch), bool))
-
-    def select(self, batch: pa.RecordBatch, tally: Tally) -> Candidates:
-        joined = self.join(batch, tally)
-        if not self.filter:
-            return joined
-        with tally.timing("filter"):
-            truths = self.filter.evaluate(joined.data, len(batch))
-            passed = np.abs(truths) > 0
-            tally.filtered += len(batch) - int(np.count_nonzero(passed))
-            tally.filtered_by_null += int(np.count_nonzero(np.isnan(truths)))
-            joins = [Join(rows, row_of[passed]) for rows, row_of in joined.joins]
-            return Candidates(rows_where(joined.data, passed), joins, passed)
-
-    def rows(self, candidates: Candidates, tally: Tally, calibrate: bool, verify: bool = False) -> pa.Table:
-        """With a cascade, only the rows that may be among their user's best by the early score."""
-        data, layout = candidates.data, self.layout
-        with tally.timing("score"):
-            columns = {name: as_key(name, data[name], self.types[name]) for name in layout.keys}
-            columns |= {name: in_common_type(name, data[name], self.types[name]) for name in layout.keep}
-            inputs = {name: data[name] for name in self._score_columns}
-            vectors = self.predictor.features.vectors(data, tally.categories, candidates.joins)
-            if calibrate:
-                with tally.timing("calibrate"):
-                    self.predictor.calibrate(vectors)
-            if self.counts_nulls:
-                self._count_nulls(candidates, tally)
-            checked, so_far = VERIFIED_ROWS * verify, dict[str, np.ndarray]()
-            if layout.cascade:
-                results, so_far = self.predictor.predict_early(vectors, checked)
-                columns[EARLY] = early = self._scores(results, inputs, columns)[SCORE]
-                users, items = (columns[name] for name in layout.keys)
-                chosen = rows_to_finish(users, items, to_numpy(early), layout.cascade)
-                vectors, so_far = vectors.take(chosen), {name: sums.take(chosen, 1) for name, sums in so_far.items()}
-                columns, inputs = _take(columns, chosen), _take(inputs, chosen)
-            tally.verified += min(checked, vectors.rows)
-            columns |= self._scores(self.predictor.predict(vectors, checked, so_far), inputs, columns)
-            return pa.table({name: columns[name] for name in layout.scored_columns})
-
-    def _count_nulls(self, candidates: Candidates, tally: Tally) -> None:
-        joins = {
-            name: join for own, join in zip(self.lookups, candidates.joins, strict=True) for name in own.shape.columns
-        }
-        for name in {column.name for column in self.predictor.features.columns}:
-            column = joins[name].rows.take(name, joins[name].row_of) if name in joins else candidates.data[name]
-            tally.nulls[name] += int(np.count_nonzero(to_numpy(column.is_null(nan_is_null=True))))
-
-    def _scores(
-        self, results: list[np.ndarray], inputs: Mapping[str, pa.Array], copied: Mapping[str, pa.Array]
-    ) -> dict[str, pa.Array]:
-        models = dict(zip(self.layout.models, map(from_numpy, results), strict=True))
-        score = self.score.evaluate(models | dict(inputs), len(results[0])) if self.score else results[0]
-        if not (is_usable := score < np.inf).all():  # false for NaN too
-            row = int(is_usable.argmin())
-            shown = {name: copied[name] for name in self.layout.keys} | models | dict(inputs)
-            facts = ", ".join(f"{name} is {value_text(column, row)}" for name, column in shown.items())
-            fault, remedy = ("NaN", "coalesce()") if np.isnan(score[row]) else ("infinite", "clip()")
-            raise DataError(f"the score is {fault} where {facts}; use {remedy}, or filter such rows out")
-        return models | {SCORE: from_numpy(score.astype(np.float64, copy=False))}
+            sizes += lookup.bytes_for(shape.as_keys(data[shape.key]), shape.columns.keys() & self._copied_to_each_row)
+        return slices_within(data, sizes, JOINED_BYTES)
 
 
-def _take(columns: Mapping[str, pa.Array], rows: np.ndarray) -> dict[str, pa.Array]:
-    return {name: column.take(from_numpy(rows)) for name, column in columns.items()}
+def _through(steps: Sequence[Step], batch: Batch, tally: Tally) -> Batch:
+    tally.rows_in += len(batch)
+    for step in steps:
+        with tally.timing(step.stage):
+            step.apply(batch, tally)
+    return batch

@@ -1,21 +1,43 @@
-"""The columns of a result, and the order of its rows."""
+"""What a result holds: its columns, how many rows each user gets, and their order."""
 
 from dataclasses import dataclass
 
-RANK, SCORE = "rank", "score"
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.tables.keys import short_hashes
+
+RANK = "rank"
+SCORE = "score"
 EARLY = "early score"  # rows carry it only while a cascade is under way
 ALL = 2**62  # as a top k
+
+SAMPLED_ROWS = 100_000
+LEAST_SAMPLED_SHARE = 0.001
 
 
 @dataclass(frozen=True)
 class Cascade:
+    """Score each model's first `trees` rounds, and finish only each user's best `keep` by that early score."""
+
     trees: int
     keep: int
     sampled_share: float = 0  # of the users, whose rows are all finished so as to measure the recall
 
+    def samples(self, users: pa.Array) -> np.ndarray:
+        """Which users are in the sample. It goes by a hash of the key, so that every partition picks the same."""
+        return short_hashes(users) < self.sampled_share * 2**32
+
+
+def sampled_share(rows: int) -> float:
+    """The share of users on whom to measure a cascade's recall, for an input of so many rows."""
+    return min(1.0, max(LEAST_SAMPLED_SHARE, SAMPLED_ROWS / max(1, rows)))
+
 
 @dataclass(frozen=True)
 class ResultSpec:
+    """The job's keys that shape its result: `input.group`, `input.item`, `models`, `output.keep` and so on."""
+
     group: str | None
     item: str | None
     models: tuple[str, ...]
@@ -29,18 +51,32 @@ class ResultSpec:
 
     @property
     def copied(self) -> list[str]:
-        """The columns that come from the input."""
+        """The columns that come from the input or its lookups."""
         return [*self.keys, *self.keep]
 
     @property
     def scored_columns(self) -> list[str]:
-        return [*self.keys, SCORE, *self.models, *self.keep, *([EARLY] if self.cascade else [])]
+        """The columns of rows that are scored but not yet ranked."""
+        early = [EARLY] if self.cascade else []
+        return [*self.keys, SCORE, *self.models, *self.keep, *early]
 
     @property
     def output_columns(self) -> list[str]:
-        return [*self.keys, *([RANK] if self.k else []), SCORE, *self.models, *self.keep]
+        rank = [RANK] if self.k else []
+        return [*self.keys, *rank, SCORE, *self.models, *self.keep]
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """For each score, how many of a user's best items by it can bear on the result."""
+        limits = {SCORE: self.k or ALL}
+        if self.cascade:
+            limits[EARLY] = self.cascade.keep
+        return limits
 
     def order(self, by: str = SCORE) -> list[tuple[str, str]]:
-        """Every column takes part, so that rows which tie are the same row, and no layout can change the result."""
+        """The columns to sort by, with their directions.
+
+        Every column takes part, so rows that tie are the same row, and no layout of the input can change the result.
+        """
         names = [str(self.group), by, *(name for name in self.scored_columns[1:] if name != by)]
         return [(name, "descending" if name in (by, SCORE) else "ascending") for name in names]

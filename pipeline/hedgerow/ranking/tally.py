@@ -1,58 +1,79 @@
-"""What happened to the rows on their way through."""
+"""What happened to the rows on their way through, for the gates and the report."""
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Annotated
 
 import numpy as np
+from pydantic import PlainSerializer, PlainValidator
 
+from hedgerow.engines.calibration import Calibration
 from hedgerow.features.columns import MatchCounts
 
-SAMPLE_SCORES = 2000
+SAMPLED_SCORES = 2000
+
+# A row for each sampled score: a random lot, and the score. Those with the lowest lots are a fair sample, however
+# tallies are added together. In JSON it is hexadecimal, since a score may be infinite.
+ScoreSample = Annotated[
+    np.ndarray,
+    PlainValidator(lambda text: np.frombuffer(bytes.fromhex(str(text))).reshape(-1, 2)),
+    PlainSerializer(lambda sample: sample.tobytes().hex(), return_type=str),
+]
+_NO_SAMPLE = np.empty((0, 2))
 
 
 @dataclass
 class Tally:
-    categories: MatchCounts = field(default_factory=MatchCounts)
-    lookups: MatchCounts = field(default_factory=MatchCounts)  # candidates whose key each lookup did and did not have
-    nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
+    """The counts of one batch or task. Tallies are added up to give those of a whole run."""
+
+    rows_in: int = 0
     filtered: int = 0
     filtered_by_null: int = 0  # those of them where the filter was null, rather than false
     verified: int = 0  # rows that were scored again on `flat`
+    repeated_pairs: int = 0  # input rows that repeat another's user and item, where a check asks for that count
     true_best: int = 0  # rows in the true top k of the users that a cascade sampled
     true_best_kept: int = 0
-    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    # Lots and scores: those with the lowest lots are a fair sample, however tallies are added together.
-    sample: np.ndarray = field(default_factory=lambda: np.empty((0, 2)))
+    rows_out: int = 0
+    users: int = 0
+    categories: MatchCounts = field(default_factory=MatchCounts)  # by position among the feature columns
+    lookups: MatchCounts = field(default_factory=MatchCounts)  # candidates whose key each lookup did and did not have
+    nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
+    calibrations: set[Calibration] = field(default_factory=set)
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
+    sample: ScoreSample = field(default_factory=lambda: _NO_SAMPLE)
 
     def add(self, other: "Tally") -> None:
+        for count in fields(self):
+            if count.type is int:
+                setattr(self, count.name, getattr(self, count.name) + getattr(other, count.name))
         self.categories.add(other.categories)
         self.lookups.add(other.lookups)
         self.nulls.update(other.nulls)
-        self.filtered += other.filtered
-        self.filtered_by_null += other.filtered_by_null
-        self.verified += other.verified
-        self.true_best += other.true_best
-        self.true_best_kept += other.true_best_kept
+        self.calibrations |= other.calibrations
         for stage, seconds in other.seconds.items():
             self.seconds[stage] += seconds
-        self._keep_lowest(other.sample)
+        self._keep_lowest_lots(other.sample)
 
     def sample_scores(self, scores: np.ndarray) -> None:
         lots = np.random.default_rng().random(len(scores))
-        drawn = lots < (self.sample[:, 0].max() if len(self.sample) == SAMPLE_SCORES else 1)
-        self._keep_lowest(np.column_stack([lots[drawn], scores[drawn]]))
+        highest_lot = self.sample[:, 0].max() if len(self.sample) == SAMPLED_SCORES else 1
+        drawn = lots < highest_lot
+        self._keep_lowest_lots(np.column_stack([lots[drawn], scores[drawn]]))
 
-    def _keep_lowest(self, more: np.ndarray) -> None:
-        both = np.concatenate([self.sample, more])
-        is_full = len(both) > SAMPLE_SCORES
-        self.sample = both[np.argpartition(both[:, 0], SAMPLE_SCORES)[:SAMPLE_SCORES]] if is_full else both
+    def _keep_lowest_lots(self, more: np.ndarray) -> None:
+        sample = np.concatenate([self.sample, more])
+        if len(sample) > SAMPLED_SCORES:
+            sample = sample[np.argpartition(sample[:, 0], SAMPLED_SCORES)[:SAMPLED_SCORES]]
+        self.sample = sample
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        """Time spent in a stage within this one counts only for the inner."""
-        started, before = time.perf_counter(), sum(self.seconds.values())
+        """Count the block's time under a stage. Time spent in a stage within this one counts only for the inner."""
+        started = time.perf_counter()
+        counted_before = sum(self.seconds.values())
         yield
-        self.seconds[stage] += time.perf_counter() - started - (sum(self.seconds.values()) - before)
+        counted_within = sum(self.seconds.values()) - counted_before
+        self.seconds[stage] += time.perf_counter() - started - counted_within

@@ -4,8 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.ranking.cascade import is_sampled
-from hedgerow.ranking.contenders import contending_rows, is_first_of_pair
+from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, rows_within_limits
 from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.keys import group_numbers
@@ -15,61 +14,61 @@ SETTLE_BYTES = 16 << 20
 
 
 class TopK:
-    """Rows are first thinned by score alone, which is cheap. Only those left are sorted to settle ties.
+    """Gathers scored rows, and now and then *settles* them: sorts them, and drops those that are beaten.
 
     With a cascade it keeps the best by the early score too, since only a user's whole rows show which survive.
     """
 
-    def __init__(self, layout: ResultSpec) -> None:
-        self._layout = layout
-        self._limits = {SCORE: layout.k or ALL} | ({EARLY: layout.cascade.keep} if layout.cascade else {})
+    def __init__(self, result: ResultSpec) -> None:
+        self._result = result
         self._held: list[pa.Table] = []
         self._settle_at = SETTLE_BYTES
         self.nbytes = 0
 
     def add(self, rows: pa.Table) -> None:
-        self._held.append(self._thinned(rows))
-        self.nbytes += self._held[-1].nbytes
-        if self.nbytes > self._settle_at and self._layout.k != ALL:
-            self._held = [self._settled()]
-            self.nbytes = self._held[0].nbytes
+        self._held.append(rows)
+        self.nbytes += rows.nbytes
+        if self.nbytes > self._settle_at and self._result.k != ALL:
+            best = self._settle()
+            self._held = [best]
+            self.nbytes = best.nbytes
             self._settle_at = max(SETTLE_BYTES, 2 * self.nbytes)
 
     def take(self) -> pa.Table | None:
-        """Hand over the best so far, in order, and start afresh."""
-        best = self._settled() if self._held else None
-        self._held, self.nbytes = [], 0
-        return best
+        """Hand over the best so far, by user and then from the best down, and start afresh."""
+        return self._settle() if self._held else None
 
-    def _thinned(self, rows: pa.Table) -> pa.Table:
-        users, items = _keys(rows, self._layout)
-        kept = np.zeros(len(rows), bool)
-        for score_name, limit in self._limits.items():
-            kept[contending_rows(users, items, to_numpy(whole(rows[score_name])), limit)] = True
-        return rows.take(from_numpy(np.flatnonzero(kept)))
+    def _settle(self) -> pa.Table:
+        result = self._result
+        rows = pa.concat_tables(self._held).combine_chunks()
+        self._held = []
+        self.nbytes = 0
 
-    def _settled(self) -> pa.Table:
-        rows = self._thinned(pa.concat_tables(self._held))
-        order = sorted_order(rows, self._layout)
-        users, items = _keys(rows, self._layout)
-        kept = _among_first(users[order], items.take(from_numpy(order)), self._limits[SCORE])
-        if self._layout.cascade:
-            kept |= survivors(rows, self._layout)[order]
+        # Dropping rows by score alone is cheap. Only those that are left are sorted, to settle ties.
+        scores = {name: to_numpy(whole(rows[name])) for name in result.limits}
+        contending = rows_within_limits(whole(rows[result.group]), whole(rows[result.item]), scores, result.limits)
+        if len(contending) < len(rows):
+            rows = rows.take(from_numpy(contending))
+
+        order = sorted_order(rows, result)
+        users, items = _users_and_items(rows, result)
+        kept = _among_first(users[order], items.take(from_numpy(order)), result.limits[SCORE])
+        if result.cascade:
+            kept |= survivors(rows, result)[order]
         return rows.take(from_numpy(order[kept]))
 
 
-def sorted_order(rows: pa.Table, layout: ResultSpec, by: str = SCORE) -> np.ndarray:
+def sorted_order(rows: pa.Table, result: ResultSpec, by: str = SCORE) -> np.ndarray:
     """The rows' positions by user, and then from the best down."""
     # As fields, since Arrow would take a name that starts with a dot for a path.
-    sort_keys = [(pc.field(name), direction) for name, direction in layout.order(by)]
+    sort_keys = [(pc.field(name), direction) for name, direction in result.order(by)]
     return to_numpy(pc.sort_indices(rows, sort_keys))
 
 
-def survivors(rows: pa.Table, layout: ResultSpec) -> np.ndarray:
+def survivors(rows: pa.Table, result: ResultSpec) -> np.ndarray:
     """Which rows a cascade keeps: of each user's best `keep` items by the early score, the best row by that score."""
-    assert layout.cascade
-    keep = layout.cascade.keep
-    users, items = _keys(rows, layout)
+    keep = result.limits[EARLY]
+    users, items = _users_and_items(rows, result)
     contending = contending_rows(users, items, to_numpy(whole(rows[EARLY])), keep)
     kept = np.zeros(len(rows), bool)
     kept[contending] = True
@@ -79,29 +78,32 @@ def survivors(rows: pa.Table, layout: ResultSpec) -> np.ndarray:
     is_repeat = ~is_first_of_pair(users[contending], items.take(from_numpy(contending)))
     is_unsettled[users[contending[is_repeat]]] = True
     unsettled = contending[is_unsettled[users[contending]]]
-    order = unsettled[sorted_order(rows.take(from_numpy(unsettled)), layout, EARLY)]
+    order = unsettled[sorted_order(rows.take(from_numpy(unsettled)), result, EARLY)]
     kept[order] = _among_first(users[order], items.take(from_numpy(order)), keep)
     return kept
 
 
-def ranked(best: pa.Table, layout: ResultSpec, tally: Tally) -> pa.Table:
-    """The output for whole users, from what a `TopK` has kept of them."""
-    users, items = _keys(best, layout)
-    if layout.cascade:
-        k = layout.k or ALL
-        survived = survivors(best, layout)
-        truly_best = _among_first(users, items, k) & is_sampled(whole(best[layout.group]), layout.cascade)
+def ranked(best: pa.Table, result: ResultSpec, tally: Tally) -> pa.Table:
+    """The output rows, with their ranks, from what a `TopK` has kept of all of some users' rows."""
+    users, items = _users_and_items(best, result)
+    if result.cascade:
+        k = result.limits[SCORE]
+        survived = survivors(best, result)
+        truly_best = _among_first(users, items, k) & result.cascade.samples(whole(best[result.group]))
         tally.true_best += int(truly_best.sum())
         tally.true_best_kept += int((truly_best & survived).sum())
         kept = np.flatnonzero(survived)[_ranks(users[survived]) <= k]
         best = best.drop_columns(EARLY).take(from_numpy(kept))
         users = users[kept]
-    return best.add_column(len(layout.keys), RANK, from_numpy(_ranks(users)))
+    ranks = _ranks(users)
+    tally.users += int(np.count_nonzero(ranks == 1))
+    return best.add_column(len(result.keys), RANK, from_numpy(ranks))
 
 
-def _keys(rows: pa.Table, layout: ResultSpec) -> tuple[np.ndarray, pa.Array]:
+def _users_and_items(rows: pa.Table, result: ResultSpec) -> tuple[np.ndarray, pa.Array]:
     """Each row's user, as a number from 0, and its item."""
-    return group_numbers(whole(rows[layout.group]))[0], whole(rows[layout.item])
+    user_numbers, _ = group_numbers(whole(rows[result.group]))
+    return user_numbers, whole(rows[result.item])
 
 
 def _among_first(users: np.ndarray, items: pa.Array, count: int) -> np.ndarray:
@@ -112,5 +114,6 @@ def _among_first(users: np.ndarray, items: pa.Array, count: int) -> np.ndarray:
 
 
 def _ranks(users: np.ndarray) -> np.ndarray:
+    """For rows that are grouped by user, each one's place among its user's, from 1."""
     starts = np.flatnonzero(np.diff(users, prepend=-1))
     return np.arange(1, len(users) + 1) - np.repeat(starts, np.diff(starts, append=len(users)))

@@ -37,7 +37,7 @@ class Partition:
     pieces: list[Piece]
     rows: int
     keys: KeyRange | None
-    own: ExclusiveKeys | None = None  # None where any user could also be elsewhere
+    exclusive_keys: ExclusiveKeys | None = None  # None where any user could also be elsewhere
 
 
 class _FileRowGroup(NamedTuple):
@@ -113,7 +113,7 @@ def _span(ranges: Sequence[KeyRange | None]) -> KeyRange | None:
 def _with_exclusive_keys(partitions: list[Partition]) -> list[Partition]:
     """Give each partition the keys that no other's range takes in. That needs every partition's range."""
     if len(partitions) == 1:
-        return [replace(partitions[0], own=ExclusiveKeys(above=None, below=None))]
+        return [replace(partitions[0], exclusive_keys=ExclusiveKeys(above=None, below=None))]
     if _span([partition.keys for partition in partitions]) is None:
         return partitions
     ordered = sorted((partition.keys, partition.number) for partition in partitions if partition.keys)
@@ -124,4 +124,4 @@ def _with_exclusive_keys(partitions: list[Partition]) -> list[Partition]:
     for (keys, number), next_low in zip(ordered, next_lows, strict=True):
         exclusive[number] = ExclusiveKeys(above=highest_so_far, below=next_low)
         highest_so_far = keys.high if highest_so_far is None else max(highest_so_far, keys.high)
-    return [replace(partition, own=exclusive[partition.number]) for partition in partitions]
+    return [replace(partition, exclusive_keys=exclusive[partition.number]) for partition in partitions]

@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hedgerow.config.job_file import LookupSpec
 from hedgerow.errors import DataError, Problems
-from hedgerow.joins.fetching import LookupFiles
-from hedgerow.tables.columns import LookupTable, TableColumns
+from hedgerow.tables.columns import TableColumns
 from hedgerow.tables.footers import Footer, read_footers
 from hedgerow.tables.listing import InputFile, Source, list_files
 from hedgerow.tables.urls import Location
@@ -14,6 +12,8 @@ from hedgerow.tables.urls import Location
 
 @dataclass(frozen=True)
 class StoredTable:
+    """A table in Parquet: where it was looked for, the files that were found, and what their footers say."""
+
     sources: list[Source]
     files: list[InputFile]
     footers: list[Footer]  # of the files that could be read
@@ -31,6 +31,7 @@ class StoredTable:
 def open_table(
     paths: Sequence[Location], key: str | None, types: Mapping[str, str], problems: Problems, skip_damaged: bool = False
 ) -> StoredTable:
+    """List the files and read their footers, noting the range of the `key` column in each row group."""
     sources = [Source.of(path) for path in paths]
     files = list_files(sources, problems)
     footers = read_footers(files, key, types, skip_damaged, problems)
@@ -38,8 +39,3 @@ def open_table(
     if files and not table.rows and (skip_damaged or not table.skipped):
         problems.add(DataError(f"the input {sources[0]} has no rows"))
     return table
-
-
-def open_lookup(spec: LookupSpec, types: Mapping[str, str], problems: Problems) -> tuple[LookupTable, StoredTable]:
-    table = open_table(spec.path, spec.key, types, problems)
-    return LookupTable(str(spec.path[0]), spec.key, table.columns, LookupFiles(table.footers, types)), table

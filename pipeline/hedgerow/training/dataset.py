@@ -105,7 +105,7 @@ def _each_partition(
         progress(step, next(finished), len(partitions))
 
     progress(step, 0, len(partitions))
-    cluster.run(_task, partial(function, *shared), partitions, done, step, on_card=False)
+    cluster.run(_task, partial(function, *shared), partitions, done, step)
 
 
 def _task(function: Callable[[Partition], Any], partition: Partition) -> tuple[int, Any]:

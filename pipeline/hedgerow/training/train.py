@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from hedgerow.cluster.interface import open_cluster
 from hedgerow.cluster.progress import Progress
+from hedgerow.cluster.startup import open_cluster
 from hedgerow.config.loader import load_spec, validated
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.display import Facts, Shown

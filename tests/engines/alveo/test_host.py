@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import hedgerow
 from hedgerow.cli.commands import app
 from hedgerow.engines import calibration
-from hedgerow.engines.alveo import engine, opening
+from hedgerow.engines.alveo import engine, ownership
 from hedgerow.engines.evaluator import Evaluator
 from hedgerow.tables import retries
 from tests.support.cards import NARROW_BUILD, only_stand_in, use_stand_in_compiler
@@ -47,7 +47,7 @@ def slow_down(monkeypatch, owner, name):
 
 def assert_right(space, report, *engines):
     assert_same_rows(space.result(), expected_top_k(FRAME))
-    assert {"alveo" if own.engine == "alveo" else "cpu" for own in report.calibrations} == set(engines)
+    assert {"alveo" if calibration.engine == "alveo" else "cpu" for calibration in report.calibrations} == set(engines)
 
 
 @pytest.mark.parametrize("api", ["old", "new"])
@@ -71,7 +71,7 @@ def test_lookups_several_models_and_a_cascade(space, card):
     }
     space.run(**keys)
     on_cpu = space.result()
-    assert {own.engine for own in space.run(run=card.run(), **keys).calibrations} == {"alveo"}
+    assert {calibration.engine for calibration in space.run(run=card.run(), **keys).calibrations} == {"alveo"}
     assert_same_rows(space.result(), on_cpu)
 
 
@@ -98,7 +98,7 @@ def test_next_batch_is_sent_while_one_is_scored(card):
     assert scores.tolist() == trainer_scores(FRAME).tolist()
     assert card.log.count("run") == 1 + 10
     assert "send during a run" in card.log
-    assert len(opening._cards[card.address].spare_buffers) == 2
+    assert len(ownership._cards[card.address].spare_buffers) == 2
 
 
 # Each count lets the card start up and score, so that the fault comes in the middle of the job.
@@ -154,13 +154,15 @@ def test_auto_falls_back_in_the_middle_of_a_job(fault, space, card, monkeypatch)
     def break_the_card(step, done, total):
         if done:
             card.set(fault=fault)
-            opening._cards[card.address].spare_buffers.clear()
+            ownership._cards[card.address].spare_buffers.clear()
 
     space.write(FRAME, row_group_size=100)
     report = hedgerow.Job.load(space.job_file(run=card.run("auto", timeout=2) | {"workers": 1})).run(break_the_card)
     assert_right(space, report, "alveo", "cpu")
     assert "fell back from the card" in str(report)
-    assert any("fell back" in own["card"] for own in json.loads(json.dumps(report.as_json()))["calibrations"])
+    assert any(
+        "fell back" in calibration["card"] for calibration in json.loads(json.dumps(report.as_json()))["calibrations"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -226,7 +228,7 @@ def test_mistaken_keys(run, message, space):
 
 def test_one_process_owns_a_card(space, card):
     space.run(run=card.run())
-    by_address = card.run(device=next(iter(opening._cards)))
+    by_address = card.run(device=next(iter(ownership._cards)))
     command = [sys.executable, "-m", "hedgerow", "run", "--force", space.job_file(run=by_address)]
     second = subprocess.run(command, capture_output=True, text=True)
     assert (second.returncode, "another process owns it" in second.stderr) == (5, True)

@@ -13,7 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 import hedgerow
 from hedgerow.engines.alveo.evaluator import CardEvaluator
 from hedgerow.engines.alveo.layout import lower, why_not_on_card
-from hedgerow.engines.alveo.opening import CardChoice, open_card
+from hedgerow.engines.alveo.ownership import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.forests.catboost.model import symmetric_tree
@@ -32,7 +32,7 @@ TASKS = pytest.mark.parametrize("task", LABELS)
 def on_card(card, trained, rows=None, odd_values=ODD_VALUES):
     """Gives the rows, which by default lie on the model's thresholds, and their raw scores from the card."""
     model = hedgerow.load_model(trained)
-    rows = rows_on_splits(model.member.forest, 600, odd_values=odd_values) if rows is None else rows
+    rows = rows_on_splits(model.loaded.forest, 600, odd_values=odd_values) if rows is None else rows
     return rows, model.predict(rows, raw=True, engine="alveo", alveo=card.keys())
 
 
@@ -173,7 +173,7 @@ def test_more_columns_than_a_row_has_go_in_sheets(narrow_card):
 def test_feature_with_more_thresholds_than_a_byte_holds(card):
     rng = np.random.default_rng(0)
     forest = with_features([full_tree(rng, 3, 1) for _ in range(200)], 1)
-    assert len(lower(forest.trees, DEFAULT_BUILD)[0].tests.searches) == 3
+    assert len(lower(forest.trees, DEFAULT_BUILD)[0].plan.searches) == 3
     assert_equals_flat(card, [forest], 1000)
 
 

@@ -1,39 +1,47 @@
-"""Which workers have an Alveo card, and whether it can take the job."""
+"""The card as a `Device`: what it needs of a worker, and how a job checks that before any work starts."""
 
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from hedgerow.cluster.interface import CARD_RESOURCE, Cluster
-from hedgerow.engines.alveo.card import CardError
-from hedgerow.engines.alveo.evaluator import check_fit
-from hedgerow.engines.alveo.opening import CardChoice, open_card
-from hedgerow.engines.alveo.protocol import Build
-from hedgerow.errors import some_of
+from hedgerow.engines.alveo.evaluator import CardEvaluator, check_fit
+from hedgerow.engines.alveo.layout import why_not_on_card
+from hedgerow.engines.alveo.ownership import CardChoice, open_card
+from hedgerow.engines.alveo.protocol import LARGEST_BUILD, Build
+from hedgerow.engines.engine import WorkerNeeds
+from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.forests.forest import Forest
+from hedgerow.forests.trees import Trees
+
+RESOURCE = "alveo"
 
 
-def threads_with_card(local_threads: int) -> int:
-    """How many threads of this process would share a card. A Dask worker has one only if it declares so."""
-    with suppress(KeyError, ValueError):
-        state = sys.modules["distributed"].get_worker().state
-        return state.nthreads if state.total_resources.get(CARD_RESOURCE) else 0
-    return local_threads
+@dataclass(frozen=True)
+class CardDevice:
+    card: CardChoice
+    is_required: bool  # otherwise the card is used only where it measures faster
+    local_threads: int  # that would share the card, where there is no Dask worker
 
+    @property
+    def needs(self) -> WorkerNeeds:
+        return WorkerNeeds(RESOURCE, "card", self.is_required)
 
-def check_cards(cluster: Cluster, choice: CardChoice, forests: Mapping[str, Forest]) -> None:
-    """Loads the kernel on every card, before any work starts."""
-    found = cluster.on_each_card(_build_or_fault, choice)
-    if not found:
-        raise CardError(f"no worker of {cluster} has a card; start those that do with `--resources {CARD_RESOURCE}=1`")
-    if faults := [f"{where}: {own}" for where, own in found.items() if isinstance(own, str)]:
-        raise CardError(f"the engine 'alveo' has no usable card in {some_of(faults, 10)}")
-    for build in set(found.values()):
-        check_fit(forests, build)
+    def evaluator(self, forests: Mapping[str, Forest], choice: EngineChoice) -> Evaluator:
+        return CardEvaluator(forests, choice, replace(self.card, threads_here=self._threads_here))
 
+    def refusal(self, trees: Trees) -> str | None:
+        return why_not_on_card(trees, LARGEST_BUILD)
 
-def _build_or_fault(choice: CardChoice) -> Build | str:
-    try:
-        return open_card(choice).build
-    except CardError as error:
-        return str(error)
+    def probe(self) -> Build:
+        return open_card(self.card).build
+
+    def check_fit(self, forests: Mapping[str, Forest], probed: Build) -> None:
+        check_fit(forests, probed)
+
+    def _threads_here(self) -> int:
+        """How many threads of this process would share a card. A Dask worker has one only if it declares so."""
+        with suppress(KeyError, ValueError):
+            state = sys.modules["distributed"].get_worker().state
+            return state.nthreads if state.total_resources.get(RESOURCE) else 0
+        return self.local_threads

@@ -86,7 +86,7 @@ class Alveo:
         The card takes batches in the order of submission, so each sheet adds to the sums of the one before.
         """
         card = self.card
-        rows = pack(loaded.sheet.tests, batch, card.build.columns)
+        rows = pack(loaded.sheet.plan, batch, card.build.columns)
         card.turns.acquire()
         try:
             buffers = self._buffers_for(len(rows))

@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow.engines.alveo.card import CardError
 from hedgerow.engines.alveo.engine import Alveo
 from hedgerow.engines.alveo.layout import why_not_on_card
-from hedgerow.engines.alveo.opening import CardChoice, open_card
+from hedgerow.engines.alveo.ownership import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import Build
 from hedgerow.engines.calibration import Calibration, Option, fastest, shape_of
 from hedgerow.engines.engine import Blocks
@@ -34,14 +34,15 @@ class CardEvaluator(Evaluator):
 
     def __init__(self, forests: Mapping[str, Forest], choice: EngineChoice, card: CardChoice) -> None:
         super().__init__(forests, replace(choice, engine="auto"))
-        self._card, self._demanded = card, choice.engine == "alveo"
+        self._card = card
+        self._demanded = choice.engine == "alveo"
         self._in_use: tuple[Alveo, Blocks] | None = None
         self._standing_by: list[Calibration] = []  # the CPU's
         self._settled = False
 
     def sums(self, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
         if not features.rows:  # a Dask client scores no rows to learn the result's types, and may have no card
-            return list(self._starts(0, so_far).values())
+            return list(self._starting_sums(0, so_far).values())
         if in_use := self._opened() if self._demanded else self._in_use:
             try:
                 return self._sums_on(*in_use, features, so_far)
@@ -66,7 +67,7 @@ class CardEvaluator(Evaluator):
     def _sums_on(
         self, engine: Alveo, blocks: Blocks, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET
     ) -> list[np.ndarray]:
-        sums = list(self._starts(features.rows, so_far).values())
+        sums = list(self._starting_sums(features.rows, so_far).values())
         engine.add(features, sums, blocks)
         return sums
 
@@ -83,15 +84,20 @@ class CardEvaluator(Evaluator):
             return self._in_use
 
     def _settle_batches(self, features: Vectors) -> Calibration:
-        (engine, blocks), how = self._opened(), "pinned" if self._card.batch_rows else "the only choice"
+        """Choose how many rows to send to the card at a time."""
+        engine, blocks = self._opened()
+        how = "pinned" if self._card.batch_rows else "the only choice"
         # Batches that would each hold all of these rows cannot be told apart.
-        options = list({min(own.tile_rows, features.rows): own for own in sorted(engine.candidates())[::-1]}.values())
+        largest_first = sorted(engine.candidates(), reverse=True)
+        options = {min(option.tile_rows, features.rows): option for option in largest_first}.values()
         if len(options) > 1 and not self._card.batch_rows:
-            blocks, how = self._race(engine, {own: partial(self._sums_on, engine, own) for own in options}, features, 1)
+            ways = {option: partial(self._sums_on, engine, option) for option in options}
+            blocks, how = self._race(engine, ways, features, threads=1)
         self._in_use = engine, blocks
         return Calibration(tuple(self._forests), "alveo", blocks, how, str(engine.card))
 
     def _try_card(self, features: Vectors, threads: int) -> None:
+        """Race the card against this process's threads, and keep it only if it wins."""
         self._standing_by = self.calibrations
         try:
             on_card = self._settle_batches(features)
@@ -123,6 +129,7 @@ class CardEvaluator(Evaluator):
     def _leave_card(self, why: str) -> None:
         with self._lock:
             if self._standing_by:  # the first thread to meet a failure reports it
-                used = [own for own in self.calibrations if own.engine == "alveo"]
-                self.calibrations = [*used, *(own._replace(card=why) for own in self._standing_by)]
-            self._in_use, self._standing_by = None, []
+                on_card = [calibration for calibration in self.calibrations if calibration.engine == "alveo"]
+                self.calibrations = [*on_card, *(calibration._replace(card=why) for calibration in self._standing_by)]
+            self._in_use = None
+            self._standing_by = []

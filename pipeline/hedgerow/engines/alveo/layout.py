@@ -25,7 +25,7 @@ class Range(NamedTuple):
 class Sheet(NamedTuple):
     """Consecutive trees whose conditions fit in the columns of one row."""
 
-    tests: BinPlan  # how to pack that row
+    plan: BinPlan  # how to pack that row
     ranges: dict[int, list[Range]]  # for each output that its trees feed
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow.engines.alveo.card import CardError
 from hedgerow.engines.alveo.evaluator import CardEvaluator
-from hedgerow.engines.alveo.opening import CardChoice, open_card
+from hedgerow.engines.alveo.ownership import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import Build
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.forests.forest import Column, Feature, Forest, Link

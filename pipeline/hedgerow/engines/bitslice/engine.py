@@ -16,7 +16,7 @@ from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, kernel
-from hedgerow.kernels.vectors import Side, Vectors
+from hedgerow.kernels.vectors import TableFeatures, Vectors
 
 
 class Workspace(NamedTuple):
@@ -94,7 +94,7 @@ class Bitslice:
             addresses[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
         return addresses
 
-    def _bin_side(self, side: Side, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+    def _bin_side(self, side: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers of the searches on a lookup's features, and their `(searches, lookup rows)` paths."""
         plan = self._conditions.bins
         numbers = np.flatnonzero(np.isin(plan.searches["feature"], side.features))

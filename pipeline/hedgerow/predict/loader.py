@@ -1,0 +1,36 @@
+"""Reads a model from a path, a URL or a live object, and applies its keys."""
+
+from typing import Any
+
+from hedgerow.config.job_file import ModelOptions
+from hedgerow.errors import ConfigError
+from hedgerow.forests.forest import Forest
+from hedgerow.forests.formats import read_forest
+from hedgerow.predict import model_keys
+from hedgerow.predict.crosscheck import crosscheck
+from hedgerow.predict.download import local_copy
+from hedgerow.predict.models import LoadedModel, about_model
+from hedgerow.tables.urls import Url
+
+
+def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
+    """The forest just as it was saved. A live or unpickled model is first tried against it."""
+    if not isinstance(source, Url):
+        return read_forest(source, trust_pickle, check=crosscheck)
+    with local_copy(source) as copy:
+        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck)
+
+
+def load_with_keys(name: str, source: Any, keys: ModelOptions) -> LoadedModel:
+    forest = fetch_forest(source, keys.trust_pickle)
+    with about_model(name):
+        forest = model_keys.with_rounds(forest, keys.rounds)
+        if keys.features is not None:
+            forest = model_keys.with_feature_list(forest, keys.features)
+        forest = model_keys.with_renames(forest, keys.rename)
+        forest = model_keys.with_categories(forest, keys.categories)
+        forest = model_keys.with_fills(forest, keys.fill)
+        forest = model_keys.with_marker(forest, keys.missing)
+        if keys.output is not None and keys.output >= forest.outputs:
+            raise ConfigError(f"`output` is {keys.output}, but its outputs are numbered 0 to {forest.outputs - 1}")
+    return LoadedModel(name, forest, keys.raw, keys.output)

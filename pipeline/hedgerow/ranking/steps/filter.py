@@ -1,0 +1,32 @@
+"""Drops the candidates for which the job's `filter` is not true."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hedgerow.expressions.expression import Expression
+from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.steps.step import Step
+from hedgerow.ranking.tally import Tally
+
+
+@dataclass(frozen=True)
+class Filter(Step):
+    expression: Expression
+    stage = "filter"
+
+    def apply(self, batch: Batch, tally: Tally) -> None:
+        truths = self._truths(batch)
+        passing = np.flatnonzero(np.abs(truths) > 0)
+        tally.filtered += len(batch) - len(passing)
+        tally.filtered_by_null += int(np.count_nonzero(np.isnan(truths)))
+        batch.keep(passing)
+
+    def fates(self, batch: Batch) -> list[str | None]:
+        truths = self._truths(batch).tolist()
+        return ["filtered out, by a null" if np.isnan(truth) else None if truth else "filtered out" for truth in truths]
+
+    def _truths(self, batch: Batch) -> np.ndarray:
+        """For each row: 0 for false, NaN for null, and anything else for true."""
+        columns = {name: batch.column(name) for name in self.expression.names}
+        return self.expression.evaluate(columns, len(batch))
