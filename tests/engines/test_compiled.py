@@ -8,7 +8,7 @@ import hedgerow
 from hedgerow.engines.compiled import engine as compiled
 from hedgerow.engines.compiled.codegen import range_function
 from hedgerow.kernels.vectors import Vectors
-from tests.forests import test_catboost, test_lightgbm, test_xgboost
+from tests.support import catboost_models, lightgbm_models, xgboost_models
 from tests.support.exact import assert_same_bits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.support.random_trees import forest_of, staircase
@@ -16,14 +16,14 @@ from tests.support.random_trees import forest_of, staircase
 
 @pytest.mark.parametrize("name", ["missing type NaN", "missing type Zero", "one leaf", "one versus all", "linear"])
 def test_lightgbm_model(name, tmp_path):
-    path = test_lightgbm.train(test_lightgbm.TRAININGS[name], tmp_path / "model.txt")
-    test_lightgbm.assert_scores_as_lightgbm(path, "compiled")
+    path = lightgbm_models.train(lightgbm_models.TRAININGS[name], tmp_path / "model.txt")
+    lightgbm_models.assert_scores_as_lightgbm(path, "compiled")
 
 
 @pytest.mark.parametrize("name", ["dart", "vector leaves"])
 def test_xgboost_model(name):
-    booster = test_xgboost.train(*test_xgboost.TRAININGS[name])
-    test_xgboost.assert_scores_as_xgboost(booster, booster, "compiled")
+    booster = xgboost_models.train(*xgboost_models.TRAININGS[name])
+    xgboost_models.assert_scores_as_xgboost(booster, booster, "compiled")
 
 
 def test_corpus_model_with_large_sets(corpus):
@@ -52,4 +52,4 @@ def test_branch_weights_come_from_the_rows_and_common_splits_leave_the_row_loop(
 
 def test_unusual_model_is_refused():
     with pytest.raises(hedgerow.ConfigError, match="'compiled' cannot take it, since its category sets"):
-        hedgerow.load_model(test_catboost.trained("one-hot")).predict(test_catboost.FRAME, engine="compiled")
+        hedgerow.load_model(catboost_models.trained("one-hot")).predict(catboost_models.FRAME, engine="compiled")

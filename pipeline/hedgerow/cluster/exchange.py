@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hedgerow.publishing.staging import Stage, drafting
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.widths import working_bytes
 
 BUCKET_BYTES = 32 << 20
 HELD_BYTES = 40 << 20  # of rows that a task gathers before it spills; sorting them takes three times as much
@@ -24,7 +25,7 @@ class Spill(NamedTuple):
     """A file of rows in staging, sorted by slot."""
 
     name: str
-    nbytes: int
+    nbytes: int  # as `working_bytes` counts them
     widest_row: int = 0  # in bytes; only a staged lookup's files give it
 
 
@@ -55,7 +56,7 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks:
         for first in range(0, len(rows), step):
             part = rows.take(from_numpy(order[first : first + step]))
             out.write_table(part.append_column("slot", from_numpy(slots[first : first + step])), chunk_rows)
-    return Spill(f"{name}.spill", size)
+    return Spill(f"{name}.spill", working_bytes(rows))
 
 
 def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -70,7 +71,7 @@ def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     size = 0
     for table in tables:
         held.append(table)
-        size += table.nbytes
+        size += working_bytes(table)
         if size > HELD_BYTES:
             yield hand_over()
             size = 0

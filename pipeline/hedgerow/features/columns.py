@@ -1,7 +1,8 @@
 """Turns one column into the numbers that a model knows it by."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +20,15 @@ from hedgerow.values.uuids import is_uuid
 class MatchCounts:
     """How many category values a model did and did not know, by position in `FeatureExtractor.columns`."""
 
-    matched: Counter[int] = field(default_factory=Counter)
-    unseen: Counter[int] = field(default_factory=Counter)
+    matched: defaultdict[int, int] = field(default_factory=partial(defaultdict, int))
+    unseen: defaultdict[int, int] = field(default_factory=partial(defaultdict, int))
 
     def add(self, other: "MatchCounts") -> None:
         """Adds another's counts to these."""
-        self.matched.update(other.matched)
-        self.unseen.update(other.unseen)
+        for position, count in other.matched.items():
+            self.matched[position] += count
+        for position, count in other.unseen.items():
+            self.unseen[position] += count
 
 
 class ColumnReader:

@@ -92,8 +92,8 @@ class FrameRunner:
         """What `take` makes of each batch, in order, once the data has passed the gates."""
         is_partition = self._extent is Extent.PARTITION
         is_large = len(data) >= (inputs.FEWEST_BATCH_ROWS if is_partition else LARGE_FRAME_ROWS)
-        if isinstance(data, pa.Table) and data.num_columns and data.column(0).num_chunks > 1:
-            data = inputs.only_columns(data, pipeline.needed_columns)  # small chunks are about to be copied together
+        if len(data) > inputs.FEWEST_BATCH_ROWS and isinstance(data, pa.Table):
+            data = inputs.only_columns(data, pipeline.needed_columns)  # small chunks may be copied together
         tally = Tally()
         taken = list(pipeline.run(data, take, tally, is_large, threads))
         if self._extent is Extent.SOME_ROWS:

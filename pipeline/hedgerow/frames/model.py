@@ -16,7 +16,6 @@ from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError
 from hedgerow.features import inputs
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
-from hedgerow.frames.results import library_of
 from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
@@ -109,7 +108,7 @@ class Model(Shown):
             raise ConfigError(f"threads must be at least 1, not {threads}")
         runner = self._runner(self.loaded.raw if raw is None else raw, engine, alveo, checks)
         rough_names = runner.rough_names(None)
-        if library_of(X) == "dask" and hasattr(X, "columns"):
+        if hasattr(type(X), "__dask_graph__") and hasattr(X, "columns"):
             X = X[inputs.wanted_labels(X, rough_names)].compute()
         data = inputs.as_table(X, rough_names)
         if data is None:

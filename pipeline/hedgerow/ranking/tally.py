@@ -1,10 +1,9 @@
 """What happened to the rows on their way through, for the gates and the report."""
 
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -40,9 +39,9 @@ class Tally:
     users: int = 0
     categories: MatchCounts = field(default_factory=MatchCounts)  # by position among the feature columns
     lookups: MatchCounts = field(default_factory=MatchCounts)  # candidates whose key each lookup did and did not have
-    nulls: Counter[str] = field(default_factory=Counter)  # by column, where they are counted
+    nulls: defaultdict[str, int] = field(default_factory=partial(defaultdict, int))  # by column, where they are counted
     calibrations: set[Calibration] = field(default_factory=set)
-    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))  # by stage
+    seconds: defaultdict[str, float] = field(default_factory=partial(defaultdict, float))  # by stage
     sample: ScoreSample = field(default_factory=lambda: _NO_SAMPLE)
 
     def add(self, other: "Tally") -> None:
@@ -51,7 +50,8 @@ class Tally:
                 setattr(self, count.name, getattr(self, count.name) + getattr(other, count.name))
         self.categories.add(other.categories)
         self.lookups.add(other.lookups)
-        self.nulls.update(other.nulls)
+        for name, nulls in other.nulls.items():
+            self.nulls[name] += nulls
         self.calibrations |= other.calibrations
         for stage, seconds in other.seconds.items():
             self.seconds[stage] += seconds
@@ -69,11 +69,23 @@ class Tally:
             sample = sample[np.argpartition(sample[:, 0], SAMPLED_SCORES)[:SAMPLED_SCORES]]
         self.sample = sample
 
-    @contextmanager
-    def timing(self, stage: str) -> Iterator[None]:
-        """Count the block's time under a stage. Time spent in a stage within this one counts only for the inner."""
-        started = time.perf_counter()
-        counted_before = sum(self.seconds.values())
-        yield
-        counted_within = sum(self.seconds.values()) - counted_before
-        self.seconds[stage] += time.perf_counter() - started - counted_within
+    def timing(self, stage: str) -> "_Timing":
+        """Counts a `with` block's time under a stage. That of a block within it counts only for the inner stage."""
+        return _Timing(self.seconds, stage)
+
+
+class _Timing:
+    """A class, since a generator's cost would show in a call of `predict` on few rows."""
+
+    def __init__(self, seconds: defaultdict[str, float], stage: str) -> None:
+        self._seconds = seconds
+        self._stage = stage
+
+    def _uncounted_time(self) -> float:
+        return time.perf_counter() - sum(self._seconds.values())
+
+    def __enter__(self) -> None:
+        self._started = self._uncounted_time()
+
+    def __exit__(self, *error: object) -> None:
+        self._seconds[self._stage] += self._uncounted_time() - self._started

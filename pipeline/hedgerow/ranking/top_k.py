@@ -9,6 +9,7 @@ from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.keys import group_numbers
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.widths import working_bytes
 
 SETTLE_BYTES = 16 << 20
 
@@ -27,11 +28,11 @@ class TopK:
 
     def add(self, rows: pa.Table) -> None:
         self._held.append(rows)
-        self.nbytes += rows.nbytes
+        self.nbytes += working_bytes(rows)
         if self.nbytes > self._settle_at and self._result.k != ALL:
             best = self._settle()
             self._held = [best]
-            self.nbytes = best.nbytes
+            self.nbytes = working_bytes(best)
             self._settle_at = max(SETTLE_BYTES, 2 * self.nbytes)
 
     def take(self) -> pa.Table | None:

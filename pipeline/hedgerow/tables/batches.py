@@ -17,7 +17,7 @@ from hedgerow.values.arrays import from_numpy
 from hedgerow.values.widths import SHORT_BYTES, row_bytes, slices_within, value_bytes
 
 BATCH_BYTES = 128 << 20  # of numbers, which are scored where they lie
-VARYING_BYTES = 8 << 20  # of text and lists, which are copied several times on their way to the output
+VARYING_BYTES = 4 << 20  # of text and lists, which are copied several times on their way to the output
 
 
 def read_batches(

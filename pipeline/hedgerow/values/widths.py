@@ -11,6 +11,7 @@ from hedgerow.values.arrays import filled, is_text, plain, plain_type, to_numpy
 
 OFFSET_BYTES = 8  # what a string or a list costs besides its content
 SHORT_BYTES = 64  # values up to this size are not worth measuring one by one
+LONG_COPIES = 5
 
 
 def fixed_bytes(kind: pa.DataType) -> int | None:
@@ -52,6 +53,12 @@ def row_bytes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int) -> np.nd
         elif rows:
             total += np.concatenate([value_bytes(chunk) for chunk in column.chunks])
     return total + fixed
+
+
+def working_bytes(rows: pa.Table) -> int:
+    """What holding these rows counts for. Long values count several times: sorting and writing them makes copies."""
+    long_bytes = sum(column.nbytes for column in rows.columns if column.nbytes > SHORT_BYTES * len(rows))
+    return rows.nbytes + (LONG_COPIES - 1) * long_bytes
 
 
 def slices_within(batch: pa.RecordBatch, sizes: np.ndarray, most_bytes: int) -> Iterator[pa.RecordBatch]:
