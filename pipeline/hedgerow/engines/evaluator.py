@@ -14,6 +14,7 @@ from hedgerow.engines.registry import Costs, make_engine, refusal
 from hedgerow.forests.forest import Forest
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
+from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.vectors import Vectors
 
 # How long calibration may spend on choosing engines, and then on block sizes.
@@ -93,8 +94,10 @@ class Evaluator:
         self._lock = threading.RLock()
         self.calibrations: list[Calibration] = []
 
-    def sums(self, features: Vectors, so_far: RunningSums = NOTHING_YET) -> list[np.ndarray]:
+    def sums(self, features: Vectors | Grid, so_far: RunningSums = NOTHING_YET) -> list[np.ndarray]:
         """Each forest's sums, `(outputs, rows)`. Before `calibrate`, engines are chosen by estimate."""
+        if isinstance(features, Grid):
+            features = features.vectors()
         sums = self._starting_sums(features.rows, so_far)
         engines = self._calibrated or self._prepare(
             [cost.likely_engine(features.rows) for cost in self._costs.values()]
@@ -104,7 +107,7 @@ class Evaluator:
         return list(sums.values())
 
     def disagreement(
-        self, features: Vectors, so_far: RunningSums, sums: Sequence[np.ndarray], rows: slice
+        self, features: Vectors | Grid, so_far: RunningSums, sums: Sequence[np.ndarray], rows: slice
     ) -> str | None:
         """The first model whose `sums` for these rows differ from those of `flat`, the reference engine."""
         self._reference = self._reference or Evaluator(self._forests, EngineChoice("flat"))
@@ -115,11 +118,12 @@ class Evaluator:
                 return model
         return None
 
-    def calibrate(self, features: Vectors) -> None:
+    def calibrate(self, features: Vectors | Grid) -> None:
         """Settle the engines and block sizes by timing them on these rows, unless that is done."""
         with self._lock:
             if self._calibrated or not features.rows:
                 return
+            features = features.between(0, MOST_TRIAL_ROWS)
             engines = self._prepare([self._best_engine(model, features) for model in self._forests])
             calibrated, calibrations = [], []
             for prepared in engines:

@@ -1,5 +1,6 @@
 """A batch's feature vectors, as a table of addresses: one compiled kernel then serves any mix of dtypes and layouts."""
 
+import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,14 +58,17 @@ class Vectors:
         return Vectors(table, min(last, self.rows) - first, self.owners, sides)
 
     def take(self, rows: np.ndarray) -> "Vectors":
-        """Return some rows, without copying their values. It applies once, to a whole batch."""
+        """Return some rows, without copying their values."""
         table = self.table.copy()
-        positions = rows.astype(np.int32)
-        table["index"] = positions.ctypes.data
-        taken = Vectors(table, len(rows), (self.owners, positions))
+        indexes = {}  # by the address of the index that each replaces
+        for address in set(self.table["index"].tolist()):
+            indexes[address] = _index_at(address, self.rows)[rows] if address else rows.astype(np.int32)
+            table["index"][self.table["index"] == address] = indexes[address].ctypes.data
+        sides = []
         for side, index in self.sides:
-            taken = taken.joined(side, index[rows])
-        return taken
+            taken_index = indexes.get(index.ctypes.data)
+            sides.append((side, index[rows] if taken_index is None else taken_index))
+        return Vectors(table, len(rows), (self.owners, indexes), tuple(sides))
 
     def matrix(self) -> np.ndarray:
         """Return a `(rows, features)` copy, as float64."""
@@ -78,6 +82,10 @@ class Vectors:
             return self.between(0, rows)
         columns = zip(self.matrix().T, self.table["itemsize"], strict=True)
         return Vectors.of([np.resize(column, rows).astype(f"f{size}") for column, size in columns], rows)
+
+
+def _index_at(address: int, rows: int) -> np.ndarray:
+    return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_int32)), (rows,))
 
 
 def entry_for(array: np.ndarray) -> tuple[int, ...]:

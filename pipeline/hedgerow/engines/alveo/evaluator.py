@@ -18,6 +18,7 @@ from hedgerow.engines.engine import Blocks
 from hedgerow.engines.evaluator import NOTHING_YET, EngineChoice, Evaluator
 from hedgerow.errors import ConfigError
 from hedgerow.forests.forest import Forest
+from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.vectors import Vectors
 
 TRIAL_SECONDS = 1.0
@@ -40,7 +41,7 @@ class CardEvaluator(Evaluator):
         self._standing_by: list[Calibration] = []  # the CPU's
         self._settled = False
 
-    def sums(self, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
+    def sums(self, features: Vectors | Grid, so_far: Mapping[str, np.ndarray] = NOTHING_YET) -> list[np.ndarray]:
         if not features.rows:  # a Dask client scores no rows to learn the result's types, and may have no card
             return list(self._starting_sums(0, so_far).values())
         if in_use := self._opened() if self._demanded else self._in_use:
@@ -52,7 +53,7 @@ class CardEvaluator(Evaluator):
                 self._leave_card(f"fell back from the card: {error}")
         return super().sums(features, so_far)
 
-    def calibrate(self, features: Vectors) -> None:
+    def calibrate(self, features: Vectors | Grid) -> None:
         with self._lock:
             if self._settled or not features.rows:
                 return
@@ -65,10 +66,10 @@ class CardEvaluator(Evaluator):
             self._settled = True
 
     def _sums_on(
-        self, engine: Alveo, blocks: Blocks, features: Vectors, so_far: Mapping[str, np.ndarray] = NOTHING_YET
+        self, engine: Alveo, blocks: Blocks, features: Vectors | Grid, so_far: Mapping[str, np.ndarray] = NOTHING_YET
     ) -> list[np.ndarray]:
         sums = list(self._starting_sums(features.rows, so_far).values())
-        engine.add(features, sums, blocks)
+        engine.add(features.vectors() if isinstance(features, Grid) else features, sums, blocks)
         return sums
 
     def _opened(self) -> tuple[Alveo, Blocks]:
@@ -83,7 +84,7 @@ class CardEvaluator(Evaluator):
                 self._in_use = engine, blocks._replace(tile_rows=self._card.batch_rows or blocks.tile_rows)
             return self._in_use
 
-    def _settle_batches(self, features: Vectors) -> Calibration:
+    def _settle_batches(self, features: Vectors | Grid) -> Calibration:
         """Choose how many rows to send to the card at a time."""
         engine, blocks = self._opened()
         how = "pinned" if self._card.batch_rows else "the only choice"
@@ -96,7 +97,7 @@ class CardEvaluator(Evaluator):
         self._in_use = engine, blocks
         return Calibration(tuple(self._forests), "alveo", blocks, how, str(engine.card))
 
-    def _try_card(self, features: Vectors, threads: int) -> None:
+    def _try_card(self, features: Vectors | Grid, threads: int) -> None:
         """Race the card against this process's threads, and keep it only if it wins."""
         self._standing_by = self.calibrations
         try:
@@ -113,7 +114,11 @@ class CardEvaluator(Evaluator):
                 self._leave_card(f"the card is slower ({how})")
 
     def _race(
-        self, engine: Alveo, ways: Mapping[Option, Callable[[Vectors], object]], features: Vectors, threads: int
+        self,
+        engine: Alveo,
+        ways: Mapping[Option, Callable[[Vectors | Grid], object]],
+        features: Vectors | Grid,
+        threads: int,
     ) -> tuple[Option, str]:
         """On all the threads at once, since each has a core of its own but they share the card."""
 
