@@ -7,12 +7,16 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError, suggestion
 from hedgerow.expressions.comparisons import Comparison, Membership
 from hedgerow.expressions.functions import CHAINED_FUNCTIONS, FUNCTIONS, OPERATORS, both, either
 from hedgerow.expressions.source import as_one_line
 from hedgerow.expressions.terms import Call, Chain, Columns, IsNull, Literal, Name, Term, WholeDivision
+from hedgerow.values.arrays import from_numpy
+from hedgerow.values.indexed import Indexed
 
 MOST_DEPTH = 100
 LARGEST_NUMBER = 10**308
@@ -31,6 +35,7 @@ _WHOLE_OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Mult: operator.mul,
     ast.Pow: operator.pow,
 }
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _WORDS = {"true": 1, "false": 0}
 
 
@@ -57,6 +62,16 @@ class Expression:
                 return np.broadcast_to(self._root.numbers(columns), rows)
         except (ConfigError, DataError) as error:
             raise type(error)(f"{self._key}: {error}") from None
+
+    def values(self, columns: Columns, rows: int) -> pa.Array:
+        """In float64, or in their own type if the expression only picks among values. Null is never NaN."""
+        picked = self._root.stored(columns)
+        if picked is None or pa.types.is_floating(picked.type):
+            numbers = self.evaluate(columns, rows)
+            return pc.if_else(from_numpy(np.isnan(numbers)), pa.nulls(rows, pa.float64()), from_numpy(numbers))
+        if len(picked) != rows:
+            picked = Indexed(picked, np.zeros(rows, np.int32)).copied()
+        return picked.cast(_LARGE.get(picked.type, picked.type))
 
 
 def _syntax_tree(text: str) -> ast.expr:

@@ -13,10 +13,11 @@ from hedgerow.errors import ConfigError, DataError
 from hedgerow.expressions.functions import Operation
 from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.values.conversion import as_counts
+from hedgerow.values.indexed import Indexed
 from hedgerow.values.numbers import as_floats, is_number
 from hedgerow.values.promotion import is_exact_number
 
-Columns = Mapping[str, pa.Array]
+Columns = Mapping[str, pa.Array | Indexed]
 LiteralValue = str | int | Decimal
 LARGEST_EXACT = 2**53  # float64 holds every whole number up to this
 
@@ -46,7 +47,7 @@ class Name(Term):
         if not is_number(column.type):
             remedy = "declare its type in input.types" if is_text(column.type) else "give its unit in input.types"
             hint = f"; {remedy}" if is_text(column.type) or pa.types.is_temporal(column.type) else ""
-            raise ConfigError(f"'{self.name}' is {columns[self.name].type}, not a number{hint}")
+            raise ConfigError(f"'{self.name}' is {column.type}, not a number{hint}")
         values = as_floats(column).astype(np.float64, copy=False)
         if self.must_be_exact and is_exact_number(column.type) and (np.abs(values) >= LARGEST_EXACT).any():
             raise DataError(
@@ -56,7 +57,8 @@ class Name(Term):
         return values
 
     def stored(self, columns: Columns) -> pa.Array:
-        return plain(columns[self.name])
+        column = columns[self.name]
+        return plain(column.copied() if isinstance(column, Indexed) else column)
 
     def stored_number(self, columns: Columns) -> pa.Array:
         column = self.stored(columns)
