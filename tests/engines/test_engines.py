@@ -156,7 +156,8 @@ def test_kernels_compiled_for_a_narrower_cpu(name):
     if not runs_here:
         pytest.skip(f"this CPU lacks {name}")
     links = __file__.replace("engines/test_engines", "predict/test_links")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, links, "-k", "not narrower"]
+    grids = __file__.replace("test_engines", "test_grids")
+    command = [sys.executable, "-m", "pytest", "-q", __file__, grids, links, "-k", "not narrower"]
     settings = {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
     finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:]

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hedgerow.engines.bitslice.engine import Bitslice
+from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.calibration import Calibration, fastest, shape_of
 from hedgerow.engines.engine import Blocks, Engine, WorkerNeeds
 from hedgerow.engines.registry import Costs, make_engine, refusal
 from hedgerow.forests.forest import Forest
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
-from hedgerow.kernels.grid import Grid
+from hedgerow.kernels.grid import USER, Grid
 from hedgerow.kernels.vectors import Vectors
 
 # How long calibration may spend on choosing engines, and then on block sizes.
@@ -25,6 +27,8 @@ TRIAL_NANOSECONDS = 5e6
 TRIAL_LEAVES = 100_000
 FEWEST_TRIAL_ROWS = 2048
 MOST_TRIAL_ROWS = 16384
+TRIAL_OWNERS = 6
+TRIAL_GRID_ROWS = 4096
 
 # Each model's sums over its earlier trees, `(outputs, rows)`. A model that is left out starts afresh.
 RunningSums = Mapping[str, np.ndarray]
@@ -96,14 +100,12 @@ class Evaluator:
 
     def sums(self, features: Vectors | Grid, so_far: RunningSums = NOTHING_YET) -> list[np.ndarray]:
         """Each forest's sums, `(outputs, rows)`. Before `calibrate`, engines are chosen by estimate."""
-        if isinstance(features, Grid):
-            features = features.vectors()
         sums = self._starting_sums(features.rows, so_far)
         engines = self._calibrated or self._prepare(
             [cost.likely_engine(features.rows) for cost in self._costs.values()]
         )
         for prepared in engines:
-            prepared.engine.add(features, [sums[model] for model in prepared.models], prepared.block_options[0])
+            _add(prepared.engine, features, [sums[model] for model in prepared.models], prepared.block_options[0])
         return list(sums.values())
 
     def disagreement(
@@ -123,7 +125,7 @@ class Evaluator:
         with self._lock:
             if self._calibrated or not features.rows:
                 return
-            features = features.between(0, MOST_TRIAL_ROWS)
+            features = _sample_of(features)
             engines = self._prepare([self._best_engine(model, features) for model in self._forests])
             calibrated, calibrations = [], []
             for prepared in engines:
@@ -160,24 +162,30 @@ class Evaluator:
         options = [Blocks(pinned.tile_rows or rows, pinned.range_trees or trees) for rows, trees in engine.candidates()]
         return _PreparedEngine(name, models, engine, list(dict.fromkeys(options)))
 
-    def _best_engine(self, model: str, features: Vectors) -> str:
+    def _best_engine(self, model: str, features: Vectors | Grid) -> str:
         """Of a large model, only the first trees are tried: preparing it all for `bitslice` could take seconds."""
         if self._choice.engine != "auto":
             return self._choice.engine
+        is_grid = isinstance(features, Grid)
+        if is_grid and self._costs[model].bitslice < self._costs[model].walk / 2:
+            return "bitslice"  # folding only widens its lead, and `walk` would take long over a grid
         forest = self._forests[model]
         tree_count = int(np.searchsorted(np.cumsum(forest.trees.leaf_count), TRIAL_LEAVES, side="right"))
         if not tree_count:
             return "walk"
         trees = forest.trees.between(0, tree_count)
 
+        sample = features if isinstance(features, Grid) else features.repeated_to(FEWEST_TRIAL_ROWS)
+
         def prepare(name: str) -> Callable[[], None]:
             engine = make_engine(name, [trees])
-            return _trial(engine, [forest.start], features.repeated_to(FEWEST_TRIAL_ROWS), engine.candidates()[0])
+            return _trial(engine, [forest.start], sample, engine.candidates()[0])
 
-        name, _ = fastest(shape_of(forest.trees), ["bitslice", "walk"], prepare, ENGINE_SECONDS / len(self._forests))
+        shape = shape_of(forest.trees), is_grid
+        name, _ = fastest(shape, ["bitslice", "walk"], prepare, ENGINE_SECONDS / len(self._forests))
         return name
 
-    def _best_blocks(self, prepared: _PreparedEngine, features: Vectors, seconds: float) -> tuple[Blocks, str]:
+    def _best_blocks(self, prepared: _PreparedEngine, features: Vectors | Grid, seconds: float) -> tuple[Blocks, str]:
         """The quickest block sizes, and how that is known."""
         options = prepared.block_options
         if len(options) == 1:
@@ -185,18 +193,41 @@ class Evaluator:
         forests = [self._forests[model] for model in prepared.models]
         row_nanoseconds = sum(getattr(self._costs[model], prepared.name) for model in prepared.models)
         rows = int(np.clip(TRIAL_NANOSECONDS / row_nanoseconds, FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS))
-        sample = features.repeated_to(rows - rows % FEWEST_TRIAL_ROWS)
-        shape = prepared.name, options, [shape_of(forest.trees) for forest in forests]
+        if isinstance(features, Grid) and not isinstance(prepared.engine, Bitslice):
+            features = features.vectors()
+        sample = features if isinstance(features, Grid) else features.repeated_to(rows - rows % FEWEST_TRIAL_ROWS)
+        shape = prepared.name, options, [shape_of(forest.trees) for forest in forests], isinstance(sample, Grid)
         prepare = partial(_trial, prepared.engine, [forest.start for forest in forests], sample)
         return fastest(shape, options, prepare, seconds)
 
 
-def _trial(engine: Engine, starts: Sequence[np.ndarray], sample: Vectors, blocks: Blocks) -> Callable[[], None]:
+def _add(engine: Engine, features: Vectors | Grid, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+    """Only `bitslice` has a way of its own with a grid. The other engines take its cells as ordinary rows."""
+    if not isinstance(features, Grid):
+        engine.add(features, sums, blocks)
+    elif isinstance(engine, Bitslice):
+        engine.add_grid(features, sums, blocks)
+    else:
+        engine.add(features.vectors(), sums, blocks)
+
+
+def _sample_of(features: Vectors | Grid) -> Vectors | Grid:
+    """What to calibrate on: a small grid if `bitslice` would fold its trees for these features, and otherwise rows."""
+    layout = layout_of(features) if isinstance(features, Grid) else None
+    if not isinstance(features, Grid) or layout is None:
+        return features.between(0, MOST_TRIAL_ROWS)
+    if layout.owner_axis == USER:
+        return features.corner(users=TRIAL_OWNERS, items=TRIAL_GRID_ROWS)
+    return features.corner(users=TRIAL_GRID_ROWS, items=TRIAL_OWNERS)
+
+
+def _trial(engine: Engine, starts: Sequence[np.ndarray], sample: Vectors | Grid, blocks: Blocks) -> Callable[[], None]:
     """A call that evaluates the sample, ready to be timed."""
 
-    def run(rows: int) -> None:
-        sums = [np.zeros((len(start), rows), start.dtype) for start in starts]
-        engine.add(sample.between(0, rows), sums, blocks)
+    def run(features: Vectors | Grid) -> None:
+        sums = [np.zeros((len(start), features.rows), start.dtype) for start in starts]
+        _add(engine, features, sums, blocks)
 
-    run(1)  # compiles, off the clock
-    return partial(run, sample.rows)
+    # This compiles, off the clock. One cell of a grid would go the way of ordinary rows.
+    run(sample if isinstance(sample, Grid) else sample.between(0, 1))
+    return partial(run, sample)

@@ -33,6 +33,13 @@ class Grid:
         """Return a grid that wants only these of the wanted cells. Their positions must ascend."""
         return replace(self, cells=rows if self.cells is None else self.cells[rows])
 
+    def corner(self, users: int, items: int) -> "Grid":
+        """Return every cell, wanted or not, of at most so many of the first users and items."""
+        first_users = self.users.between(0, users)
+        first_items = self.items.between(0, items)
+        cells = np.add.outer(np.arange(first_users.rows) * self.items.rows, np.arange(first_items.rows))
+        return Grid(self.axes, first_users, first_items, self.on_axis(PAIR).take(cells.ravel()), {})
+
     def vectors(self) -> Vectors:
         """Return the wanted cells as ordinary rows, without copying their values."""
         return self.between(0, self.rows)

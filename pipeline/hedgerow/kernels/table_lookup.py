@@ -4,6 +4,7 @@ A small table sits in registers, and a permute does the lookup. Where the CPU ha
 itself. `permutes` has the instructions.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,33 +51,75 @@ def sliced(tables: np.ndarray) -> np.ndarray:
 
 
 @intrinsic(prefer_literal=True)
+def store_sliced(_: Any, table: Any, size: Any, first: Any, values: Any) -> Any:
+    """Write floats as entries `first` onwards of the row of `size` that `table` points at, laid out as by `sliced`."""
+    value_bits = values.dtype.bitwidth
+    bits = permutes.slice_bits(size_of(size), value_bits)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        wholes = ir.VectorType(ir.IntType(value_bits), values.count)
+        slices = ir.VectorType(ir.IntType(bits), values.count)
+        start = builder.gep(builder.bitcast(args[0], slices.element.as_pointer()), [args[2]])
+        for part in range(value_bits // bits):
+            shifted = builder.lshr(builder.bitcast(args[3], wholes), wholes([part * bits] * values.count))
+            address = builder.bitcast(builder.gep(start, [I32(part * size_of(size))]), slices.as_pointer())
+            builder.store(builder.trunc(shifted, slices), address, align=1)
+
+    return types.void(table, size, types.intp, values), emit
+
+
+@intrinsic(prefer_literal=True)
 def lookup_sliced(_: Any, table: Any, offset: Any, size: Any, indexes: Any, first: Any) -> Any:
     """Look up a register of one-byte indexes in a row of `size` floats that `sliced` laid out.
 
     The results come in the order that is cheapest to make. `to_sliced_order` and `from_sliced_order` convert.
     """
     lanes = Lanes(table.dtype, REGISTER_BYTES)
-    count = size_of(size)
-    value_bits = table.dtype.bitwidth
-    bits = permutes.slice_bits(count, value_bits)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = builder.bitcast(element(context, builder, table, *args[:2]), ir.IntType(bits).as_pointer())
+        start = element(context, builder, table, *args[:2])
         address = element(context, builder, indexes, *args[3:])
-        if not permutes.has_permute(count, bits):
-            values = [builder.load(builder.gep(address, [I32(lane)])) for lane in range(REGISTER_BYTES)]
-            return builder.bitcast(permutes.load_each(builder, start, values), context.get_value_type(lanes))
-        register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
-        packed = builder.load(builder.bitcast(address, register.as_pointer()), align=1)
-        found = []
-        for shift in range(0, bits, 8):  # a permute ignores the bits above those it needs
-            keys = builder.lshr(packed, register([shift] * register.count))
-            slice_tables = [builder.gep(start, [I32(part * count)]) for part in range(value_bits // bits)]
-            slices = [permutes.look_up(builder, slice_table, count, keys) for slice_table in slice_tables]
-            found += _interleaved(builder, slices)
-        return builder.bitcast(joined(builder, found), context.get_value_type(lanes))
+        found = _emit_sliced(builder, start, size_of(size), table.dtype.bitwidth, address, range(REGISTER_BYTES))
+        return builder.bitcast(found, context.get_value_type(lanes))
 
     return lanes(table, types.intp, size, indexes, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def lookup_sliced_as(_: Any, table: Any, size: Any, indexes: Any, first: Any, other_size: Any) -> Any:
+    """As `lookup_sliced`, but in the order of a table of `other_size`, so that tables of any size can share a sum.
+
+    Where the orders differ, this costs one shuffle of the indexes.
+    """
+    lanes = Lanes(table.dtype, REGISTER_BYTES)
+    value_bits = table.dtype.bitwidth
+    picks = np.empty(REGISTER_BYTES, int)
+    picks[_sliced_order(size_of(size), value_bits)] = _sliced_order(size_of(other_size), value_bits)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = element(context, builder, indexes, *args[2:4])
+        found = _emit_sliced(builder, args[0], size_of(size), value_bits, address, picks.tolist())
+        return builder.bitcast(found, context.get_value_type(lanes))
+
+    return lanes(table, size, indexes, types.intp, other_size), emit
+
+
+def _emit_sliced(builder: Any, table: Any, size: int, value_bits: int, indexes: Any, picks: Sequence[int]) -> Any:
+    """Emit the lookups of the bytes at `indexes`, taken in the order `picks`, as one vector of integers."""
+    bits = permutes.slice_bits(size, value_bits)
+    start = builder.bitcast(table, ir.IntType(bits).as_pointer())
+    if not permutes.has_permute(size, bits):
+        return permutes.load_each(builder, start, [builder.load(builder.gep(indexes, [I32(pick)])) for pick in picks])
+    register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
+    loaded = builder.load(builder.bitcast(indexes, ir.VectorType(ir.IntType(8), REGISTER_BYTES).as_pointer()), align=1)
+    packed = builder.bitcast(shuffle(builder, loaded, loaded, picks), register)
+    found = []
+    for shift in range(0, bits, 8):  # a permute ignores the bits above those it needs
+        keys = builder.lshr(packed, register([shift] * register.count))
+        slice_tables = [builder.gep(start, [I32(part * size)]) for part in range(value_bits // bits)]
+        slices = [permutes.look_up(builder, slice_table, size, keys) for slice_table in slice_tables]
+        found += _interleaved(builder, slices)
+    return joined(builder, found)
 
 
 def _halves(count: int) -> list[list[int]]:

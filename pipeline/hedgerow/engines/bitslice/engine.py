@@ -2,38 +2,25 @@
 
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from hedgerow.bins.tiles import TileBuffers, bin_whole
+from hedgerow.bins.tiles import bin_whole
+from hedgerow.engines.bitslice.grid_engine import GridEngine
+from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
-from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, NO_ROWS, TILE_ROWS
+from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
+from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
-from hedgerow.kernels.jit import aligned_zeros, kernel
+from hedgerow.kernels.grid import Grid
+from hedgerow.kernels.jit import kernel
 from hedgerow.kernels.vectors import TableFeatures, Vectors
-
-
-class Workspace(NamedTuple):
-    """One thread's buffers for a tile."""
-
-    masks: np.ndarray
-    reached: np.ndarray  # a leaf number for each row and each window of a range
-    binning: TileBuffers
-
-    @classmethod
-    def of(cls, slots: int, blocks: Blocks) -> "Workspace":
-        rows = blocks.tile_rows
-        return cls(
-            masks=aligned_zeros(slots * rows // 64, np.uint64),
-            reached=aligned_zeros(blocks.range_trees * rows, np.uint8),
-            binning=TileBuffers.of(rows),
-        )
 
 
 class Bitslice:
@@ -49,6 +36,10 @@ class Bitslice:
         chains = self._routes.chains
         self._longest_chain = int((chains["last_window"] - chains["first_window"]).max())
         self._thread = threading.local()
+        self._make_grid_engine = partial(
+            GridEngine, models, self._conditions, condition_slots, first_free_slot, self._routes
+        )
+        self._grid_engine: GridEngine | None = None
 
     def candidates(self) -> list[Blocks]:
         """Offer tiles whose masks fit the last cache, and ranges whose leaf numbers and tables about fill the first."""
@@ -66,7 +57,7 @@ class Bitslice:
     def add(self, features: Vectors, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         """Add each model's trees, in order, to its `(outputs, rows)` sums."""
         rows = features.rows
-        blocks = Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
+        blocks = self._fitted(blocks)
         space = self._workspace(blocks)
         binned = self._binned_sides(features, space)
 
@@ -82,6 +73,19 @@ class Bitslice:
         if spare:
             for total, padded_total in zip(sums, padded, strict=True):
                 total[:] = padded_total[:, :rows]
+
+    def add_grid(self, grid: Grid, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
+        """As `add`, for a grid's wanted cells."""
+        layout = layout_of(grid)
+        if layout is None:
+            self.add(grid.vectors(), sums, blocks)
+            return
+        blocks = self._fitted(blocks)
+        self._grid_engine = self._grid_engine or self._make_grid_engine()
+        self._grid_engine.add(grid, layout, sums, blocks, self._workspace(blocks), self._binned_sides)
+
+    def _fitted(self, blocks: Blocks) -> Blocks:
+        return Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
 
     def _binned_sides(self, features: Vectors, space: Workspace) -> np.ndarray:
         """Return, for each search, the address of its paths for a lookup's rows, or 0 if its feature is no lookup's."""
@@ -129,14 +133,8 @@ def _score(
     tile_rows, range_trees = blocks
     for first in range(0, row_count, tile_rows):
         rows = min(tile_rows, row_count - first)
-        size = tile_rows
-        while size > BLOCK_ROWS and rows <= size // 2:  # the last tile is no larger than it needs to be
-            size //= 2
-        words = size // 64
-        for word in range(words):
-            space.masks[NO_ROWS * words + word] = 0
-            space.masks[ALL_ROWS * words + word] = ~np.uint64(0)
-
+        words = start_tile(space.masks, tile_rows, rows)
+        size = 64 * words
         mask_thresholds(conditions, features, binned, first, rows, space.masks, words, space.binning, common_features)
         mask_sets(conditions, features, first, rows, space.masks, words, space.binning)
         for number, chain in enumerate(routes.chains):

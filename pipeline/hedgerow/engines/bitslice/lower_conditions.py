@@ -59,6 +59,16 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
     return conditions, np.split(slots, model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
 
 
+def conditions_on(conditions: Conditions, has_feature: np.ndarray) -> tuple[Conditions, np.ndarray]:
+    """Return the tables for only some features' conditions, in the same slots, and the numbers of their searches."""
+    plan = conditions.bins
+    numbers = np.flatnonzero(has_feature[plan.searches["feature"]])
+    set_groups = plan.set_groups[has_feature[plan.set_groups["feature"]]]
+    steps = [conditions.steps[conditions.step_start[number] : conditions.step_start[number + 1]] for number in numbers]
+    bins = plan._replace(searches=plan.searches[numbers], set_groups=set_groups)
+    return Conditions(bins, join_steps(steps), np.cumsum([0, *map(len, steps)]), conditions.first_set_slot), numbers
+
+
 class _ThresholdPlanner:
     """Adds searches to a `BinPlanner`, and plans the steps that turn each one's paths into masks."""
 

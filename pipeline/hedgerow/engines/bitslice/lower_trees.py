@@ -52,6 +52,18 @@ class _Spans(NamedTuple):
     high: np.ndarray  # one past its last leaf
 
 
+class Arrangement(NamedTuple):
+    """A model's trees, gathered by output. Every other field takes the trees in that `order`."""
+
+    order: np.ndarray
+    starts: np.ndarray  # each tree's first leaf
+    spans: _Spans
+    leaf_order: np.ndarray  # the leaves from left to right
+    tree_of_node: np.ndarray
+    is_symmetric: np.ndarray
+    symmetric_planes: np.ndarray  # (trees, 8): the slots of a symmetric tree's conditions, from the bottom up
+
+
 def lower_trees(
     models: Sequence[Trees], condition_slots: Sequence[np.ndarray], first_slot: int
 ) -> tuple[Routes, list[int], int]:
@@ -83,8 +95,8 @@ def lower_trees(
     return routes, model_of_chain, slot_count
 
 
-def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes:
-    """Plan the routes of one model."""
+def arrange(trees: Trees, condition_slots: np.ndarray) -> Arrangement:
+    """Put one model's trees and leaves in order, and find the symmetric trees."""
     # Outputs are summed apart, so gathering each one's trees keeps every sum's order.
     order = np.argsort(trees.output, kind="stable")
     sizes = trees.leaf_count[order]
@@ -92,6 +104,13 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
     spans, leaf_order = _number_leaves(trees, order, starts)
     tree_of_node = np.searchsorted(starts, spans.low, side="right") - 1
     is_symmetric, symmetric_planes = _symmetric_planes(sizes, tree_of_node, spans.depth, condition_slots)
+    return Arrangement(order, starts, spans, leaf_order, tree_of_node, is_symmetric, symmetric_planes)
+
+
+def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes:
+    """Plan the routes of one model."""
+    order, starts, spans, leaf_order, tree_of_node, is_symmetric, symmetric_planes = arrange(trees, condition_slots)
+    sizes = trees.leaf_count[order]
 
     # One step for each node. Every bunch uses the same slots for its fences.
     bunch_starts = starts[np.searchsorted(starts, starts // BUNCH_LEAVES * BUNCH_LEAVES)]

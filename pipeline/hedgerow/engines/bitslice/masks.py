@@ -49,6 +49,19 @@ def join_steps(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @inline
+def start_tile(masks: np.ndarray, tile_rows: int, rows: int) -> int:
+    """Set the two constant masks for the smallest tile that holds `rows` rows, and return the words of its masks."""
+    size = tile_rows
+    while size > BLOCK_ROWS and rows <= size // 2:
+        size //= 2
+    words = size // 64
+    for word in range(words):
+        masks[NO_ROWS * words + word] = 0
+        masks[ALL_ROWS * words + word] = ~np.uint64(0)
+    return words
+
+
+@inline
 def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, last: int) -> None:
     """Run steps `first` to `last - 1`. `tile` is `SMALL`, `MEDIUM` or `LARGE`."""
     words = len(tile)
@@ -131,3 +144,28 @@ def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.nda
     target = pointer(row_bytes.ctypes.data + first, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
         _transpose(pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)
+
+
+@stage
+def four_planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
+    """As `planes_to_bytes`, in half the work, where the upper four bits of every byte are clear."""
+    starts = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
+    for word in range(0, words, BLOCK_WORDS):
+        source = pointer(masks.ctypes.data + 8 * word, np.uint64)
+        target = pointer(row_bytes.ctypes.data + first + 64 * word, np.uint64)
+        a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), 1, 0x5555555555555555)
+        c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), 1, 0x5555555555555555)
+        a, c = _swap(a, c, 2, 0x3333333333333333)
+        b, d = _swap(b, d, 2, 0x3333333333333333)
+        _store_nibbles(target, 0, a)
+        _store_nibbles(target, BLOCK_WORDS, b)
+        _store_nibbles(target, 2 * BLOCK_WORDS, c)
+        _store_nibbles(target, 3 * BLOCK_WORDS, d)
+
+
+@inline
+def _store_nibbles(target: Any, first: int, nibbles: Any) -> None:
+    """Store the low half of each byte from word `first`, and the high half four vectors further on."""
+    low, high = _swap(nibbles, fill(nibbles, 0), 4, 0x0F0F0F0F0F0F0F0F)
+    store(target, first, low)
+    store(target, first + 4 * BLOCK_WORDS, high)

@@ -14,23 +14,28 @@ LANES = REGISTER_BYTES
 NARROW, MIDDLING, WIDE = map(constant, WIDTHS)
 
 
+@inline
+def fences_to_planes(tile: Any, masks: np.ndarray, fences: int, leaves: int, bits: int) -> None:
+    """Put the lowest bits of each row's leaf number in the slots from `PLANES`, given a window's fences."""
+    words = len(tile)
+    plane = load(masks, NO_ROWS, tile)
+    top_bit = bits - 1 if leaves else -1  # a symmetric tree has no fences, and its planes are ready
+    # Bit b of a leaf's number flips at every fence that is a multiple of 2**b.
+    for bit in range(top_bit, -1, -1):
+        fence = 1 << bit
+        while fence < leaves:
+            plane = differ(plane, load(masks, (fences + fence) * words, tile))
+            fence += 2 << bit
+        store(masks, (PLANES + bit) * words, plane)
+
+
 @stage
 def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
     words = len(tile)
     for number in range(first, last):
         window = routes.windows[number]
         run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
-        # Bit b of a leaf's number flips at every fence that is a multiple of 2**b.
-        plane = load(masks, NO_ROWS, tile)
-        fences = window.fences
-        leaves = window.leaves
-        top_bit = 7 if leaves else -1  # a symmetric tree has no fences, and its planes are ready
-        for bit in range(top_bit, -1, -1):
-            fence = 1 << bit
-            while fence < leaves:
-                plane = differ(plane, load(masks, (fences + fence) * words, tile))
-                fence += 2 << bit
-            store(masks, (PLANES + bit) * words, plane)
+        fences_to_planes(tile, masks, window.fences, window.leaves, 8)
         planes_to_bytes(masks, words, routes.planes[number], reached, (number - first) * 64 * words)
 
 

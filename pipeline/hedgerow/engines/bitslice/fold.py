@@ -1,0 +1,263 @@
+"""Folds out of the trees the conditions that one owner's features decide, and plans the routes of what is left.
+
+The routes are like those of `lower_trees`, but each window has a leaf table just wide enough for its own leaves.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Routes, arrange
+from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
+from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, stage
+from hedgerow.kernels.lanes import constant, load, pointer
+from hedgerow.kernels.table_lookup import store_sliced
+
+TINY, NARROW, MIDDLING, WIDE = map(constant, (16, *WIDTHS))
+ONE_LEAF = 1  # the width of a window that needs no routing
+CACHE_LINE = 64
+MOST_OWNERS = 64  # so many of a block's first rows have their answers in the lowest bits of consecutive bytes
+OPEN = 2  # in place of an answer, for a condition that the owner does not decide
+
+# A symmetric tree has `levels` conditions, and any other has 0.
+TREE = record("root", "first_leaf", "levels")
+# Trees that feed the same outputs. `leaves` is the address of their model's leaf values.
+TREE_CHAIN = record("first_tree", "last_tree", "model", "leaves", "itemsize", "first_output", "outputs")
+# As a `WINDOW`. Its leaf tables, one for each output, start at byte `table` and are `table_bytes` apart.
+FOLDED_WINDOW = record("first_step", "last_step", "fences", "leaves", "width", "table", "table_bytes")
+SLOT, LEFT, RIGHT = range(3)
+
+
+class Foldable(NamedTuple):
+    """Several models' trees, with each model's leaves numbered from left to right."""
+
+    nodes: np.ndarray  # (nodes, 3): the slot of the condition, and the two children
+    trees: np.ndarray
+    planes: np.ndarray  # (trees, 8): a symmetric tree's conditions, from the bottom up
+    chains: np.ndarray
+    first_fence: int  # the slot of fence 0, which every tree uses in turn
+
+
+def make_foldable(
+    models: Sequence[Trees], condition_slots: Sequence[np.ndarray], first_fence: int
+) -> tuple[Foldable, list[np.ndarray]]:
+    """Return the tables, and the arrays of leaf values that they point at, which must be kept."""
+    nodes, tree_records, planes, chains, leaves = [], [], [], [], []
+    first_node = first_tree = 0
+    for model, (trees, slots) in enumerate(zip(models, condition_slots, strict=True)):
+        arranged = arrange(trees, slots)
+        # A child indexes this directly: nodes from the front and, being negative, leaves from the back.
+        renumbered = np.concatenate([first_node + np.arange(len(slots)), ~np.argsort(arranged.leaf_order)[::-1]])
+        nodes.append(np.column_stack([slots, renumbered[trees.left], renumbered[trees.right]]))
+
+        records = np.zeros(len(trees), TREE)
+        records["root"] = renumbered[trees.root[arranged.order]]
+        records["first_leaf"] = arranged.starts
+        records["levels"] = np.where(arranged.is_symmetric, np.log2(trees.leaf_count[arranged.order]), 0)
+        tree_records.append(records)
+        planes.append(arranged.symmetric_planes)
+
+        values = np.ascontiguousarray(trees.leaves[arranged.leaf_order])
+        leaves.append(values)
+        for output, count in zip(*np.unique(trees.output, return_counts=True), strict=True):
+            last_tree = first_tree + count
+            chains.append((first_tree, last_tree, model, values.ctypes.data, values.itemsize, output, values.shape[1]))
+            first_tree = last_tree
+        first_node += len(slots)
+    foldable = Foldable(
+        nodes=np.concatenate(nodes).astype(np.int32),
+        trees=np.concatenate(tree_records),
+        planes=np.concatenate(planes).astype(np.uint32),
+        chains=np.array(chains, TREE_CHAIN),
+        first_fence=first_fence,
+    )
+    return foldable, leaves
+
+
+class Folded(NamedTuple):
+    """One thread's room for the routes of some owners, end to end."""
+
+    steps: np.ndarray
+    windows: np.ndarray
+    planes: np.ndarray
+    leaf_tables: np.ndarray
+    chain_starts: np.ndarray  # the first window of each chain of each owner, and then the end of the last
+    # These serve one tree at a time.
+    live_leaves: np.ndarray  # those that the owner can reach
+    waiting: np.ndarray  # (nodes, 2): the step and the right child of each node whose left side is being visited
+    values: np.ndarray  # one leaf table, before it is sliced
+
+    @classmethod
+    def of(cls, foldable: Foldable, unfolded: Routes, most_leaves: int, owners: int) -> "Folded":
+        """Make room for owners that decide nothing, and so need as much as the `unfolded` routes."""
+        windows = owners * len(unfolded.windows)
+        return cls(
+            steps=np.zeros((owners * len(unfolded.steps) + LOOKAHEAD, 4), np.uint32),
+            windows=np.zeros(windows, FOLDED_WINDOW),
+            planes=np.zeros((windows, 8), np.uint32),
+            leaf_tables=aligned_zeros(owners * len(unfolded.leaf_tables), np.uint8),
+            chain_starts=np.zeros(owners * len(foldable.chains) + 1, np.int64),
+            live_leaves=np.zeros(most_leaves, np.uint32),
+            waiting=np.zeros((most_leaves, 2), np.int32),
+            values=aligned_zeros(len(WIDE), np.float64),
+        )
+
+
+@stage
+def _fold_tree(foldable: Foldable, root: int, answers: np.ndarray, folded: Folded, first_step: int) -> int:
+    """Write a step for each open node that the owner can reach, list the leaves likewise, and count those."""
+    nodes = foldable.nodes
+    steps = folded.steps[first_step:]
+    waiting = folded.waiting
+    leaf_count = step_count = waiting_count = 0
+    node = root
+    while True:
+        while node >= 0:
+            at = np.uint64(node)  # unsigned, so that numba does not test for a negative index
+            slot = np.uint32(nodes[at, SLOT])
+            answer = answers[slot]
+            # The step is written in any case and kept only if the node is open, since a branch would be mispredicted.
+            step = steps[np.uint64(step_count)]
+            step[1] = slot
+            step[2] = foldable.first_fence + leaf_count if leaf_count else ALL_ROWS
+            # The fence above this node's leaves is not yet numbered: note the step that sets it, counting from 1.
+            step[3] = waiting[np.uint64(waiting_count), 0]
+            waiting[np.uint64(waiting_count + 1), 0] = step_count + 1
+            waiting[np.uint64(waiting_count + 1), 1] = nodes[at, RIGHT]
+            kept = 1 if answer == OPEN else 0
+            step_count += kept
+            waiting_count += kept
+            node = nodes[at, np.uint64(LEFT + (answer & 1))]
+        folded.live_leaves[np.uint64(leaf_count)] = ~node
+        leaf_count += 1
+        if not waiting_count:
+            break
+        steps[np.uint64(waiting[np.uint64(waiting_count), 0] - 1), 0] = foldable.first_fence + leaf_count
+        node = waiting[np.uint64(waiting_count), 1]
+        waiting_count -= 1
+    for number in range(step_count):
+        above = steps[number, 3]
+        steps[number, 3] = steps[above - 1, 0] if above else NO_ROWS
+    return leaf_count
+
+
+@inline
+def _fold_symmetric(
+    tree: Any, conditions: np.ndarray, answers: np.ndarray, live_leaves: np.ndarray, planes: np.ndarray
+) -> int:
+    """Put the open levels' conditions in `planes`, list the leaves that the owner can reach, and count those."""
+    first_leaf = tree.first_leaf
+    for level in range(tree.levels):
+        first_leaf += (answers[conditions[level]] & 1) << level
+    live_leaves[0] = first_leaf
+    for bit in range(8):
+        planes[bit] = NO_ROWS
+    open_levels = 0
+    for level in range(tree.levels):
+        if answers[conditions[level]] == OPEN:
+            planes[open_levels] = conditions[level]
+            for leaf in range(1 << open_levels):
+                live_leaves[(1 << open_levels) + leaf] = live_leaves[leaf] + (1 << level)
+            open_levels += 1
+    return 1 << open_levels
+
+
+@inline
+def _width_for(leaves: int) -> int:
+    if leaves == 1:
+        return ONE_LEAF
+    if leaves <= len(TINY):
+        return len(TINY)
+    if leaves <= len(NARROW):
+        return len(NARROW)
+    return len(MIDDLING) if leaves <= len(MIDDLING) else len(WIDE)
+
+
+@inline
+def _slice(width: Any, values: Any, table: Any) -> None:
+    for first in range(0, len(width), len(TINY)):
+        store_sliced(table, width, first, load(values, first, TINY))
+
+
+@stage
+def _write_tables(dtype: Any, chain: Any, window: Any, folded: Folded, first: int, leaf_count: int) -> None:
+    """Write the leaf tables of the window that starts at live leaf `first`, of `leaf_count` in the tree."""
+    leaves = pointer(chain.leaves, dtype)
+    values = pointer(folded.values.ctypes.data, dtype)
+    live_leaves = folded.live_leaves[first:]
+    width = window.width
+    outputs = chain.outputs
+    for output in range(outputs):
+        for leaf in range(min(leaf_count - first, width)):
+            values[leaf] = leaves[live_leaves[leaf] * outputs + output]
+        # Rows outside the window land on its end leaves.
+        if first:
+            values[0] = -0.0
+        if leaf_count - first > width:
+            values[width - 1] = -0.0
+        table = pointer(folded.leaf_tables.ctypes.data + window.table + output * window.table_bytes, dtype)
+        if width == ONE_LEAF:
+            table[0] = values[0]
+        elif width == len(TINY):
+            _slice(TINY, values, table)
+        elif width == len(NARROW):
+            _slice(NARROW, values, table)
+        elif width == len(MIDDLING):
+            _slice(MIDDLING, values, table)
+        else:
+            _slice(WIDE, values, table)
+
+
+@inline
+def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: int, ends: Any) -> Any:
+    """Append one owner's routes. `ends`, and the result, count the steps, windows and bytes of tables in use."""
+    step_count, window_count, table_end = ends
+    for chain_number, chain in enumerate(foldable.chains):
+        for number in range(chain.first_tree, chain.last_tree):
+            tree = foldable.trees[number]
+            first_step = step_count
+            if tree.levels:
+                planes = folded.planes[window_count]
+                leaf_count = _fold_symmetric(tree, foldable.planes[number], answers, folded.live_leaves, planes)
+            else:
+                leaf_count = _fold_tree(foldable, tree.root, answers, folded, first_step)
+                step_count += leaf_count - 1
+            for first in range(0, max(leaf_count - 2, 1), WINDOW_STRIDE):
+                leaves = min(leaf_count - first, len(WIDE))
+                window = folded.windows[window_count]
+                window.first_step = step_count if first else first_step
+                window.last_step = step_count
+                window.fences = foldable.first_fence + first
+                window.leaves = 0 if tree.levels else leaves
+                window.width = _width_for(leaves)
+                window.table = table_end
+                window.table_bytes = max(window.width * chain.itemsize, CACHE_LINE)
+                if not tree.levels:
+                    for bit in range(8):
+                        folded.planes[window_count, bit] = PLANES + bit if leaves > 1 << bit else NO_ROWS
+                if chain.itemsize == 4:
+                    _write_tables(np.float32, chain, window, folded, first, leaf_count)
+                else:
+                    _write_tables(np.float64, chain, window, folded, first, leaf_count)
+                table_end += chain.outputs * window.table_bytes
+                window_count += 1
+        folded.chain_starts[owner * len(foldable.chains) + chain_number + 1] = window_count
+    return step_count, window_count, table_end
+
+
+@kernel
+def fold(
+    foldable: Foldable, masks: np.ndarray, owners: int, decided: np.ndarray, answers: np.ndarray, folded: Folded
+) -> None:
+    """Fill `folded` for up to `MOST_OWNERS` owners, which are the first rows of masks of one block.
+
+    `decided` has the slots of their conditions. `answers` has a byte for every slot, which is `OPEN` for the others.
+    """
+    mask_bytes = pointer(masks.ctypes.data, np.uint8)
+    ends = 0, 0, 0
+    for owner in range(owners):
+        for slot in decided:
+            answers[slot] = mask_bytes[slot * (BLOCK_ROWS // 8) + owner] & 1
+        ends = _fold_owner(foldable, answers, folded, owner, ends)

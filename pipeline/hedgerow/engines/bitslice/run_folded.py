@@ -1,0 +1,84 @@
+"""The later stages of a tile for one owner's folded trees: routes to leaves, and sums."""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow.engines.bitslice.fold import MIDDLING, NARROW, ONE_LEAF, TINY, WIDE, Folded
+from hedgerow.engines.bitslice.grid_layout import UNWANTED
+from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, SMALL, four_planes_to_bytes, planes_to_bytes, run_steps_of
+from hedgerow.engines.bitslice.run_trees import LANES, fences_to_planes
+from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.lanes import add_floats, fill, load, pointer, store
+from hedgerow.kernels.table_lookup import from_sliced_order, lookup_sliced_as, to_sliced_order
+
+
+@stage
+def _route(tile: Any, folded: Folded, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
+    words = len(tile)
+    for number in range(first, last):
+        window = folded.windows[number]
+        if window.width == ONE_LEAF:
+            continue
+        run_steps_of(tile, masks, folded.steps, window.first_step, window.last_step)
+        start = (number - first) * 64 * words
+        if window.width == len(TINY):
+            fences_to_planes(tile, masks, window.fences, window.leaves, 4)
+            four_planes_to_bytes(masks, words, folded.planes[number], reached, start)
+        else:
+            fences_to_planes(tile, masks, window.fences, window.leaves, 8)
+            planes_to_bytes(masks, words, folded.planes[number], reached, start)
+
+
+@inline
+def route_folded(folded: Folded, first: int, last: int, words: int, masks: np.ndarray, reached: np.ndarray) -> None:
+    """Fill `reached`, read as `(windows, tile rows)`, with each row's leaf number in windows `first` to `last - 1`."""
+    if words == len(SMALL):
+        _route(SMALL, folded, first, last, masks, reached)
+    elif words == len(MEDIUM):
+        _route(MEDIUM, folded, first, last, masks, reached)
+    else:
+        _route(LARGE, folded, first, last, masks, reached)
+
+
+@stage
+def add_folded(
+    dtype: Any, windows: np.ndarray, tables: int, output: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int
+) -> None:
+    """Add one output of the windows, whose tables are from the address `tables` on, to sums from `take_sums`."""
+    for row in range(0, rows, LANES):
+        total = load(sums, row, LANES)
+        at = row
+        for window in windows:
+            table = pointer(tables + window.table + output * window.table_bytes, dtype)
+            if window.width == len(TINY):
+                total = add_floats(total, lookup_sliced_as(table, TINY, reached, at, TINY))
+            elif window.width == len(NARROW):
+                total = add_floats(total, lookup_sliced_as(table, NARROW, reached, at, TINY))
+            elif window.width == len(MIDDLING):
+                total = add_floats(total, lookup_sliced_as(table, MIDDLING, reached, at, TINY))
+            elif window.width == ONE_LEAF:
+                total = add_floats(total, fill(total, table[0]))
+            else:
+                total = add_floats(total, lookup_sliced_as(table, WIDE, reached, at, TINY))
+            at += tile_rows
+        store(sums, row, total)
+
+
+@stage
+def take_sums(source: Any, places: np.ndarray, sums: Any) -> None:
+    """Copy a tile's running sums from their places in `source`, in the order in which `add_folded` needs them."""
+    for row, place in enumerate(places):
+        sums[row] = source[max(place, 0)]
+    for row in range(0, len(places), LANES):
+        store(sums, row, to_sliced_order(load(sums, row, LANES), TINY))
+
+
+@stage
+def return_sums(sums: Any, places: np.ndarray, target: Any) -> None:
+    """Undo `take_sums`, for the wanted cells."""
+    for row in range(0, len(places), LANES):
+        store(sums, row, from_sliced_order(load(sums, row, LANES), TINY))
+    for row, place in enumerate(places):
+        if place != UNWANTED:
+            target[place] = sums[row]
