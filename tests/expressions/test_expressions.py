@@ -82,7 +82,7 @@ def test_value(text, expected):
     np.testing.assert_allclose(evaluate(text), np.array(expected, float), rtol=1e-14)
 
 
-@pytest.mark.parametrize("text", ["coalesce(big, 0) == 5", "big - huge != 0", "(big + 0) % 2", "abs(big) in (5, 6)"])
+@pytest.mark.parametrize("text", ["coalesce(big, 0.5) == 5", "big - huge != 0", "(big + 0) % 2", "abs(big) in (5, 6)"])
 def test_equality_of_rounded_ids_is_refused(text):
     with pytest.raises(hedgerow.DataError, match="score: column 'big' holds numbers too large for exact arithmetic"):
         evaluate(text)
@@ -172,7 +172,7 @@ def test_long_list_of_choices():
         ("day >= 2026-01-01", "put a date in quotes"),
         ("n > 15/10/2026", "put a date in quotes"),
         ("land in ('NO', 'US' 'DE')", "put a comma between them"),
-        ("x.real", "not allowed"),
+        ("x.real", "not a struct"),
         ("x) + (n", "cannot read"),
         ("[y for y in x]", "not allowed"),
     ],

@@ -1,1 +1,1 @@
-"""The language of `score` and `filter`."""
+"""The language of `derive`, `filter` and `score`."""

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError
-from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term
-from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, to_numpy
+from hedgerow.expressions.functions import truths
+from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term, as_operands
+from hedgerow.values.arrays import from_numpy, from_texts, is_text, to_numpy
 from hedgerow.values.conversion import convert
 from hedgerow.values.numbers import as_floats, as_number, is_number
 from hedgerow.values.promotion import decimal_type, digits_of, is_exact_number, promote
@@ -30,14 +31,9 @@ class Comparison(Term):
     def numbers(self, columns: Columns) -> np.ndarray:
         if isinstance(self.left, Literal) and not isinstance(self.right, Literal):
             return Comparison(_MIRRORED.get(self.function, self.function), self.right, self.left).numbers(columns)
-        if isinstance(self.right, Literal):
-            left, right = _beside_literals(self.left, [self.right.value], columns)
-        else:
-            left, right = _beside_each_other(self.left, self.right, columns)
-        # A constant has one value, for every row.
-        operands = [side[0] if len(side) == 1 != len(other) else side for side, other in ((left, right), (right, left))]
-        truths = filled(pc.call_function(self.function, operands), False)
-        return np.where(_is_null(left) | _is_null(right), np.nan, truths)
+        left, right = in_one_type(self.left, self.right, columns)
+        is_true = to_numpy(pc.call_function(self.function, as_operands([left, right])))
+        return truths(is_true, _is_null(left) | _is_null(right))
 
 
 @dataclass(frozen=True)
@@ -51,30 +47,45 @@ class Membership(Term):
         subject, choices = _beside_literals(self.subject, self.choices, columns)
         if pa.types.is_floating(subject.type):  # Arrow's sets tell -0.0 from 0.0
             subject, choices = from_numpy(to_numpy(subject) + 0.0), from_numpy(to_numpy(choices) + 0.0)
-        return np.where(_is_null(subject), np.nan, to_numpy(pc.is_in(subject, value_set=choices)))
+        return truths(to_numpy(pc.is_in(subject, value_set=choices)), _is_null(subject))
+
+
+def in_one_type(left: Term, right: Term, columns: Columns) -> tuple[pa.Array, pa.Array]:
+    """Two terms' values, in a type in which they can be compared. If just one is a constant, it must be `right`."""
+    if isinstance(right, Literal):
+        return _beside_literals(left, [right.value], columns)
+    return _beside_each_other(left, right, columns)
 
 
 def _is_null(values: pa.Array) -> np.ndarray:
-    return to_numpy(values.is_null(nan_is_null=True))
+    if pa.types.is_floating(values.type):
+        return np.isnan(as_floats(values))
+    return to_numpy(values.is_null()) if values.null_count else np.zeros(len(values), bool)
 
 
 def _floats(term: Term, columns: Columns) -> pa.Array:
     return from_numpy(np.atleast_1d(term.numbers(columns)).astype(np.float64, copy=False))
 
 
+def _all_null(term: Term, columns: Columns) -> pa.Array:
+    return from_numpy(np.full(len(term.stored(columns)), np.nan))
+
+
 def _beside_literals(term: Term, values: Sequence[LiteralValue], columns: Columns) -> tuple[pa.Array, pa.Array]:
     """A term's values and some constants, in one type."""
-    column = term.stored(columns)
-    if column is not None and pa.types.is_null(column.type):
-        return from_numpy(np.full(len(column), np.nan)), from_numpy(np.zeros(len(values)))
+    kind = term.stored_type(columns)
+    if kind == pa.null():
+        return _floats(term, columns), from_numpy(np.zeros(len(values)))
     texts = [value for value in values if isinstance(value, str)]
-    if column is not None and not is_number(column.type) and len(texts) == len(values):
-        return _beside_texts(column, texts)
-    column = term.stored_number(columns)
-    if column is not None and not is_number(column.type):
+    if kind is not None and not is_number(kind) and len(texts) == len(values):
+        return _beside_texts(term.stored(columns), texts)
+    term = term.counting()
+    kind = term.stored_type(columns)
+    if kind is not None and not is_number(kind):
         remedy = "put the value in quotes, or declare the column's type in input.types"
-        raise ConfigError(f"{column.type} cannot be compared with a number; {remedy}")
-    return _beside_numbers(_floats(term, columns) if column is None else column, [_number(value) for value in values])
+        raise ConfigError(f"{kind} cannot be compared with a number; {remedy}")
+    column = _floats(term, columns) if kind is None else term.stored(columns)
+    return _beside_numbers(column, [_number(value) for value in values])
 
 
 def _number(value: LiteralValue) -> Decimal:
@@ -129,15 +140,19 @@ def _usual_form(text: str) -> str:
 
 def _beside_each_other(left: Term, right: Term, columns: Columns) -> tuple[pa.Array, pa.Array]:
     """Two terms' values, in one type."""
-    a, b = left.stored(columns), right.stored(columns)
-    if a is None or b is None:
+    kinds = {left.stored_type(columns), right.stored_type(columns)}
+    if None in kinds:
         return _floats(left, columns), _floats(right, columns)
-    if pa.null() in (a.type, b.type):
-        return from_numpy(np.full(len(a), np.nan)), from_numpy(np.full(len(b), np.nan))
-    if is_number(a.type) or is_number(b.type):
-        a, b = left.stored_number(columns), right.stored_number(columns)
-        assert a is not None and b is not None
-    kinds = {a.type, b.type}
+    if pa.null() in kinds:
+        return _all_null(left, columns), _all_null(right, columns)
+    if any(map(is_number, kinds)):
+        left = left.counting()
+        right = right.counting()
+    left_type = left.stored_type(columns)
+    right_type = right.stored_type(columns)
+    kinds = {left_type, right_type}
+    if None in kinds:
+        return _floats(left, columns), _floats(right, columns)
     if all(map(is_exact_number, kinds)) and pa.uint64() in kinds:
         kind = decimal_type([digits_of(kind) for kind in kinds])  # no integer type holds both signs and all 64 bits
     elif pa.float32() in kinds and any(map(pa.types.is_decimal, kinds)):
@@ -148,8 +163,8 @@ def _beside_each_other(left: Term, right: Term, columns: Columns) -> tuple[pa.Ar
         kind = promote(kinds, exactly=True)
     if kind is None or pa.types.is_nested(kind):
         hint = "; declare the type of the text in input.types" if any(map(is_text, kinds)) else ""
-        raise ConfigError(f"{a.type} cannot be compared with {b.type}{hint}")
+        raise ConfigError(f"{left_type} cannot be compared with {right_type}{hint}")
     try:
-        return convert(a, kind), convert(b, kind)
+        return convert(left.stored(columns), kind), convert(right.stored(columns), kind)
     except ValueError as error:
-        raise DataError(f"{a.type} cannot be compared with {b.type}: {error}") from None
+        raise DataError(f"{left_type} cannot be compared with {right_type}: {error}") from None

@@ -14,28 +14,41 @@ from hedgerow.kernels.powers import power
 Operation = Callable[..., np.ndarray]
 
 
+def truths(is_true: np.ndarray, is_null: np.ndarray) -> np.ndarray:
+    """1 or 0, or NaN wherever `is_null` holds."""
+    numbers = np.array(is_true, np.float64)
+    if is_null.any():
+        np.copyto(numbers, np.nan, where=is_null)
+    return numbers
+
+
 def _not(truth: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(truth), np.nan, truth == 0)
+    return truths(truth == 0, np.isnan(truth))
 
 
 def both(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """As in SQL, false and null is false."""
-    return np.where((a == 0) | (b == 0), 0.0, np.where(np.isnan(a) | np.isnan(b), np.nan, 1.0))
+    neither_is_false = (a != 0) & (b != 0)
+    return truths(neither_is_false, neither_is_false & (np.isnan(a) | np.isnan(b)))
 
 
 def either(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return _not(both(_not(a), _not(b)))
+    """As in SQL, true or null is true."""
+    is_true = (a > 0) | (a < 0) | (b > 0) | (b < 0)
+    return truths(is_true, ~is_true & (np.isnan(a) | np.isnan(b)))
 
 
-def _where(truth: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(truth), np.nan, np.where(truth != 0, a, b))
+def where(truth: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    chosen = np.where(truth != 0, a, b)
+    np.copyto(chosen, np.nan, where=np.isnan(truth))
+    return chosen
 
 
 def _clip(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(x, low), high)
 
 
-def _coalesce(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def coalesce(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(first), second, first)
 
 
@@ -69,8 +82,7 @@ FUNCTIONS: dict[str, tuple[Operation, int]] = {
     "round": (np.rint, 1),
     "sigmoid": (sigmoid, 1),
     "sqrt": (np.sqrt, 1),
-    "where": (_where, 3),
 }
 
 # These take two or more arguments, and join them two at a time.
-CHAINED_FUNCTIONS: dict[str, Operation] = {"coalesce": _coalesce, "max": np.maximum, "min": np.minimum}
+CHAINED_FUNCTIONS: dict[str, Operation] = {"max": np.maximum, "min": np.minimum}

@@ -1,6 +1,10 @@
-"""The parts of a parsed expression, each of which evaluates itself on a batch's columns."""
+"""The parts of a parsed expression, each of which evaluates itself on a batch's columns.
 
-from collections.abc import Mapping
+Every term can be asked for its `numbers`. One that only picks among values also has a `stored_type`, and gives them
+unchanged as `stored`: floats would not tell large integers apart, or hold text. A constant gives just one value.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
@@ -9,16 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.errors import ConfigError, DataError
+from hedgerow.errors import ConfigError
 from hedgerow.expressions.functions import Operation
-from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, to_numpy
-from hedgerow.values.conversion import as_counts
+from hedgerow.values.arrays import from_numpy, from_texts, to_numpy
 from hedgerow.values.indexed import Indexed
-from hedgerow.values.numbers import as_floats, is_number
-from hedgerow.values.promotion import is_exact_number
+from hedgerow.values.numbers import as_floats
+from hedgerow.values.promotion import decimal_type, digits_of, is_exact_number
 
 Columns = Mapping[str, pa.Array | Indexed]
-LiteralValue = str | int | Decimal
+LiteralValue = str | int | Decimal  # `true` and `false` are Python's, and so are integers too
 LARGEST_EXACT = 2**53  # float64 holds every whole number up to this
 
 
@@ -27,42 +30,34 @@ class Term:
         """As float64, with NaN for null."""
         raise NotImplementedError
 
-    def stored(self, columns: Columns) -> pa.Array | None:
-        """In its own type, if it has one: floats would not tell large integers apart, or hold a string."""
+    def stored_type(self, columns: Columns) -> pa.DataType | None:
+        """The type of the values that it picks, or None if it works out numbers. No row is read to find it."""
         return None
 
-    def stored_number(self, columns: Columns) -> pa.Array | None:
-        """As `stored`, but a time in a declared unit is its count."""
-        return self.stored(columns)
-
-
-@dataclass(frozen=True)
-class Name(Term):
-    name: str
-    counts_time: bool  # its unit is declared
-    must_be_exact: bool  # it feeds a test of equality or a remainder, which rounding would falsify
-
-    def numbers(self, columns: Columns) -> np.ndarray:
-        column = self.stored_number(columns)
-        if not is_number(column.type):
-            remedy = "declare its type in input.types" if is_text(column.type) else "give its unit in input.types"
-            hint = f"; {remedy}" if is_text(column.type) or pa.types.is_temporal(column.type) else ""
-            raise ConfigError(f"'{self.name}' is {column.type}, not a number{hint}")
-        values = as_floats(column).astype(np.float64, copy=False)
-        if self.must_be_exact and is_exact_number(column.type) and (np.abs(values) >= LARGEST_EXACT).any():
-            raise DataError(
-                f"column '{self.name}' holds numbers too large for exact arithmetic; "
-                "compare the column itself, or its % or // by a whole number"
-            )
-        return values
-
     def stored(self, columns: Columns) -> pa.Array:
-        column = columns[self.name]
-        return plain(column.copied() if isinstance(column, Indexed) else column)
+        """The values that it picks, in the plain form of its `stored_type`, which must not be None."""
+        raise NotImplementedError
 
-    def stored_number(self, columns: Columns) -> pa.Array:
-        column = self.stored(columns)
-        return as_counts(column) if self.counts_time and pa.types.is_temporal(column.type) else column
+    def counting(self) -> "Term":
+        """The same term, but with each time that has a declared unit stored as its count."""
+        return self
+
+
+def as_operands(arrays: Sequence[pa.Array]) -> list[pa.Array | pa.Scalar]:
+    """Arguments for one of Arrow's functions, which repeats a constant for every row only if it is a scalar."""
+    if all(len(array) == 1 for array in arrays):
+        return list(arrays)
+    return [array[0] if len(array) == 1 else array for array in arrays]
+
+
+def with_real_nulls(numbers: np.ndarray) -> pa.Array:
+    """Float64 numbers as an Arrow array, in which each NaN is a null."""
+    values = from_numpy(numbers)
+    is_nan = np.isnan(numbers)
+    if not is_nan.any():
+        return values
+    validity = pa.py_buffer(np.packbits(~is_nan, bitorder="little"))
+    return pa.Array.from_buffers(pa.float64(), len(values), [validity, values.buffers()[1]])
 
 
 @dataclass(frozen=True)
@@ -71,11 +66,21 @@ class Literal(Term):
 
     def numbers(self, columns: Columns) -> np.ndarray:
         if isinstance(self.value, str):
-            raise ConfigError(f"the text '{self.value}' can only be compared with a column")
+            raise ConfigError(f"the text '{self.value}' can only be compared or picked, and is not a number")
         return np.array(float(self.value))
 
-    def stored(self, columns: Columns) -> pa.Array | None:
-        return from_texts([self.value]) if isinstance(self.value, str) else None
+    def stored_type(self, columns: Columns) -> pa.DataType | None:
+        match self.value:
+            case str():
+                return pa.large_string()
+            case bool():
+                return pa.bool_()
+            case int(number):
+                return pa.int64() if -(2**63) <= number < 2**63 else decimal_type([(len(str(abs(number))), 0)])
+        return None
+
+    def stored(self, columns: Columns) -> pa.Array:
+        return from_texts([str(self.value)]).cast(self.stored_type(columns))
 
 
 @dataclass(frozen=True)
@@ -102,45 +107,47 @@ class Chain(Term):
 class WholeDivision(Term):
     """`%` or `//` by a whole number. It is exact, so `user_id % 100` samples users whatever the size of their ids."""
 
-    dividend: Term
+    dividend: Term  # with its times as counts
     divisor: int
     gives_remainder: bool
 
     def numbers(self, columns: Columns) -> np.ndarray:
-        if (exact := self.stored(columns)) is not None:
-            return as_floats(exact).astype(np.float64, copy=False)
+        if self.stored_type(columns) is not None:
+            return as_floats(self.stored(columns)).astype(np.float64, copy=False)
         divide = np.mod if self.gives_remainder else np.floor_divide
         return np.asarray(divide(self.dividend.numbers(columns), self.divisor))
 
-    def stored(self, columns: Columns) -> pa.Array | None:
-        column = self.dividend.stored_number(columns)
-        if column is None or not is_exact_number(column.type):
+    def stored_type(self, columns: Columns) -> pa.DataType | None:
+        kind = self.dividend.stored_type(columns)
+        if kind is None or not is_exact_number(kind):
             return None
-        return self._of_integers(column) if pa.types.is_integer(column.type) else self._of_decimals(column)
+        if pa.types.is_integer(kind):
+            return kind if kind == pa.uint64() else pa.int64()
+        if self.gives_remainder:
+            return decimal_type([(len(str(self.divisor)), kind.scale)])
+        if kind.precision > 38:
+            return None  # Arrow has no type wide enough for the division
+        before, after = digits_of(kind)
+        return decimal_type([(before + 1 if after else before, 0)])  # -9.5 // 1 has one more digit
+
+    def stored(self, columns: Columns) -> pa.Array:
+        column = self.dividend.stored(columns)
+        if pa.types.is_integer(column.type):
+            return self._of_integers(column)
+        return self._of_decimals(column).cast(self.stored_type(columns))
 
     def _of_integers(self, column: pa.Array) -> pa.Array:
         values = to_numpy(column if column.type == pa.uint64() else column.cast(pa.int64()))
         result = from_numpy(values % self.divisor if self.gives_remainder else values // self.divisor)
+        if not column.null_count:
+            return result
         return pc.if_else(column.is_valid(), result, pa.nulls(len(result), result.type))
 
-    def _of_decimals(self, column: pa.Array) -> pa.Array | None:
-        kind = column.type
-        if kind.precision > 38 and not self.gives_remainder:
-            return None  # Arrow has no type wide enough for the division
-        column = column.cast(pa.decimal256(kind.precision, kind.scale))
+    def _of_decimals(self, column: pa.Array) -> pa.Array:
+        column = column.cast(pa.decimal256(column.type.precision, column.type.scale))
         (divisor,) = from_texts([str(self.divisor)]).cast(pa.decimal256(len(str(self.divisor)), 0))
         remainder = pc.modulo(column, divisor)
         if self.gives_remainder:
             return remainder
         multiple = pc.subtract(column, remainder).cast(pa.decimal256(39, 0))
-        return pc.divide(multiple, divisor).cast(pa.decimal256(39, 0))
-
-
-@dataclass(frozen=True)
-class IsNull(Term):
-    argument: Term
-
-    def numbers(self, columns: Columns) -> np.ndarray:
-        if isinstance(self.argument, Name):
-            return to_numpy(self.argument.stored(columns).is_null(nan_is_null=True)).astype(np.float64)
-        return np.isnan(self.argument.numbers(columns)).astype(np.float64)
+        return pc.divide(multiple, divisor)

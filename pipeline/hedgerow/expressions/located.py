@@ -1,0 +1,119 @@
+"""Where each candidate's value lies, so that lists and structs can be looked into without being copied."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.values.arrays import from_numpy, plain, to_numpy
+from hedgerow.values.indexed import Indexed
+from hedgerow.values.numbers import as_floats
+
+_LIST_TYPES = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Says whether a type is any of Arrow's lists. A map is not."""
+    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
+
+
+class Spans(NamedTuple):
+    """Lists, as stretches of one array. Candidate `i` has the `lengths[rows[i]]` elements from `starts[rows[i]]` on."""
+
+    elements: pa.Array
+    starts: np.ndarray
+    lengths: np.ndarray  # -1 for a null list
+    rows: np.ndarray
+
+
+class Located(NamedTuple):
+    """Candidate `i` has the value `values[rows[i]]`, or `values[i]` if there are no `rows`."""
+
+    values: pa.Array
+    rows: np.ndarray | None = None
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether there are fewer values than candidates, so that work is better done on the values."""
+        return self.rows is not None and len(self.values) < len(self.rows)
+
+    def copied(self) -> pa.Array:
+        """Returns each candidate's value, in a plain type."""
+        if self.rows is None:
+            return plain(self.values)
+        return plain(Indexed(self.values, self.rows).copied())
+
+    def floats(self) -> np.ndarray:
+        """Returns each candidate's number as a float64, with NaN for null."""
+        if self.is_shared:
+            return to_numpy(Located(from_numpy(Located(self.values).floats()), self.rows).copied())
+        return as_floats(self.copied()).astype(np.float64, copy=False)
+
+    def used(self) -> Indexed:
+        """Returns just the values that some candidate has, in a plain type, with each candidate's row among them."""
+        if self.rows is None:
+            return Indexed(plain(self.values), np.arange(len(self.values)))
+        used_rows, rows = _renumbered(self.rows, len(self.values))
+        return Indexed(Located(self.values, used_rows).copied(), rows)
+
+    def field(self, name: str) -> "Located":
+        """Returns one field of structs."""
+        structs = plain(self.values)
+        return Located(pc.struct_field(structs, [structs.type.get_field_index(name)]), self.rows)
+
+    def element(self, position: int) -> "Located":
+        """Returns one element of lists, or null where there is none. A negative position counts from the end."""
+        spans = self.spans()
+        within = position + spans.lengths if position < 0 else np.full(len(spans.lengths), position)
+        exists = (within >= 0) & (within < spans.lengths)
+        used_rows, rows = _renumbered(spans.rows, len(exists))
+        exists = exists[used_rows]
+        positions = (spans.starts + within)[used_rows]
+        found = Located(spans.elements, positions[exists]).copied()
+        with_null = pa.concat_arrays([found, pa.nulls(1, found.type)])
+        return Located(with_null, np.where(exists, np.cumsum(exists) - 1, len(found))[rows])
+
+    def spans(self) -> Spans:
+        """Returns where each list lies. It takes time for each list or for each candidate, whichever are fewer."""
+        lists = plain(self.values)
+        if self.rows is None:
+            measured = rows = np.arange(len(lists))
+        elif self.is_shared:
+            measured = np.arange(len(lists))
+            rows = self.rows.astype(np.int64, copy=False)
+        else:
+            measured = self.rows.astype(np.int64, copy=False)
+            rows = np.arange(len(measured))
+        if pa.types.is_null(lists.type) or not len(measured):
+            elements = lists if pa.types.is_null(lists.type) else lists.values
+            return Spans(elements[:0], np.zeros(len(measured), np.int64), np.full(len(measured), -1), rows)
+
+        starts, lengths = _extents(lists, measured)
+        if lists.null_count:
+            lengths[~to_numpy(lists.is_valid().take(from_numpy(measured)))] = -1
+        return Spans(lists.values, starts, lengths, rows)
+
+
+def _extents(lists: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where the lists in these rows start among the elements, and how long they are."""
+    if pa.types.is_fixed_size_list(lists.type):
+        return (lists.offset + rows) * lists.type.list_size, np.full(len(rows), lists.type.list_size)
+    offsets = to_numpy(lists.offsets)
+    starts = offsets[rows].astype(np.int64)
+    if pa.types.is_list_view(lists.type) or pa.types.is_large_list_view(lists.type):
+        return starts, to_numpy(lists.sizes)[rows].astype(np.int64)
+    return starts, offsets[1:][rows] - starts
+
+
+def _renumbered(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the distinct rows, each of which is below `count`, and the position of each row among them."""
+    rows = rows.astype(np.intp, copy=False)
+    is_used = np.zeros(count, bool)
+    is_used[rows] = True
+    used_rows = np.flatnonzero(is_used)
+    if len(used_rows) == count:
+        return used_rows, rows
+    position_of = np.empty(count, np.int64)
+    position_of[used_rows] = np.arange(len(used_rows))
+    return used_rows, position_of[rows]
