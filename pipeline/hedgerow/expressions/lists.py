@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError
 from hedgerow.expressions.comparisons import in_one_type
-from hedgerow.expressions.located import Located, Spans
+from hedgerow.expressions.located import Located, Spans, gathered
 from hedgerow.expressions.references import Name, Reference
 from hedgerow.expressions.terms import Columns, Literal, Term, with_real_nulls
 from hedgerow.kernels.dot_products import Operand, any_null, dot_products
@@ -53,14 +53,15 @@ class Dot(Term):
 class Cosine(Dot):
     def numbers(self, columns: Columns) -> np.ndarray:
         a, b = self._operands(columns)
-        return self._products(a, b) / (self._norms(a) * self._norms(b))
+        products = self._products(a, b)
+        return np.divide(products, self._norms(a) * self._norms(b), out=products)
 
     def _norms(self, side: Operand) -> np.ndarray:
         """The norm of each candidate's vector, or NaN for a zero vector."""
-        each_once = side._replace(rows=np.arange(len(side.starts)))
+        each_once = side._replace(rows=_read_only(np.arange(len(side.starts), dtype=np.int32)))
         norms = np.sqrt(self._products(each_once, each_once))
         norms[norms == 0] = np.nan
-        return norms[side.rows]
+        return gathered(norms, side.rows)
 
 
 def _operand(vectors: Located) -> Operand:
@@ -71,7 +72,7 @@ def _operand(vectors: Located) -> Operand:
     else:
         spans = Located(*vectors.used()).spans()
         elements = as_floats(spans.elements)
-    return Operand(_read_only(elements), spans.starts, spans.lengths, spans.rows)
+    return Operand(_read_only(elements), spans.starts, spans.lengths, _read_only(spans.rows))
 
 
 def _has_null_element(spans: Spans) -> bool:
@@ -115,14 +116,16 @@ class InList(Term):
         distinct = pc.unique(values).drop_null()
         absent = len(distinct)  # the code of an element that no candidate looks for
         null = absent + 1
-        element_codes = filled(pc.index_in(elements, distinct), absent).astype(np.int64)
+        element_codes = filled(pc.index_in(elements, distinct), absent).astype(np.int32)
         element_codes[to_numpy(elements.is_null())] = null
-        codes = filled(pc.index_in(values, distinct), null).astype(np.int64)
-        codes = codes[np.broadcast_to(subject_rows, len(lists.rows))]
+        codes = filled(pc.index_in(values, distinct), null).astype(np.int32)
+        codes = gathered(codes, np.broadcast_to(subject_rows, len(lists.rows)))
 
         truths = np.empty(len(codes))
         if len(truths):
-            search_lists(codes, lists.rows, lists.starts, lists.lengths, element_codes, np.full(null + 1, -1), truths)
+            rows = _read_only(lists.rows)
+            last_seen_in = np.full(null + 1, -1, np.int32)
+            search_lists(_read_only(codes), rows, lists.starts, lists.lengths, element_codes, last_seen_in, truths)
         return truths
 
 

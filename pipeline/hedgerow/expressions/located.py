@@ -18,13 +18,18 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
 
 
+def gathered(numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns `numbers[rows]`. NumPy would first make a copy of int32 rows."""
+    return to_numpy(from_numpy(numbers).take(from_numpy(rows)))
+
+
 class Spans(NamedTuple):
     """Lists, as stretches of one array. Candidate `i` has the `lengths[rows[i]]` elements from `starts[rows[i]]` on."""
 
     elements: pa.Array
     starts: np.ndarray
     lengths: np.ndarray  # -1 for a null list
-    rows: np.ndarray
+    rows: np.ndarray  # int32
 
 
 class Located(NamedTuple):
@@ -47,7 +52,7 @@ class Located(NamedTuple):
     def floats(self) -> np.ndarray:
         """Returns each candidate's number as a float64, with NaN for null."""
         if self.is_shared:
-            return to_numpy(Located(from_numpy(Located(self.values).floats()), self.rows).copied())
+            return gathered(Located(self.values).floats(), self.rows)
         return as_floats(self.copied()).astype(np.float64, copy=False)
 
     def used(self) -> Indexed:
@@ -71,20 +76,22 @@ class Located(NamedTuple):
         exists = exists[used_rows]
         positions = (spans.starts + within)[used_rows]
         found = Located(spans.elements, positions[exists]).copied()
+        row_in_found = np.where(exists, np.cumsum(exists) - 1, len(found)).astype(np.int32)
         with_null = pa.concat_arrays([found, pa.nulls(1, found.type)])
-        return Located(with_null, np.where(exists, np.cumsum(exists) - 1, len(found))[rows])
+        return Located(with_null, gathered(row_in_found, rows))
 
     def spans(self) -> Spans:
         """Returns where each list lies. It takes time for each list or for each candidate, whichever are fewer."""
         lists = plain(self.values)
         if self.rows is None:
-            measured = rows = np.arange(len(lists))
+            measured = np.arange(len(lists))
+            rows = np.arange(len(lists), dtype=np.int32)
         elif self.is_shared:
             measured = np.arange(len(lists))
-            rows = self.rows.astype(np.int64, copy=False)
+            rows = np.ascontiguousarray(self.rows, np.int32)
         else:
             measured = self.rows.astype(np.int64, copy=False)
-            rows = np.arange(len(measured))
+            rows = np.arange(len(measured), dtype=np.int32)
         if pa.types.is_null(lists.type) or not len(measured):
             elements = lists if pa.types.is_null(lists.type) else lists.values
             return Spans(elements[:0], np.zeros(len(measured), np.int64), np.full(len(measured), -1), rows)
@@ -108,12 +115,11 @@ def _extents(lists: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 def _renumbered(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns the distinct rows, each of which is below `count`, and the position of each row among them."""
-    rows = rows.astype(np.intp, copy=False)
     is_used = np.zeros(count, bool)
     is_used[rows] = True
     used_rows = np.flatnonzero(is_used)
     if len(used_rows) == count:
         return used_rows, rows
-    position_of = np.empty(count, np.int64)
+    position_of = np.empty(count, np.int32)
     position_of[used_rows] = np.arange(len(used_rows))
-    return used_rows, position_of[rows]
+    return used_rows, gathered(position_of, rows)

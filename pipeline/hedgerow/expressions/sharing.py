@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
-from hedgerow.expressions.located import Located
+from hedgerow.expressions.located import Located, gathered
 from hedgerow.expressions.terms import Columns, Term
-from hedgerow.values.arrays import from_numpy, to_numpy
 from hedgerow.values.indexed import Indexed
 
 
@@ -24,7 +23,7 @@ class Shared(Term):
         if found := self._one_table(columns):
             table, rows = found
             with suppress(DataError):
-                return to_numpy(Located(from_numpy(self.term.numbers(table)), rows).copied())
+                return gathered(self.term.numbers(table), rows)
         return self.term.numbers(columns)
 
     def stored_type(self, columns: Columns) -> pa.DataType | None:

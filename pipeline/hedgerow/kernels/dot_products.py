@@ -70,10 +70,14 @@ def _length(side: Operand, pair: int) -> int:
 
 
 @inline
-def _prefetch_vector(side: Operand, pair: int) -> None:
-    address = np.intp(side.elements.ctypes.data) + _start(side, pair) * size_in_bytes(side.elements)
-    prefetch(address)
-    prefetch(address + 64)
+def _prefetch_four(side: Operand, first: int) -> None:
+    """Ask for the start of four pairs' vectors, unless they lie together, which the CPU foresees by itself."""
+    if 0 <= side.rows[np.uintp(first + PAIRS - 1)] - side.rows[np.uintp(first)] < PAIRS:
+        return
+    for step in range(PAIRS):
+        address = np.intp(side.elements.ctypes.data) + _start(side, first + step) * size_in_bytes(side.elements)
+        prefetch(address)
+        prefetch(address + 64)
 
 
 @inline
@@ -114,9 +118,8 @@ def dot_products(a: Operand, b: Operand, out: np.ndarray) -> int:
     """Write each pair's product, or NaN if a vector is null. Return the first pair of unequal lengths, or else -1."""
     for first in range(0, len(out), PAIRS):
         if first + PREFETCH_PAIRS + PAIRS <= len(out):
-            for step in range(PAIRS):
-                _prefetch_vector(a, first + PREFETCH_PAIRS + step)
-                _prefetch_vector(b, first + PREFETCH_PAIRS + step)
+            _prefetch_four(a, first + PREFETCH_PAIRS)
+            _prefetch_four(b, first + PREFETCH_PAIRS)
 
         shared_length = _shared_length(a, b, first) if first + PAIRS <= len(out) else -1
         done = max(shared_length, 0) & ~3
