@@ -51,7 +51,7 @@ class Located(NamedTuple):
 
     def floats(self) -> np.ndarray:
         """Returns each candidate's number as a float64, with NaN for null."""
-        if self.is_shared:
+        if self.rows is not None and self.is_shared:
             return gathered(Located(self.values).floats(), self.rows)
         return as_floats(self.copied()).astype(np.float64, copy=False)
 
