@@ -14,6 +14,7 @@ from hedgerow.kernels.lanes import Lanes, add_floats, load, prefetch, shuffle, s
 
 PAIRS = 4
 PREFETCH_PAIRS = 16  # how far ahead to ask for vectors, which may lie anywhere in a large table
+NEARBY_ELEMENTS = 1024
 _SUMS = Lanes(types.float64, PAIRS)
 
 
@@ -72,7 +73,7 @@ def _length(side: Operand, pair: int) -> int:
 @inline
 def _prefetch_four(side: Operand, first: int) -> None:
     """Ask for the start of four pairs' vectors, unless they lie together, which the CPU foresees by itself."""
-    if 0 <= side.rows[np.uintp(first + PAIRS - 1)] - side.rows[np.uintp(first)] < PAIRS:
+    if 0 <= _start(side, first + PAIRS - 1) - _start(side, first) < NEARBY_ELEMENTS:
         return
     for step in range(PAIRS):
         address = np.intp(side.elements.ctypes.data) + _start(side, first + step) * size_in_bytes(side.elements)
