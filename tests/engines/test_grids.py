@@ -127,9 +127,12 @@ def test_folded_symmetric_trees(always_fold, seed):
     if seed % 4 == 3:
         trees += [draw_symmetric(rng, 9, outputs), random_tree(rng, 20, rng.normal(size=9), outputs)]
     forests = [forest_of(trees, rng.choice([np.float32, np.float64]), outputs)]
+    if seed % 2 == 0:
+        forests.append(forest_of([replace(draw_symmetric(rng, 4), output=tree % 2) for tree in range(5)], outputs=2))
     choice = EngineChoice("bitslice", int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 7, 10**6])))
     shape = [*SHAPES, (20, 2100), (600, 33), (16, 700)][seed % (len(SHAPES) + 3)]
-    assert_carries_on_as_flat_does(rng, forests, choice, *draw_grid(rng, forests, *shape))
+    axes = rng.choice([USER, ITEM, PAIR] if seed % 5 == 4 else [USER, ITEM], FEATURES)
+    assert_carries_on_as_flat_does(rng, forests, choice, *draw_grid(rng, forests, *shape, axes))
 
 
 @pytest.mark.parametrize("leaves", [edge + step for edge in (3, 16, 32, 64, 256, 510) for step in (-1, 0, 1)])

@@ -27,7 +27,7 @@ TRIAL_NANOSECONDS = 5e6
 TRIAL_LEAVES = 100_000
 FEWEST_TRIAL_ROWS = 2048
 MOST_TRIAL_ROWS = 16384
-TRIAL_OWNERS = 6
+TRIAL_OWNERS = 8
 TRIAL_GRID_ROWS = 4096
 
 # Each model's sums over its earlier trees, `(outputs, rows)`. A model that is left out starts afresh.

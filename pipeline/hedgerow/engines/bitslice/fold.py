@@ -144,7 +144,7 @@ def _fold_tree(foldable: Foldable, root: int, answers: np.ndarray, folded: Folde
 
 
 @inline
-def _fold_symmetric(
+def fold_symmetric(
     tree: Any, conditions: np.ndarray, answers: np.ndarray, live_leaves: np.ndarray, planes: np.ndarray
 ) -> int:
     """Put the open levels' conditions in `planes`, list the leaves that the owner can reach, and count those."""
@@ -220,7 +220,7 @@ def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: 
             first_step = step_count
             if tree.levels:
                 planes = folded.planes[window_count]
-                leaf_count = _fold_symmetric(tree, foldable.planes[number], answers, folded.live_leaves, planes)
+                leaf_count = fold_symmetric(tree, foldable.planes[number], answers, folded.live_leaves, planes)
             else:
                 leaf_count = _fold_tree(foldable, tree.root, answers, folded, first_step)
                 step_count += leaf_count - 1
@@ -247,6 +247,14 @@ def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: 
     return step_count, window_count, table_end
 
 
+@inline
+def read_answers(masks: np.ndarray, owner: int, decided: np.ndarray, answers: np.ndarray) -> None:
+    """Copy one owner's bit of each decided slot to `answers`."""
+    mask_bytes = pointer(masks.ctypes.data, np.uint8)
+    for slot in decided:
+        answers[slot] = mask_bytes[slot * (BLOCK_ROWS // 8) + owner] & 1
+
+
 @kernel
 def fold(
     foldable: Foldable, masks: np.ndarray, owners: int, decided: np.ndarray, answers: np.ndarray, folded: Folded
@@ -255,9 +263,7 @@ def fold(
 
     `decided` has the slots of their conditions. `answers` has a byte for every slot, which is `OPEN` for the others.
     """
-    mask_bytes = pointer(masks.ctypes.data, np.uint8)
     ends = 0, 0, 0
     for owner in range(owners):
-        for slot in decided:
-            answers[slot] = mask_bytes[slot * (BLOCK_ROWS // 8) + owner] & 1
+        read_answers(masks, owner, decided, answers)
         ends = _fold_owner(foldable, answers, folded, owner, ends)

@@ -13,15 +13,17 @@ from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.jit import kernel
 
 # Rough costs, where 1 is that of a cell scored as an ordinary row.
-FOLDING_COST = 500  # for each owner
+FOLDING_COST = 450  # for each owner
 MASKING_COST = 0.3  # for each row
-CELL_COST = 0.35  # for each cell, wanted or not, if no feature is a pair's
+CELL_COST = 0.4  # for each cell, wanted or not, if no feature is a pair's
+
+NEARLY_ALL = 0.9  # of an axis: it is then cheaper to score the rest too than to gather the values of these
 
 UNWANTED = -1
 
 
 class Layout(NamedTuple):
-    """The users and items of a grid that have a wanted cell."""
+    """The users and items of a grid to score, which include all that have a wanted cell."""
 
     users: np.ndarray
     items: np.ndarray
@@ -40,8 +42,8 @@ def layout_of(grid: Grid) -> Layout | None:
     has_item = np.full(grid.items.rows, grid.cells is None)
     if grid.cells is not None:
         _mark_wanted(np.ascontiguousarray(grid.cells, np.int64), has_user, has_item)
-    users = np.flatnonzero(has_user)
-    items = np.flatnonzero(has_item)
+    users = _worth_scoring(has_user)
+    items = _worth_scoring(has_item)
 
     owners, rows = sorted([len(users), len(items)])
     pair_share = np.count_nonzero(grid.axes == PAIR) / max(len(grid.axes), 1)
@@ -50,6 +52,11 @@ def layout_of(grid: Grid) -> Layout | None:
     if cost >= grid.rows:
         return None
     return Layout(users, items, USER if len(users) <= len(items) else ITEM)
+
+
+def _worth_scoring(is_wanted: np.ndarray) -> np.ndarray:
+    wanted = np.flatnonzero(is_wanted)
+    return np.arange(len(is_wanted)) if len(wanted) >= NEARLY_ALL * len(is_wanted) else wanted
 
 
 def cells_of(grid: Grid, layout: Layout) -> np.ndarray:

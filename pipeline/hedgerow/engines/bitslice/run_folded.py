@@ -41,28 +41,33 @@ def route_folded(folded: Folded, first: int, last: int, words: int, masks: np.nd
         _route(LARGE, folded, first, last, masks, reached)
 
 
+@inline
+def _add(width: Any, table: Any, reached: np.ndarray, first: int, sums: Any, rows: int) -> None:
+    for row in range(0, rows, LANES):
+        values = lookup_sliced_as(table, width, reached, first + row, TINY)
+        store(sums, row, add_floats(load(sums, row, LANES), values))
+
+
 @stage
 def add_folded(
     dtype: Any, windows: np.ndarray, tables: int, output: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int
 ) -> None:
     """Add one output of the windows, whose tables are from the address `tables` on, to sums from `take_sums`."""
-    for row in range(0, rows, LANES):
-        total = load(sums, row, LANES)
-        at = row
-        for window in windows:
-            table = pointer(tables + window.table + output * window.table_bytes, dtype)
-            if window.width == len(TINY):
-                total = add_floats(total, lookup_sliced_as(table, TINY, reached, at, TINY))
-            elif window.width == len(NARROW):
-                total = add_floats(total, lookup_sliced_as(table, NARROW, reached, at, TINY))
-            elif window.width == len(MIDDLING):
-                total = add_floats(total, lookup_sliced_as(table, MIDDLING, reached, at, TINY))
-            elif window.width == ONE_LEAF:
-                total = add_floats(total, fill(total, table[0]))
-            else:
-                total = add_floats(total, lookup_sliced_as(table, WIDE, reached, at, TINY))
-            at += tile_rows
-        store(sums, row, total)
+    for number, window in enumerate(windows):
+        table = pointer(tables + window.table + output * window.table_bytes, dtype)
+        first = number * tile_rows
+        if window.width == len(TINY):
+            _add(TINY, table, reached, first, sums, rows)
+        elif window.width == len(NARROW):
+            _add(NARROW, table, reached, first, sums, rows)
+        elif window.width == len(MIDDLING):
+            _add(MIDDLING, table, reached, first, sums, rows)
+        elif window.width == len(WIDE):
+            _add(WIDE, table, reached, first, sums, rows)
+        else:
+            value = fill(load(sums, 0, LANES), table[0])
+            for row in range(0, rows, LANES):
+                store(sums, row, add_floats(load(sums, row, LANES), value))
 
 
 @stage
