@@ -11,10 +11,10 @@ import pytest
 from hedgerow.cluster import exchange
 from hedgerow.errors import Problems
 from hedgerow.joins import loaded
-from hedgerow.joins.lookups import LookupShape
+from hedgerow.joins.shapes import JoinKey, TableFiles, TableShape
 from hedgerow.publishing.staging import Stage
-from hedgerow.ranking import pipeline
-from hedgerow.ranking.steps.join import JoinLookups
+from hedgerow.ranking import batching
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.tables import decoder
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.partitions import pieces_within
@@ -93,8 +93,8 @@ def lookup_kinds(space, *columns):
     tables = []
     for number, column in enumerate(columns):
         path = space.write(pa.table({"item": np.arange(ROWS), "value": column}), f"lookup{number}.parquet")
-        shape = LookupShape(path.name, "item", pa.int64(), {"value": column.type})
-        tables.append((shape, loaded.LookupFiles(footers_of(path), {})))
+        shape = TableShape(path.name, JoinKey(("item",), ("item",), (pa.int64(),)), {"value": column.type})
+        tables.append((shape, TableFiles(footers_of(path), {})))
     return [type(lookup) for lookup in loaded.lookups_for(tables)]
 
 
@@ -114,20 +114,21 @@ def test_lookups_share_one_allowance(space, monkeypatch):
 def test_long_text_of_a_lookup_is_joined_to_few_candidates_at_a_time(loaded_bytes, space, shrink, monkeypatch):
     shrink(partition_rows=10_000, batch_rows=10_000, bucket_bytes=20_000)
     monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
-    monkeypatch.setattr(pipeline, "JOINED_BYTES", LIMIT)
+    monkeypatch.setattr(batching, "JOINED_BYTES", LIMIT)
+    monkeypatch.setattr(batching, "COPIED_BYTES", LIMIT)
     frame = candidates([40] * 50)
     users = pd.DataFrame({"user": frame.user.unique()[1:]})
     users["story"] = [f"{user}" + "x" * (2000 if user > 35 else 1) for user in users.user]
     space.write(frame)
     users.to_parquet(space.folder / "users.parquet")
     joined_sizes = []
-    join = JoinLookups.apply
+    scored_rows = Pipeline.scored_rows
 
-    def measured(step, batch, tally):
-        join(step, batch, tally)
+    def measured(pipeline, batch):
         joined_sizes.append(plain(batch.column("story")).nbytes)
+        return scored_rows(pipeline, batch)
 
-    monkeypatch.setattr(JoinLookups, "apply", measured)
+    monkeypatch.setattr(Pipeline, "scored_rows", measured)
 
     space.run(lookups=[{"path": "users.parquet", "key": "user"}], output={"path": "recs", "keep": ["story"]})
 

@@ -54,8 +54,7 @@ class ReportFile:
                 paths = _possible_paths(job_file, params, overrides)
                 self._may_write = bool(paths) and not any(_lands_in(self._path, path, job_folder) for path in paths)
             raise
-        lookup_paths = [path for lookup in job.spec.lookups for path in lookup.path]
-        for path in job.spec.output.path, *job.spec.input.path, *lookup_paths:
+        for path in job.spec.output.path, *job.spec.input_paths:
             if _lands_in(self._path, path, job_folder):
                 self._may_write = False
                 raise ConfigError(f"--report: {self._path} would be written into {path}; choose another place")

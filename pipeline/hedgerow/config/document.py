@@ -16,7 +16,7 @@ MOST_VALUES = 200_000
 MOST_DEPTH = 20
 MOST_CHARACTERS = 4 << 20  # once aliases and parameters are written out
 NULLS = "null", "Null", "NULL", "~"
-EXPRESSION_KEYS = "score", "filter"
+EXPRESSION_KEYS = "score", "filter", "derive"
 PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "timestamp", "seq", "map")}
 
 # What to advise when PyYAML's complaint holds one of these texts. The first that it holds is used.
@@ -62,23 +62,24 @@ class _Loader(yaml.BaseLoader):
         super().__init__(content)
         self._name = name
         self._limits = Limits(name)
-        self._depth = 0
+        self._keys: list[object] = []  # from the top down to the node in hand
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
         is_key = isinstance(parent, yaml.MappingNode) and index is None
         if not is_key:
-            self._limits.count_value(self._depth)
+            self._limits.count_value(len(self._keys))
         if getattr(event, "tag", None) not in (None, *PLAIN_TAGS):
             raise ConfigError(
                 f"{self._name}, line {event.start_mark.line + 1}: YAML takes a ! here for a tag, and none is "
                 "supported; put quotes round the value, or in an expression write `not`"
             )
-        self._depth += 1
+        self._keys.append(getattr(index, "value", None))
         node = super().compose_node(parent, index)
-        self._depth -= 1
-        if getattr(index, "value", None) in EXPRESSION_KEYS and isinstance(event, yaml.ScalarEvent):
+        is_expression = not is_key and any(key in EXPRESSION_KEYS for key in self._keys)
+        if is_expression and isinstance(event, yaml.ScalarEvent):
             node.value = _with_line_ends(node)
+        self._keys.pop()
         return node
 
 

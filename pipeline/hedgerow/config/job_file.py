@@ -46,6 +46,23 @@ def _as_device(value: object) -> int | str:
     return text if has_domain else f"0000:{text}"
 
 
+def _as_key_map(key: object) -> object:
+    """A key may be a name, a list of names, or a map from our names to the table's."""
+    names = [key] if isinstance(key, str) else key
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        return key
+    if len(set(names)) < len(names):
+        raise ValueError("a name is given twice")
+    return {name: name for name in names}
+
+
+Key = Annotated[
+    dict[Name, Name],
+    Field(min_length=1),
+    one_message("must be a column, a list of columns, or map our columns to the table's"),
+    BeforeValidator(_as_key_map),
+]
+Derived = Annotated[dict[Name, Name], BeforeValidator(or_empty)]
 CountOrAll = Annotated[Count | Literal["all"], one_message("must be a whole number from 1, or all")]
 ListOrCodes = Annotated[
     list[CategoryValue] | Literal["codes"], one_message("must be a list of strings or numbers, or the word codes")
@@ -68,11 +85,23 @@ class Input(Section):
     skip_damaged: bool = False
 
 
-class LookupSpec(Section):
-    """One entry of `lookups`: a table whose columns are joined to the candidates by `key`."""
+class JoinedPath(Section):
+    """One entry of `exclude`: a table in Parquet, whose keys are those of the candidates to drop."""
 
     path: Paths
-    key: Name
+    key: Key
+
+
+class LookupSpec(JoinedPath):
+    """One entry of `lookups`: a table whose columns are joined to the candidates by `key`."""
+
+    prefix: str = ""
+
+
+class CatalogueSpec(LookupSpec):
+    """The `catalogue` section: the items to pair with each row of the input, or with those that have their `key`."""
+
+    key: Key = {}
 
 
 class CascadeSpec(Section):
@@ -152,7 +181,10 @@ class JobSpec(Section):
 
     input: Annotated[Input, BeforeValidator(or_just_path)]
     models: Annotated[dict[Name, Annotated[ModelFile, BeforeValidator(or_just_path)]], Field(min_length=1)]
+    catalogue: Annotated[CatalogueSpec, BeforeValidator(or_just_path)] | None = None
     lookups: OneOrMore[LookupSpec] = []
+    derive: Derived = {}
+    exclude: OneOrMore[JoinedPath] = []
     filter: Name | None = None
     score: Name | None = None
     top_k: CountOrAll | None = None
@@ -160,6 +192,18 @@ class JobSpec(Section):
     output: Annotated[Output, BeforeValidator(or_just_path)]
     checks: Annotated[Checks, BeforeValidator(or_empty)] = Field(default_factory=Checks)
     run: Annotated[Run, BeforeValidator(or_empty)] = Field(default_factory=Run)
+
+    @property
+    def input_paths(self) -> list[Location]:
+        """Every table that the job reads."""
+        joined = [*([self.catalogue] if self.catalogue else []), *self.lookups, *self.exclude]
+        return [*self.input.path, *(path for table in joined for path in table.path)]
+
+
+class RankerArguments(Section):
+    """Those arguments of `Ranker` that are not checked as sections of their own."""
+
+    derive: Derived
 
 
 class TopKArguments(Section):

@@ -14,7 +14,7 @@ from hedgerow.errors import MOST_PROBLEMS, ConfigError, Problems, suggestion
 from hedgerow.expressions.source import quoted_positions
 
 PARAMETER = re.compile(r"\$\{([^${}]*)\}")
-PATH_SECTIONS = "input", "output", "validation"  # like each model, these may be written as just their path
+PATH_SECTIONS = "input", "catalogue", "output", "validation"  # like each model, these may be written as just their path
 
 
 def override(document: Document, key: str, value: object) -> None:

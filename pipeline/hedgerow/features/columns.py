@@ -41,42 +41,47 @@ class ColumnReader:
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
 
-    def numbers(self, data: pa.Array | np.ndarray, counts: MatchCounts) -> np.ndarray:
+    def numbers(
+        self, data: pa.Array | np.ndarray, counts: MatchCounts, weights: np.ndarray | None = None
+    ) -> np.ndarray:
         """Returns floats of shape (rows,): each row's number, category code or hash, with NaN where it is missing.
 
-        It adds to `counts` how many rows hold a category that the model knows, and how many hold another.
+        It adds to `counts` how many rows hold a category that the model knows, and how many hold another. `weights`
+        may say how many candidates each row stands for. A null in a row that stands for none is never an error.
         """
         column = self._column
         if column.hashed:
-            return self._hashes(data, counts)
-        values = self._codes(self._coder, data, counts) if self._coder else self._floats(data)
+            return self._hashes(data, counts, weights)
+        values = self._codes(self._coder, data, counts, weights) if self._coder else self._floats(data, weights)
         return without_band(values, column.marker) if column.marker else values
 
-    def _floats(self, data: pa.Array | np.ndarray) -> np.ndarray:
+    def _floats(self, data: pa.Array | np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         values = as_floats(data)
         if self._must_fill:
             is_missing = np.isnan(values)
-            if is_missing.any():
+            if self._fills(is_missing if weights is None else weights[is_missing], is_missing):
                 return np.where(is_missing, np.float64(self._fill()), values)
         return values
 
-    def _codes(self, coder: CategoryCoder, data: pa.Array, counts: MatchCounts) -> np.ndarray:
+    def _codes(
+        self, coder: CategoryCoder, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None
+    ) -> np.ndarray:
         """Codes each row. Where the data has a dictionary, it codes the entries, and then picks one for each row."""
         column = self._column
         if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
             codes = np.append(coder.codes(data.dictionary), MISSING)
             entry_of_row = filled(data.indices.cast(pa.int64()), len(codes) - 1)
-            row_counts = np.bincount(entry_of_row, minlength=len(codes))
+            row_counts = np.bincount(entry_of_row, weights, minlength=len(codes))
         else:
             codes = coder.codes(data)
             entry_of_row = None
-            row_counts = np.broadcast_to(1, len(data))
+            row_counts = np.broadcast_to(1, len(data)) if weights is None else weights
         counts.matched[self._position] += int(row_counts.sum(where=codes >= 0))
         counts.unseen[self._position] += int(row_counts.sum(where=codes == UNSEEN))
 
         if self._must_fill:
             is_missing = codes == MISSING
-            if row_counts[is_missing].any():
+            if self._fills(row_counts[is_missing], is_missing):
                 codes[is_missing] = coder.codes(from_texts([self._fill()]))
         if column.null_code is not None:
             codes[codes == MISSING] = column.null_code
@@ -84,18 +89,22 @@ class ColumnReader:
         values = np.where(codes >= 0, codes.astype(np.float32), for_others)
         return values if entry_of_row is None else values.take(entry_of_row, mode="clip")
 
-    def _hashes(self, data: pa.Array, counts: MatchCounts) -> np.ndarray:
+    def _hashes(self, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None) -> np.ndarray:
         hashes, entry_of_row = hash_distinct(data)
-        row_counts = np.bincount(entry_of_row, minlength=len(hashes))
+        row_counts = np.bincount(entry_of_row, weights, minlength=len(hashes))
         is_missing = np.isnan(hashes)
         seen = self._column.seen_hashes
         if seen is not None:
             is_known = np.array([value in seen for value in hashes.tolist()])
             counts.matched[self._position] += int(row_counts[is_known].sum())
             counts.unseen[self._position] += int(row_counts[~is_known & ~is_missing].sum())
-        if row_counts[is_missing].any():
+        if self._fills(row_counts[is_missing], is_missing):
             hashes[is_missing] = hash_text(self._fill().encode())
         return hashes.take(entry_of_row, mode="clip")
+
+    def _fills(self, candidates_with_null: np.ndarray, is_missing: np.ndarray) -> bool:
+        """Whether to put `_fill` in for the nulls. Without a value to put, only a candidate's null needs one."""
+        return bool(candidates_with_null.any() if self._column.fill is None else is_missing.any())
 
     def _fill(self) -> str:
         """Returns the text of the value that stands in for a null, or raises `DataError` if there is none."""

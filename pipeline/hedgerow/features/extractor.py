@@ -17,6 +17,7 @@ from hedgerow.kernels.vectors import VECTOR, Vectors, entry_for
 from hedgerow.values.numbers import without_band
 
 MOST_BATCH_ROWS = 1 << 18
+RECENT_SCHEMAS = 4  # a catalogue has three: its users', its items' and its pairs'
 _FLOAT_SIZES = {pa.float32(): 4, pa.float64(): 8, np.dtype(np.float32): 4, np.dtype(np.float64): 8}
 
 
@@ -62,7 +63,11 @@ class FeatureExtractor:
             for forest, trees in zip(forests, renumbered_trees, strict=True)
         ]
         self._readers = [ColumnReader(column, position) for position, column in enumerate(self.columns)]
-        self._last_sources: _Sources | None = None
+        self._recent_sources: list[_Sources] = []
+        self.column_names = list(dict.fromkeys(column.name for column in self.columns))
+        self.columns_of_features = [
+            [self.columns[position].name for position in feature.columns] for feature in self._features
+        ]
 
         as_stored = []
         self.converted_columns: set[str] = set()
@@ -81,10 +86,13 @@ class FeatureExtractor:
             return MOST_BATCH_ROWS // 8
         return MOST_BATCH_ROWS // 2 if self.converted_columns else MOST_BATCH_ROWS
 
-    def vectors(self, data: pa.RecordBatch | np.ndarray, counts: MatchCounts) -> Vectors:
+    def vectors(
+        self, data: pa.RecordBatch | np.ndarray, counts: MatchCounts, weights: np.ndarray | None = None
+    ) -> Vectors:
         """Every feature of these rows. The columns of a matrix are named by their position.
 
-        A feature that is `as_stored` may be missing from the data, and is then left for the caller to join.
+        A feature whose columns the data lacks is left blank, for the caller to take from elsewhere. `weights` may say
+        how many candidates each row stands for.
         """
         sources = self._sources(data)
         table = sources.table.copy()
@@ -94,7 +102,7 @@ class FeatureExtractor:
             table["stride"] = data.strides[0]
         elif (sources.positions >= 0).any():
             owner = locate_columns(data, sources.positions, table)
-        made = self._make(sources.to_make, data, counts) if sources.to_make else []
+        made = self._make(sources.to_make, data, counts, weights) if sources.to_make else []
         for number, values in zip(sources.to_make, made, strict=True):
             table[number] = entry_for(values)
         return Vectors(table, len(data), (owner, made))
@@ -107,25 +115,27 @@ class FeatureExtractor:
 
     def _sources(self, data: pa.RecordBatch | np.ndarray) -> _Sources:
         schema = data.dtype if isinstance(data, np.ndarray) else data.schema
-        last = self._last_sources
-        if last and type(last.schema) is type(schema) and last.schema == schema:
-            return last
+        for known in self._recent_sources:
+            if type(known.schema) is type(schema) and known.schema == schema:
+                return known
         positions = np.full(len(self._features), -1)
         table = np.zeros(len(self._features), VECTOR)
-        to_make = set(range(len(self._features)))
+        present = set(self.column_names if isinstance(schema, np.dtype) else schema.names)
+        to_make = {number for number, names in enumerate(self.columns_of_features) if present.issuperset(names)}
         for number, name in self.as_stored:
+            if name not in present:
+                continue
             if isinstance(schema, np.dtype):
                 position, kind = int(name), schema
-            elif (position := schema.get_field_index(name)) >= 0:
-                kind = schema.field(position).type
             else:
-                to_make.remove(number)  # a join has it
-                continue
+                position = schema.get_field_index(name)
+                kind = schema.field(position).type
             if size := _FLOAT_SIZES.get(kind):
                 positions[number] = position
                 table["itemsize"][number] = size
                 to_make.remove(number)
-        sources = self._last_sources = _Sources(schema, positions, table, sorted(to_make))
+        sources = _Sources(schema, positions, table, sorted(to_make))
+        self._recent_sources = [sources, *self._recent_sources[: RECENT_SCHEMAS - 1]]
         return sources
 
     @cached_property
@@ -140,19 +150,23 @@ class FeatureExtractor:
             for (combination, columns), values in values_by_key.items()
         ]
 
-    def _make(self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: MatchCounts) -> list[np.ndarray]:
+    def _make(
+        self, wanted: Sequence[int], data: pa.RecordBatch | np.ndarray, counts: MatchCounts, weights: np.ndarray | None
+    ) -> list[np.ndarray]:
         """The values of the wanted features, each column being read once."""
         features = {number: self._features[number] for number in wanted}
         numbers_of = {}
         for position in sorted({position for feature in features.values() for position in feature.columns}):
             column = self.columns[position]
             stored = matrix_column(column, data) if isinstance(data, np.ndarray) else data.column(column.name)
-            numbers_of[position] = self._readers[position].numbers(stored, counts)
+            numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
         made = {}
         for number, feature in features.items():
             if isinstance(feature.rule, Number):
                 made[number] = _apply(feature.rule, numbers_of[feature.columns[0]])
         for group in self._ctr_groups:
+            if group.features[0] not in features:
+                continue
             statistics = group.table.look_up([numbers_of[position] for position in group.columns])
             made.update(zip(group.features, statistics, strict=True))
         return [made[number] for number in wanted]

@@ -59,10 +59,10 @@ def with_checks(mapped: Any, frame: Any, spec: PipelineSpec, pipeline: Pipeline,
     assert pipeline.result
     known = [column.name for column in pipeline.extractor.columns if knows_its_values(column)]
     categories = [name for name in known if limit_for(spec.checks, "max_unseen_share", name) != 1]
-    keys = [lookup.shape.key for lookup in pipeline.lookups]
+    keys = [name for lookup in pipeline.lookups for name in lookup.shape.key.ours]
     if not categories and all(limit_for(spec.checks, "max_absent_share", key) == 1 for key in keys):
         return mapped
-    names = [*categories, *keys, *(pipeline.filter.names if pipeline.filter else ())]
+    names = [*categories, *pipeline.selecting_columns]
     partitions = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, names)))].to_delayed()
 
     # Counting needs only the models' columns, and the trees should go to each worker just once.

@@ -12,8 +12,8 @@ from hedgerow.features import inputs
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
 from hedgerow.frames.in_memory import Extent, FrameRunner
-from hedgerow.frames.ranking import best_of, scores_of, settled, with_ranks
-from hedgerow.frames.results import like
+from hedgerow.frames.ranking import added_to, best_of, settled, with_ranks
+from hedgerow.frames.results import like, with_columns
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.values.arrays import plain, to_numpy, whole
@@ -22,10 +22,17 @@ GATHERED = 4  # partitions into one, since the rows that are left are narrow, an
 
 
 def lazy_score(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+    if spec.catalogue:
+        return lazy_columns(spec, frame, result)
     # The scores are worked out apart and then assigned, so that Dask reads only the columns that are used later.
     scores = _map_partitions(_score_partition, spec, frame, result)
     scored = frame.assign(**{name: scores[name] for name in (*result.models, SCORE)})
-    return scored[scores[SCORE].notnull()] if spec.filter else scored
+    return scored[scores[SCORE].notnull()] if spec.filter or spec.exclude else scored
+
+
+def lazy_columns(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+    """All the frame's columns and those that the pipeline adds, for each row or pair that passes it."""
+    return _map_partitions(_partition_with_columns, spec, frame, result, needs_all_columns=True)
 
 
 def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
@@ -39,12 +46,15 @@ def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
     return gathered.map_partitions(_finish_partition, result, meta=_finish_partition(best._meta, result))
 
 
-def _map_partitions(function: Callable[..., Any], spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+def _map_partitions(
+    function: Callable[..., Any], spec: PipelineSpec, frame: Any, result: ResultSpec, needs_all_columns: bool = False
+) -> Any:
     """Apply `function(partition, runner, result)` to just the columns that are needed, behind the gates."""
     runner = FrameRunner(spec, Extent.PARTITION)
     no_rows = runner.as_table(frame._meta, result)
     pipeline = runner.bind(no_rows, result)
-    frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, pipeline.needed_columns)))]
+    if not needs_all_columns:
+        frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, pipeline.needed_columns)))]
     # As one node it goes to each worker once. Its name is fresh, so no worker can hold a stale one.
     shared = dask.delayed(runner, name=f"ranker-{uuid.uuid4().hex}", traverse=False)
     mapped = frame.map_partitions(function, shared, result, meta=function(frame._meta, runner, result))
@@ -53,13 +63,18 @@ def _map_partitions(function: Callable[..., Any], spec: PipelineSpec, frame: Any
 
 def _score_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
     """A row that the filter drops gets NaN, which no score can be."""
-    scores, passed = scores_of(frame, runner, result, threads=1)
+    scores, passed = added_to(frame, runner, result, threads=1)
     columns = {}
     for name in scores.column_names:
         values = to_numpy(whole(scores[name]))
         columns[name] = np.full(len(frame), np.nan, values.dtype)
         columns[name][passed] = values
     return type(frame)(columns, index=frame.index)
+
+
+def _partition_with_columns(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
+    added, rows = added_to(frame, runner, result, threads=1)
+    return with_columns(frame, rows, added)
 
 
 def _best_of_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:

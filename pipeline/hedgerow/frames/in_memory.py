@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from hedgerow.expressions.expression import Expression
 from hedgerow.features import inputs
 from hedgerow.forests.forest import Column
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.batching import Data
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, limit_for
 from hedgerow.ranking.pipeline import Pipeline
@@ -28,7 +29,6 @@ LARGE_FRAME_ROWS = 2_000_000  # below this, calibrating costs more than it can s
 FEWEST_JUDGED_VALUES = 100
 RECENT_PIPELINES = 8
 
-Data: TypeAlias = pa.Table | pa.RecordBatch | np.ndarray
 Taken = TypeVar("Taken")
 
 
@@ -57,8 +57,12 @@ class FrameRunner:
         self._recent: list[tuple[object, Pipeline]] = []  # not a dict: schemas are quick to compare, but slow to hash
         self._binding = threading.Lock()
         names = [column.name for model in spec.models for column in model.forest.columns]
-        names += [name for text in (spec.score, spec.filter) if text for name in Expression("", text).names]
-        names += [lookup.key for lookup in spec.lookups]
+        texts = [*spec.derive.values(), spec.filter, spec.score]
+        names += [name for text in texts if text for name in Expression("", text).names]
+        tables = [*spec.joined_tables, *spec.exclude]
+        names += [name for table in tables for name in table.key]
+        # A frame's column that a table supplies too must be seen, to be refused if it is used.
+        names += [*spec.derive, *(name for table in spec.joined_tables for name in table.supplied_columns().types)]
         self._rough_names = set(map(inputs.roughly, names))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,7 +95,8 @@ class FrameRunner:
     def run(self, pipeline: Pipeline, data: Data, take: Callable[[Batch], Taken], threads: int) -> list[Taken]:
         """What `take` makes of each batch, in order, once the data has passed the gates."""
         is_partition = self._extent is Extent.PARTITION
-        is_large = len(data) >= (inputs.FEWEST_BATCH_ROWS if is_partition else LARGE_FRAME_ROWS)
+        candidates = len(data) * (pipeline.catalogue.rows if pipeline.catalogue else 1)
+        is_large = candidates >= (inputs.FEWEST_BATCH_ROWS if is_partition else LARGE_FRAME_ROWS)
         if len(data) > inputs.FEWEST_BATCH_ROWS and isinstance(data, pa.Table):
             data = inputs.only_columns(data, pipeline.needed_columns)  # small chunks may be copied together
         tally = Tally()

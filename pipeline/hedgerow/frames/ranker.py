@@ -4,26 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
-import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from hedgerow.config.engine_choice import engine_choice
-from hedgerow.config.job_file import EngineName, LookupSpec, Run, TopKArguments
+from hedgerow.config.job_file import EngineName, RankerArguments, Run, TopKArguments
 from hedgerow.config.loader import validated
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems
-from hedgerow.features import inputs
-from hedgerow.frames.dask_frames import lazy_score, lazy_top_k
+from hedgerow.frames.dask_frames import lazy_columns, lazy_score, lazy_top_k
+from hedgerow.frames.given_tables import GivenTables
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
 from hedgerow.frames.model import Model, load_model
-from hedgerow.frames.ranking import best_of, scores_of, with_ranks
-from hedgerow.frames.results import library_of, like, with_scores
-from hedgerow.joins.columns import LookupTable, open_lookup
+from hedgerow.frames.ranking import added_to, best_of, with_ranks
+from hedgerow.frames.results import library_of, like, with_columns
 from hedgerow.predict.descriptions import one_line_description
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.result import ALL, SCORE, Cascade, ResultSpec
-from hedgerow.tables.columns import TableColumns
 
 Frame = TypeVar("Frame")
 
@@ -35,13 +32,18 @@ class Ranker(Shown):
 
     Args:
         models: Each model by name: a `Model`, a path, a fitted booster or estimator, or a dict of `path` and the
-            keys that `load_model` takes.
+            keys that `load_model` takes. With none, the ranker still gives `features`.
         score: An expression over the models' names and the columns. With one model, it may be left out.
         filter: An expression over the columns. Only rows where it is true are scored.
-        lookups: Tables to join to the frame. Each is a dict of `key`, and either `path` or `table`, a frame in memory.
+        lookups: Tables to join to the frame. Each is a dict of `key`, any `prefix`, and either `path` or `table`, a
+            frame in memory.
         engine: As `run.engine` in a job. It never changes a score.
         checks: May set `max_unseen_share` and `max_absent_share`, as in a job.
         alveo: As `run.alveo` in a job.
+        catalogue: Items to pair with every row of the frame, or with those that match its `key`. It is given as a
+            lookup is.
+        derive: New columns, each by an expression over the others.
+        exclude: Tables of keys whose rows to drop. Each is a dict of `key`, and either `path` or `table`.
 
     Raises:
         ConfigError: With every problem in the arguments that can be found without a frame.
@@ -53,30 +55,35 @@ class Ranker(Shown):
 
     def __init__(
         self,
-        models: Mapping[str, Any],
+        models: Mapping[str, Any] | None = None,
         score: str | None = None,
         filter: str | None = None,
         lookups: Sequence[Mapping[str, Any]] = (),
         engine: EngineName = "auto",
         checks: Mapping[str, Any] | None = None,
         alveo: Mapping[str, Any] | None = None,
+        *,
+        catalogue: Mapping[str, Any] | None = None,
+        derive: Mapping[str, str] | None = None,
+        exclude: Sequence[Mapping[str, Any]] = (),
     ) -> None:
-        if not isinstance(models, Mapping) or not models or not all(isinstance(name, str) for name in models):
+        models = {} if models is None else models
+        if not isinstance(models, Mapping) or not all(isinstance(name, str) for name in models):
             raise ConfigError('give the models by name, such as {"click": "click.txt"}')
         problems = Problems()
         loaded = []
         for name, source in models.items():
             with problems.gather():
                 loaded.append(_load(name, source))
-        tables = []
-        for number, lookup in enumerate([lookups] if isinstance(lookups, Mapping) else lookups):
-            with problems.gather():
-                tables.append(_lookup_table(number, lookup, problems))
+        tables = GivenTables(problems)
         spec = PipelineSpec(
             models=loaded,
             engine=engine_choice(validated(Run, "run", {"engine": engine, "alveo": alveo})),
             checks=checks_from(checks, "a Ranker", ["max_unseen_share", "max_absent_share"]),
-            lookups=tables,
+            lookups=tables.lookups(lookups),
+            catalogue=tables.catalogue(catalogue),
+            derive=validated(RankerArguments, "", {"derive": derive}).derive,
+            exclude=tables.exclusions(exclude),
             filter=filter,
             score=score,
         )
@@ -84,35 +91,62 @@ class Ranker(Shown):
         spec.check_scoring(self._model_names, problems)
         problems.raise_any()
         self._runner = FrameRunner(spec, Extent.WHOLE)
+        only_columns = replace(spec, models=(), exclude=(), filter=None, score=None)
+        checks_on_lookups = spec.checks.model_copy(update={"max_unseen_share": None})
+        self._column_runner = FrameRunner(replace(only_columns, checks=checks_on_lookups), Extent.WHOLE)
 
     def facts(self) -> Facts:
-        """The labelled lines that describe it: its lookups, filter, models and score."""
+        """The labelled lines that describe it: its tables, expressions and models."""
         spec = self._runner.spec
-        facts = [("lookup", f"{lookup.name}, by {lookup.key}") for lookup in spec.lookups]
+        tables = [("catalogue", spec.catalogue)] if spec.catalogue else []
+        tables += [("lookup", table) for table in spec.lookups]
+        facts = [(role, str(table)) for role, table in tables]
+        facts += [("derive", f"{name}: {text}") for name, text in spec.derive.items()]
+        facts += [("exclude", str(table)) for table in spec.exclude]
         if spec.filter:
             facts.append(("filter", spec.filter))
         facts += [("model", f"{model.name}: {one_line_description(model)}") for model in spec.models]
-        return [*facts, ("score", spec.score or self._model_names[0])]
+        return [*facts, ("score", spec.score or next(iter(self._model_names), "none"))]
 
-    def score(self, frame: Frame) -> Frame:
-        """Score every row that passes the filter.
+    def features(self, frame: Frame) -> Frame:
+        """Add the joined and derived columns, just as scoring would see them, to train a model on.
+
+        `exclude` and `filter` do not apply, since what a user has seen is just what training needs.
 
         Returns:
-            Those rows of the frame, in order, with a column for each model and one named `score`.
+            Every row of the frame, or with a catalogue every pair, with each column of the tables and of `derive`.
+            A name that two tables share is left out, as no model could use it.
+
+        Raises:
+            DataError: A key or an operand is missing or of the wrong type, or no key is found in a lookup.
+        """
+        result = ResultSpec(None, None, (), keeps_added=True)
+        if library_of(frame) == "dask":
+            return lazy_columns(self._column_runner.spec, frame, result)
+        added, rows = added_to(frame, self._column_runner, result, CPU_COUNT)
+        return with_columns(frame, rows, added)
+
+    def score(self, frame: Frame) -> Frame:
+        """Score every row that is not excluded, and that passes the filter.
+
+        Returns:
+            Those rows of the frame, in order, with a column for each model and one named `score`. With a
+            catalogue they are pairs, which also have the columns that `features` gives.
 
         Raises:
             DataError: A column is missing or of the wrong type, a score is NaN or +inf, or a check fails.
             ConfigError: The frame already has one of the new columns, or an expression does not fit its columns.
         """
-        result = ResultSpec(None, None, self._model_names)
+        self._check_has_score()
+        result = ResultSpec(None, None, self._model_names, keeps_added=self._runner.spec.catalogue is not None)
         added = [*self._model_names, SCORE]
         present = list(getattr(frame, "column_names" if library_of(frame) == "pyarrow" else "columns", ()))
         if taken := [name for name in added if name in present]:
             raise ConfigError(f"the frame already has a column '{taken[0]}'; drop it, or give the model another name")
         if library_of(frame) == "dask":
             return lazy_score(self._runner.spec, frame, result)
-        scores, passed = scores_of(frame, self._runner, result, CPU_COUNT)
-        return with_scores(frame, scores.select(added), passed)
+        columns, rows = added_to(frame, self._runner, result, CPU_COUNT)
+        return with_columns(frame, rows, columns)
 
     def top_k(
         self,
@@ -141,6 +175,7 @@ class Ranker(Shown):
                 fails.
             ConfigError: An argument is wrong, or an expression does not fit the frame's columns.
         """
+        self._check_has_score()
         given = validated(TopKArguments, "", {"k": k, "group": group, "item": item, "cascade": cascade, "keep": keep})
         result = ResultSpec(
             group=group,
@@ -155,6 +190,10 @@ class Ranker(Shown):
         best, copied_types = best_of(frame, self._runner, result, CPU_COUNT)
         return like(frame, with_ranks(best, result), copied_types)
 
+    def _check_has_score(self) -> None:
+        if not self._model_names and not self._runner.spec.score:
+            raise ConfigError("this Ranker has no models and no `score`, so it gives only `features`")
+
 
 def _load(name: str, source: Any) -> LoadedModel:
     if isinstance(source, Mapping):
@@ -164,14 +203,3 @@ def _load(name: str, source: Any) -> LoadedModel:
         source = load_model(keys.pop("path"), **keys)
     model = source if isinstance(source, Model) else load_model(source)
     return replace(model.loaded, name=name)
-
-
-def _lookup_table(number: int, given: Mapping[str, Any], problems: Problems) -> LookupTable:
-    if not isinstance(given, Mapping) or "table" not in given:
-        lookup, _ = open_lookup(validated(LookupSpec, "lookups", given), {}, problems)
-        return lookup
-    rows = None if library_of(given["table"]) == "dask" else inputs.as_table(given["table"], None)
-    if rows is None or given.keys() != {"table", "key"}:
-        raise ConfigError("a lookup takes `key` and either `path` or `table`, a pandas, Arrow or Polars frame")
-    name = f"table {number + 1}"
-    return LookupTable(name, given["key"], TableColumns([(rows.schema, [name])]), pa.table(rows))

@@ -11,18 +11,38 @@ from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import TopK, ranked
+from hedgerow.tables.keys import in_common_type
+from hedgerow.values.arrays import from_numpy
 
 
-def scores_of(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) -> tuple[pa.Table, np.ndarray]:
-    """The scores of the rows that pass the filter, and for each row of the frame whether it does."""
+def added_to(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) -> tuple[pa.Table, np.ndarray]:
+    """The columns that the pipeline adds, for each row or pair that passes it, and that one's row of the frame."""
     table = runner.as_table(frame, result)
     pipeline = runner.bind(table, result)
+    assert pipeline.result
+    kept = pipeline.result.keep
 
-    def take(batch: Batch) -> tuple[pa.Table, np.ndarray]:
-        return pipeline.scored_rows(batch), batch.remains()
+    def take(batch: Batch) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+        columns = {name: in_common_type(name, batch.column(name), pipeline.types[name]) for name in kept}
+        columns |= {name: from_numpy(values) for name, values in (batch.predictions | batch.scores).items()}
+        if batch.sides:
+            frame_rows, item_rows = (np.asarray(side.input_rows)[batch.rows_on(side)] for side in batch.sides)
+        else:
+            frame_rows = item_rows = (
+                np.flatnonzero(batch.remains()) + batch.input_rows[0] if len(batch) else np.empty(0)
+            )
+        return pa.table(columns), frame_rows.astype(np.int64), item_rows
 
-    scores, passed = zip(*runner.run(pipeline, table, take, threads), strict=True)
-    return pa.concat_tables(scores), np.concatenate(passed)
+    tables, frame_rows, item_rows = zip(*runner.run(pipeline, table, take, threads), strict=True)
+    added = pa.concat_tables(tables)
+    added = added.cast(
+        pa.schema([field.with_type(pipeline.types.get(field.name, field.type)) for field in added.schema])
+    )
+    rows = np.concatenate(frame_rows)
+    if not pipeline.catalogue:
+        return added, rows
+    order = np.lexsort([np.concatenate(item_rows), rows])
+    return added.take(from_numpy(order)), rows[order]
 
 
 def best_of(

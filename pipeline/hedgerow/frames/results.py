@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from hedgerow.features import inputs
 from hedgerow.ranking.result import RANK
-from hedgerow.values.arrays import plain, rows_where, to_numpy, whole
+from hedgerow.values.arrays import plain, whole
+from hedgerow.values.indexed import Indexed
 
 
 def library_of(frame: Any) -> str:
@@ -20,17 +21,23 @@ def library_of(frame: Any) -> str:
     return ""
 
 
-def with_scores(frame: Any, scores: pa.Table, passed: np.ndarray) -> Any:
-    """The frame's rows that passed the filter, with more columns."""
+def with_columns(frame: Any, rows: np.ndarray, added: pa.Table) -> Any:
+    """These rows of the frame, which are in order but may repeat, with more columns."""
+    is_whole = len(rows) == len(frame) and np.array_equal(rows, np.arange(len(rows)))
     if library_of(frame) == "pandas":
-        added = {name: to_numpy(whole(scores[name])).copy() for name in scores.column_names}
-        return (frame if passed.all() else frame[passed]).assign(**added)
+        columns = {name: _series(name, added[name], None).array.copy() for name in added.column_names}
+        return (frame if is_whole else frame.iloc[rows]).assign(**columns)
     if library_of(frame) == "polars":
-        return (frame if passed.all() else frame.filter(passed)).hstack(like(frame, scores, {}))
+        chosen = frame if is_whole else frame[rows]
+        return chosen.hstack(like(frame, added, {})) if added.num_columns else chosen
     table = frame if isinstance(frame, pa.Table | pa.RecordBatch) else pa.table(frame)
-    table = table if passed.all() else rows_where(table, passed)
-    for name in scores.column_names:
-        table = table.append_column(name, whole(scores[name]))
+    if not is_whole:
+        stored = pa.table(table).columns
+        table = type(table).from_arrays(
+            [Indexed(whole(column), rows).copied() for column in stored], schema=table.schema
+        )
+    for name in added.column_names:
+        table = table.append_column(name, whole(added[name]))
     return table
 
 

@@ -51,10 +51,12 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
         if job.checks.max_repeated_pairs is not None:
             total.tally.repeated_pairs = count_repeated_pairs(work, plan.partitions, runner)
 
-        lookups, staging_seconds = stage_large_lookups(plan.pipeline.lookups, runner)
+        lookup_count = len(plan.pipeline.lookups)
+        tables, staging_seconds = stage_large_lookups([*plan.pipeline.lookups, *plan.pipeline.exclusions], runner)
         if staging_seconds:
             total.tally.seconds["join"] += staging_seconds
-            work = replace(work, pipeline=replace(plan.pipeline, lookups=lookups))
+            pipeline = replace(plan.pipeline, lookups=tables[:lookup_count], exclusions=tables[lookup_count:])
+            work = replace(work, pipeline=pipeline)
 
         task = rank_partition if plan.result.k else score_partition
         runner.run("scoring", task, work, plan.partitions, total, required)

@@ -13,6 +13,7 @@ from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
+from hedgerow.ranking.steps.derive import Derive
 from hedgerow.ranking.steps.join import JoinLookups
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import sorted_order, survivors
@@ -38,9 +39,10 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
         fate += "_"
 
     scored, dropped = [], []
-    for candidates in _candidates_of(user, result.group, plan, declared_types):
-        batch = Batch(candidates, is_from_large_input=False)
+    for batch in _batches_of(user, result.group, plan, pipeline, declared_types):
         for step in pipeline.steps:
+            if isinstance(step, JoinLookups | Derive):
+                continue
             if fates := step.fates(batch):
                 dropped.append(_dropped_rows(batch, fates, pipeline, result).rename_columns({"": fate}))
             step.apply(batch, Tally())
@@ -54,22 +56,31 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
     return rows.cast(pa.schema([field.with_type(uuids.get(field.name, field.type)) for field in rows.schema]))
 
 
-def _candidates_of(user: str, group: str, plan: Plan, declared_types: Mapping[str, str]) -> Iterator[pa.RecordBatch]:
-    pipeline = plan.pipeline
+def _batches_of(
+    user: str, group: str, plan: Plan, pipeline: Pipeline, declared_types: Mapping[str, str]
+) -> Iterator[Batch]:
+    """The user's candidates, joined and derived, since the group may be a column of any table."""
     kind = pipeline.types[group]
     is_bytes = plain_type(kind) in (pa.binary(), pa.large_binary())
     try:
         key = convert(spellings_in_bytes(user) if is_bytes else from_texts([user]), kind)
     except ValueError:
         raise ConfigError(f"--group: '{user}' is not a value of {group}, which is {kind}") from None
+
+    def is_user(column: pa.Array) -> np.ndarray:
+        return to_numpy(pc.is_in(as_key(group, column, kind, may_be_null=True), key))
+
     for piece in pieces_within(plan.input.footers, KeyRange.of(key)):
-        for candidates in read_batches(piece, pipeline.needed_columns, (), declared_types):
-            batch = Batch(candidates, is_from_large_input=False)
-            if group not in candidates.schema.names:
-                JoinLookups(pipeline.lookups).apply(batch, Tally())
-            users = as_key(group, batch.column(group), kind, may_be_null=True)
-            if of_user := rows_where(candidates, to_numpy(pc.is_in(users, key))):
-                yield of_user
+        for rows in read_batches(piece, pipeline.needed_columns, (), declared_types):
+            if group in rows.schema.names:
+                rows = rows_where(rows, is_user(rows[group]))
+            for batch in pipeline.batches(rows, Tally()) if len(rows) else ():
+                for step in pipeline.steps:
+                    if isinstance(step, JoinLookups | Derive):
+                        step.apply(batch, Tally())
+                batch.keep(np.flatnonzero(is_user(batch.column(group))))
+                if len(batch):
+                    yield batch
 
 
 def _dropped_rows(batch: Batch, fates: list[str | None], pipeline: Pipeline, result: ResultSpec) -> pa.Table:

@@ -122,5 +122,5 @@ class Job:
         check_output_rows(self.spec.checks, tally, problems)
         check_input_rows(self.spec.checks, tally, plan.pipeline, problems)
         problems.raise_any()
-        for table in plan.input, *plan.lookups:
+        for table in plan.input, *plan.joined:
             confirm_unchanged(table.sources, table.files)

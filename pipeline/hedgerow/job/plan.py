@@ -1,5 +1,6 @@
 """What a job is going to do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hedgerow.display import Facts, Shown
@@ -16,8 +17,9 @@ class Plan(Shown):
     """A job that has passed its checks, as `Job.check` gives it. Print it, or show it in a notebook."""
 
     input: StoredTable
-    lookups: list[StoredTable]
-    partitions: list[Partition]
+    joined: list[StoredTable]  # every other table that the job reads
+    candidate_count: int  # the input's rows, or the pairs that they make with the catalogue
+    partitions: Sequence[Partition]
     pipeline: Pipeline
     result: ResultSpec
     output: Location
@@ -39,9 +41,15 @@ class Plan(Shown):
         result = self.result
         size = f"{self.input.rows:,} rows, {len(self.input.files):,} files, {len(self.partitions):,} partitions"
         facts = [("input", size)]
+        if catalogue := pipeline.catalogue:
+            by_key = f", by {catalogue.shape.key}" if catalogue.shape.key.ours else ""
+            items = f"{catalogue.rows:,} rows of {catalogue.shape.name}{by_key}"
+            facts.append(("catalogue", f"{items}, making {self.candidate_count:,} pairs"))
         for lookup in pipeline.lookups:
             shape = lookup.shape
             facts.append(("lookup", f"{len(shape.columns):,} columns of {shape.name}, by {shape.key}"))
+        facts += [("derive", f"{name}: {expression.text}") for name, expression in pipeline.derived.items()]
+        facts += [("exclude", f"{table.shape.name}, by {table.shape.key}") for table in pipeline.exclusions]
         if pipeline.filter:
             facts.append(("filter", pipeline.filter.text))
         facts += [("model", f"{model.name}: {one_line_description(model)}") for model in pipeline.models]

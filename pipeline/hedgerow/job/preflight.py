@@ -3,19 +3,21 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from hedgerow.config.engine_choice import engine_choice
-from hedgerow.config.job_file import JobSpec
+from hedgerow.config.job_file import JobSpec, JoinedPath
 from hedgerow.errors import ConfigError, Problems, suggestion
+from hedgerow.job.blocks import blocks_of, count_pairs
 from hedgerow.job.output import check_output
 from hedgerow.job.plan import Plan
-from hedgerow.joins.columns import open_lookup
+from hedgerow.joins.tables import JoinedTable, open_joined_table
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.result import ALL, Cascade, ResultSpec, sampled_share
-from hedgerow.tables.partitions import cut
+from hedgerow.tables.partitions import Partition, cut
 from hedgerow.tables.stored import StoredTable, open_table
 from hedgerow.tables.urls import Location
 from hedgerow.version import BUILD
@@ -24,12 +26,17 @@ from hedgerow.version import BUILD
 def preflight(job: JobSpec, problems: Problems) -> Plan:
     """The job's plan. It raises one error with everything that is wrong, the given problems included."""
     candidates = open_table(job.input.path, job.input.group, job.input.types, problems, job.input.skip_damaged)
-    lookups, lookup_tables = [], []
-    for lookup_spec in job.lookups:
-        lookup, table = open_lookup(lookup_spec, job.input.types, problems)
-        lookups.append(lookup)
-        lookup_tables.append(table)
-    tables = [candidates, *lookup_tables]
+    joined: list[StoredTable] = []
+
+    def open_joined(spec: JoinedPath, may_be_empty: bool = False) -> JoinedTable:
+        table, stored = open_joined_table(spec, job.input.types, problems, may_be_empty)
+        joined.append(stored)
+        return table
+
+    catalogue = open_joined(job.catalogue) if job.catalogue else None
+    lookups = [open_joined(lookup) for lookup in job.lookups]
+    exclusions = [open_joined(exclusion, may_be_empty=True) for exclusion in job.exclude]
+    tables = [candidates, *joined]
     _check_declared_names(job, tables, problems)
 
     models = []
@@ -40,13 +47,37 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     with problems.gather():
         check_output(job.output, tables)
 
-    result = _result_of(job, candidates.rows)
-    spec = PipelineSpec(models, engine_choice(job.run), job.checks, lookups, job.filter, job.score)
+    spec = PipelineSpec(
+        models=models,
+        engine=engine_choice(job.run),
+        checks=job.checks,
+        catalogue=catalogue,
+        lookups=lookups,
+        derive=job.derive,
+        exclude=exclusions,
+        filter=job.filter,
+        score=job.score,
+    )
+    pipeline = spec.bind(_result_of(job), candidates.columns, problems)
+
+    partitions: Sequence[Partition]
+    if pipeline.catalogue:
+        rows = count_pairs(candidates, pipeline.catalogue, job.input.types)
+        partitions = blocks_of(candidates, joined[0], rows)
+    else:
+        rows = candidates.rows
+        partitions = cut(candidates.footers)
+    result = pipeline.result
+    assert result
+    if result.cascade:
+        result = replace(result, cascade=replace(result.cascade, sampled_share=sampled_share(rows)))
+        pipeline = replace(pipeline, result=result)
     return Plan(
-        pipeline=spec.bind(result, candidates.columns, problems),
         input=candidates,
-        lookups=lookup_tables,
-        partitions=cut(candidates.footers),
+        joined=joined,
+        candidate_count=rows,
+        partitions=partitions,
+        pipeline=pipeline,
         result=result,
         output=job.output.path.resolve(),
         fingerprint=_fingerprint(job, tables, models),
@@ -57,18 +88,20 @@ def _check_declared_names(job: JobSpec, tables: Sequence[StoredTable], problems:
     if not all(table.footers for table in tables):
         return  # the column may be in the table that could not be read
     known = {name for table in tables for name in table.columns.types}
+    prefixes = {table.prefix for table in (job.catalogue, *job.lookups) if table}
+    known |= {prefix + name for prefix in prefixes for name in known}
     for name in job.input.types.keys() - known:
         problems.add(ConfigError(f"input.types names '{name}', which is not a column{suggestion(name, known)}"))
 
 
-def _result_of(job: JobSpec, input_rows: int) -> ResultSpec:
+def _result_of(job: JobSpec) -> ResultSpec:
     return ResultSpec(
         group=job.input.group,
         item=job.input.item,
         models=tuple(job.models),
         keep=tuple(job.output.keep),
         k=ALL if job.top_k == "all" else job.top_k,
-        cascade=Cascade(job.cascade.trees, job.cascade.keep, sampled_share(input_rows)) if job.cascade else None,
+        cascade=Cascade(job.cascade.trees, job.cascade.keep) if job.cascade else None,
     )
 
 

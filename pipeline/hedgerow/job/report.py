@@ -11,7 +11,7 @@ from hedgerow.job.plan import Plan
 from hedgerow.job.tasks import CountedOutcome
 from hedgerow.tables.urls import Location
 
-STAGES = "read", "join", "filter", "calibrate", "score", "rank", "exchange", "write"
+STAGES = "read", "join", "derive", "exclude", "filter", "calibrate", "score", "rank", "exchange", "write"
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +23,8 @@ class Report(Shown):
         run_id: The run's id, which is in each output file's name.
         output: The folder that holds the result.
         models: The SHA-256 of each model's file.
-        rows_in: The candidates.
+        rows_in: The candidates: the input's rows, or the pairs that they make with the catalogue.
+        rows_excluded: Those that `exclude` dropped.
         rows_filtered: Those that the filter dropped.
         rows_filtered_by_null: Those of them where it was null, rather than false.
         rows_out: The rows written.
@@ -46,6 +47,7 @@ class Report(Shown):
     output: str
     models: dict[str, str]
     rows_in: int
+    rows_excluded: int
     rows_filtered: int
     rows_filtered_by_null: int
     rows_out: int
@@ -80,6 +82,8 @@ class Report(Shown):
         if self.skipped_files:
             facts.append(("skipped", f"damaged files: {len(self.skipped_files):,}"))
         facts += [("absent", f"{rows:,} rows have no key in {name}") for name, rows in self.absent_keys.items() if rows]
+        if self.rows_excluded:
+            facts.append(("excluded", f"{self.rows_excluded:,} rows"))
         if self.rows_filtered:
             by_null = self.rows_filtered_by_null
             reasons = f": the filter was false for {self.rows_filtered - by_null:,} and null for {by_null:,}"
@@ -123,6 +127,7 @@ def published_report(
         output=str(output),
         models=plan.model_hashes,
         rows_in=tally.rows_in,
+        rows_excluded=tally.excluded,
         rows_filtered=tally.filtered,
         rows_filtered_by_null=tally.filtered_by_null,
         rows_out=tally.rows_out,

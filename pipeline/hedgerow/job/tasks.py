@@ -12,16 +12,19 @@ from hedgerow.cluster.exchange import Bucket, Spill
 from hedgerow.cluster.progress import log
 from hedgerow.cluster.runner import Outcome
 from hedgerow.errors import DataError
+from hedgerow.job.blocks import Block
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import TopK, ranked
-from hedgerow.tables.batches import read_batches
+from hedgerow.tables.batches import BATCH_BYTES, read_batches
 from hedgerow.tables.footers import as_statistic
 from hedgerow.tables.keys import short_hashes
-from hedgerow.tables.partitions import Partition
+from hedgerow.tables.partitions import Partition, rows_within
 from hedgerow.values.arrays import to_numpy, whole
+
+USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
 
 
 @dataclass(frozen=True)
@@ -99,18 +102,28 @@ def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.
     """Read the partition, and put it through the pipeline."""
     pipeline = work.pipeline
     categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
-    for piece in partition.pieces:
-        batches = read_batches(piece, pipeline.needed_columns, categories, work.declared_types)
-        while True:
-            with tally.timing("read"):
-                candidates = next(batches, None)
-            if candidates is None:
-                break
-            try:
-                yield from pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True)
-            except DataError as error:
-                raise DataError(f"scoring {piece.file.path}: {error}") from None
-            del candidates  # or two batches would be held while the next is read
+    # A catalogue job reads users, and pairs them with its own span of the items.
+    users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
+    most_bytes = USER_BYTES if users else BATCH_BYTES
+    path = None
+
+    def read() -> Iterator[pa.RecordBatch]:
+        nonlocal path
+        for piece in partition.pieces:
+            path = piece.file.path
+            yield from read_batches(piece, pipeline.needed_columns, categories, work.declared_types, most_bytes)
+
+    batches = rows_within(read(), users) if users else read()
+    while True:
+        with tally.timing("read"):
+            candidates = next(batches, None)
+        if candidates is None:
+            break
+        try:
+            yield from pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
+        except DataError as error:
+            raise DataError(f"scoring {path}: {error}") from None
+        del candidates  # or two batches would be held while the next is read
 
 
 def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: CountedOutcome) -> None:

@@ -1,77 +1,106 @@
-"""The columns of the candidates and of their lookups, taken together."""
+"""The columns of the candidates, of the tables that are joined to them, and those derived from any, taken together."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from hedgerow.config.job_file import LookupSpec
-from hedgerow.errors import ConfigError, Problems
-from hedgerow.joins.loaded import LookupFiles, lookups_for
-from hedgerow.joins.lookups import Lookup, LookupShape
+from hedgerow.errors import ConfigError, DataError, Problems, suggestion
+from hedgerow.joins.shapes import JoinKey, TableShape
+from hedgerow.joins.tables import JoinedTable
 from hedgerow.tables.columns import FindFault, TableColumns, common_type, order_fault
-from hedgerow.tables.stored import StoredTable, open_table
 
 
-@dataclass(frozen=True)
-class LookupTable:
-    """A lookup as the user gave it, before it is known which of its columns are used."""
+class _Home(NamedTuple):
+    """A table in which a column may be found."""
 
     name: str
-    key: str
     columns: TableColumns
-    source: LookupFiles | pa.Table
-
-
-def open_lookup(spec: LookupSpec, types: Mapping[str, str], problems: Problems) -> tuple[LookupTable, StoredTable]:
-    table = open_table(spec.path, spec.key, types, problems)
-    return LookupTable(str(spec.path[0]), spec.key, table.columns, LookupFiles(table.footers, types)), table
 
 
 class JoinedColumns:
-    """Finds the one table that has each required column, and so learns which of each lookup's columns to read."""
+    """Finds the one table that has each required column, and so learns which of each table's columns to read."""
 
-    def __init__(self, candidates: TableColumns, lookups: Sequence[LookupTable]) -> None:
-        self._candidates = candidates
-        self._lookups = lookups
-        self._home_of: dict[str, TableColumns] = {}
-        self.declared = candidates.declared
+    def __init__(self, candidates: TableColumns, tables: Sequence[JoinedTable]) -> None:
+        """`tables` are any catalogue and then the lookups, in the order in which they are joined."""
+        self._tables = tables
+        self._homes = [_Home("the candidates", candidates)]
+        self._homes += [_Home(table.name, table.supplied_columns()) for table in tables]
+        self._home_of: dict[str, _Home] = {}
+        self.declared = {name for home in self._homes for name in home.columns.declared}
         self.types: dict[str, pa.DataType] = {}
-        for table in *(lookup.columns for lookup in lookups), candidates:
-            self.types |= table.types
+        for home in reversed(self._homes):
+            self.types |= home.columns.types
         # Otherwise some table could not be read, and a column that seems to be missing may be there.
-        self.are_known = bool(candidates.places) and all(lookup.columns.places for lookup in lookups)
+        self.are_known = all(home.columns.places for home in self._homes)
+
+    def add_derived(self, name: str, kind: pa.DataType, counts_time: bool) -> None:
+        """`counts_time` says that it is picked from times whose unit is declared."""
+        if counts_time:
+            self.declared.add(name)
+        columns = TableColumns([(pa.schema([(name, kind)]), ["derive"])], self.declared)
+        self._homes.append(_Home("derive", columns))
+        self.types[name] = kind
 
     def require(self, name: str, purpose: str, fault_of: FindFault, problems: Problems, filled: bool = False) -> None:
         """As `TableColumns.require`, and also note a column that more than one table has."""
-        homes = {"the candidates": self._candidates} if name in self._candidates.types else {}
-        for lookup in self._lookups:
-            if name in lookup.columns.types and name != lookup.key:
-                homes[lookup.name] = lookup.columns
-        if len(homes) > 1:
-            tables = " and in ".join(homes)
-            problems.add(ConfigError(f"column '{name}' ({purpose}) is in {tables}; keep it in just one"))
-        self._home_of[name] = next(iter(homes.values()), self._candidates)
-        self._home_of[name].require(name, purpose, fault_of, problems, filled)
+        self._require_among(self._homes, name, purpose, fault_of, problems, filled)
+
+    def _require_among(
+        self, homes: Sequence[_Home], name: str, purpose: str, fault_of: FindFault, problems: Problems, filled: bool
+    ) -> None:
+        having = [home for home in homes if name in home.columns.types]
+        if len(having) > 1:
+            tables = " and in ".join(home.name for home in having)
+            remedy = "keep it in just one, or give a table a `prefix`"
+            problems.add(ConfigError(f"column '{name}' ({purpose}) is in {tables}; {remedy}"))
+        home = self._home_of[name] = having[0] if having else homes[0]
+        if having or len(homes) == 1:
+            home.columns.require(name, purpose, fault_of, problems, filled)
+        else:
+            hint = suggestion(name, [known for home in homes for known in home.columns.types])
+            tables = ", ".join(home.name for home in homes)
+            problems.add(DataError(f"column '{name}' ({purpose}) is missing{hint}; it is in none of {tables}"))
 
     def common_type(self, name: str, is_key: bool = False) -> pa.DataType:
         """The type that holds a required column's values from all of its table's files."""
-        return common_type(name, self._home_of[name].types_of(name), is_key, name in self.declared)
+        return common_type(name, self._home_of[name].columns.types_of(name), is_key, name in self.declared)
 
-    def lookups(self, problems: Problems) -> list[Lookup]:
-        """Each lookup, with just the columns that have been required. There are none if there is any problem."""
-        tables = []
-        for lookup in self._lookups:
-            key = lookup.key
-            for table in self._candidates, lookup.columns:
-                table.require(key, f"the key of the lookup {lookup.name}", order_fault, problems)
+    def unambiguous(self) -> list[str]:
+        """The columns that the joined tables and `derive` add, leaving out any name that two tables have."""
+        names = [name for home in self._homes for name in home.columns.types]
+        return [name for home in self._homes[1:] for name in home.columns.types if names.count(name) == 1]
+
+    def required_of_candidates(self) -> list[str]:
+        return list(self._required_in(self._homes[0]))
+
+    def key_of(self, table: JoinedTable, role: str, problems: Problems) -> JoinKey:
+        """Require the columns by which a table is joined. Ours must be in the candidates or an earlier table."""
+        position = self._position_of(table)
+        earlier = self._homes if position is None else self._homes[:position]
+        purpose = f"the key of {role} {table.name}"
+        types = []
+        for ours, theirs in table.key.items():
+            if ours in self.types and not any(ours in home.columns.types for home in earlier):
+                remedy = "a key must come from the candidates, or from a table that is listed before this one"
+                problems.add(ConfigError(f"column '{ours}' ({purpose}) is not there yet: {remedy}"))
+                continue
+            self._require_among(earlier, ours, purpose, order_fault, problems, filled=False)
+            table.columns.require(theirs, purpose, order_fault, problems)
             with problems.gather():
-                places = lookup.columns.types_of(key) | self._candidates.types_of(key)
-                key_type = common_type(key, places, is_key=True, is_declared=key in self.declared)
-                names = [name for name, home in self._home_of.items() if home is lookup.columns]
-                shape = LookupShape(lookup.name, key, key_type, {name: self.common_type(name) for name in names})
-                tables.append((shape, lookup.source))
-        if not problems.errors:
-            with problems.gather():
-                return lookups_for(tables)
-        return []
+                places = table.columns.types_of(theirs) | self._home_of[ours].columns.types_of(ours)
+                types.append(common_type(ours, places, is_key=True, is_declared=ours in self.declared))
+        return JoinKey(tuple(table.key), tuple(table.key.values()), tuple(types))
+
+    def shape_of(self, table: JoinedTable, key: JoinKey, is_unique: bool) -> TableShape:
+        """The table with just the columns that have been required, so call it once they all are."""
+        position = self._position_of(table)
+        names = () if position is None else self._required_in(self._homes[position])
+        return TableShape(table.name, key, {name: self.common_type(name) for name in names}, table.prefix, is_unique)
+
+    def _position_of(self, table: JoinedTable) -> int | None:
+        """Among the homes. An exclusion supplies no column, and so has none."""
+        return next((number + 1 for number, known in enumerate(self._tables) if known is table), None)
+
+    def _required_in(self, home: _Home) -> Iterable[str]:
+        return (name for name, found in self._home_of.items() if found is home)

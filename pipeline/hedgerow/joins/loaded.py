@@ -1,20 +1,22 @@
 """How a worker comes by a lookup's rows from its own files: whole if it is small, and otherwise by a scan."""
 
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from hedgerow.joins.lookups import Lookup, LookupRows, LookupShape
+from hedgerow.joins.index import KeyIndex, Keys
+from hedgerow.joins.lookups import Lookup, LookupRows
+from hedgerow.joins.shapes import TableFiles, TableShape
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.footers import Footer, KeyRange
+from hedgerow.tables.footers import KeyRange
 from hedgerow.tables.partitions import Piece, pieces_within
 from hedgerow.tables.retries import with_retries
+from hedgerow.values.arrays import from_numpy, whole
 from hedgerow.values.widths import fixed_bytes, row_bytes
 
 LOADED_BYTES = 128 << 20  # for all of a job's lookups together
@@ -23,20 +25,13 @@ INDEX_ROW_BYTES = 24
 VARYING_COPIES = 3  # while text is loaded, it is held as read, as joined, and in a dictionary
 
 
-class LookupFiles(NamedTuple):
-    """A lookup table in Parquet."""
-
-    footers: Sequence[Footer]
-    types: Mapping[str, str]  # as the job declares them
-
-
-def lookups_for(tables: Sequence[tuple[LookupShape, LookupFiles | pa.Table]]) -> list[Lookup]:
+def lookups_for(tables: Sequence[tuple[TableShape, TableFiles | pa.Table]]) -> list[Lookup]:
     """Tables in files share `LOADED_BYTES`. Each in turn is loaded if it fits in what is left."""
     lookups: list[Lookup] = []
     room = LOADED_BYTES
     for shape, source in tables:
         if isinstance(source, pa.Table):
-            lookups.append(Loaded(shape, source.select([shape.key, *shape.columns])))
+            lookups.append(Loaded(shape, source.select(shape.stored_columns)))
         elif (size := _loaded_bytes(shape, source, room)) <= room:
             lookups.append(Loaded(shape, source))
             room -= size
@@ -45,12 +40,14 @@ def lookups_for(tables: Sequence[tuple[LookupShape, LookupFiles | pa.Table]]) ->
     return lookups
 
 
-def _loaded_bytes(shape: LookupShape, source: LookupFiles, room: int) -> int:
+def _loaded_bytes(shape: TableShape, source: TableFiles, room: int) -> int:
     """The memory that loading the table would take. Counting stops once it is over `room`.
 
     Footers do not give the size of text or lists, so those columns are read.
     """
-    widths = {name: fixed_bytes(kind) for name, kind in {shape.key: shape.key_type, **shape.columns}.items()}
+    types = dict(zip(shape.key.theirs, shape.key.types, strict=True))
+    types |= {name.removeprefix(shape.prefix): kind for name, kind in shape.columns.items()}
+    widths = {name: fixed_bytes(kind) for name, kind in types.items()}
     rows = sum(part.rows for footer in source.footers for part in footer.row_groups)
     # Even a narrow number takes 8 bytes, once it has been made a float and binned.
     size = rows * (INDEX_ROW_BYTES + sum(max(8, width or 0) for width in widths.values()))
@@ -73,16 +70,16 @@ def _loaded_bytes(shape: LookupShape, source: LookupFiles, room: int) -> int:
     return size
 
 
-def read_rows(shape: LookupShape, types: Mapping[str, str], pieces: Sequence[Piece]) -> Iterator[pa.Table]:
+def read_rows(shape: TableShape, types: Mapping[str, str], pieces: Sequence[Piece]) -> Iterator[pa.Table]:
     """The key and the wanted columns of these row groups, in the types that the shape gives."""
     for piece in pieces:
-        yield from map(shape.rows_of, read_batches(piece, [shape.key, *shape.columns], (), types, READ_BYTES))
+        yield from map(shape.rows_of, read_batches(piece, shape.stored_columns, (), types, READ_BYTES))
 
 
 class Loaded:
     """Each worker process reads the whole table, once."""
 
-    def __init__(self, shape: LookupShape, source: LookupFiles | pa.Table) -> None:
+    def __init__(self, shape: TableShape, source: TableFiles | pa.Table) -> None:
         self.shape = shape
         self._source = source
         self._rows: LookupRows | None = None
@@ -91,7 +88,7 @@ class Loaded:
     def __reduce__(self) -> tuple[Any, ...]:
         return Loaded, (self.shape, self._source)
 
-    def rows_for(self, keys: pa.Array) -> LookupRows:
+    def rows_for(self, keys: Keys) -> LookupRows:
         with self._loading:
             if self._rows is None and isinstance(self._source, pa.Table):
                 self._rows = LookupRows(self.shape, map(self.shape.rows_of, self._source.to_batches()))
@@ -100,22 +97,31 @@ class Loaded:
                 self._rows = LookupRows(self.shape, read_rows(self.shape, self._source.types, pieces))
             return self._rows
 
-    def bytes_for(self, keys: pa.Array, copied: Collection[str]) -> np.ndarray | int:
-        return self.rows_for(keys).bytes_for(keys, copied)
+    def bytes_for(self, keys: Keys) -> np.ndarray | int:
+        return 0
 
 
 @dataclass(frozen=True)
 class Scanned:
     """Reads, for each batch, the row groups that could hold its keys. That is quick only if the table is sorted."""
 
-    shape: LookupShape
-    source: LookupFiles
+    shape: TableShape
+    source: TableFiles
 
-    def rows_for(self, keys: pa.Array) -> LookupRows:
-        wanted = pc.unique(keys.drop_null())
-        pieces = pieces_within(self.source.footers, KeyRange.of(wanted)) if len(wanted) else []
-        parts = read_rows(self.shape, self.source.types, pieces)
-        return LookupRows(self.shape, [rows.filter(pc.is_in(rows[self.shape.key], wanted)) for rows in parts])
+    def rows_for(self, keys: Keys) -> LookupRows:
+        return LookupRows(self.shape, self._matching(keys))
 
-    def bytes_for(self, keys: pa.Array, copied: Collection[str]) -> np.ndarray | int:
-        return self.rows_for(keys).bytes_for(keys, self.shape.columns)
+    def bytes_for(self, keys: Keys) -> np.ndarray | int:
+        sizes = [row_bytes(rows.columns, len(rows)).max(initial=0) for rows in self._matching(keys)]
+        return int(max(sizes, default=0))
+
+    def _matching(self, keys: Keys) -> Iterator[pa.Table]:
+        first_parts = keys[0].drop_null()
+        if not len(first_parts):
+            return
+        wanted = KeyIndex(keys)
+        for rows in read_rows(
+            self.shape, self.source.types, pieces_within(self.source.footers, KeyRange.of(first_parts))
+        ):
+            found = wanted.find([whole(rows[name]) for name in self.shape.key.ours])
+            yield rows.filter(from_numpy(found != wanted.absent))

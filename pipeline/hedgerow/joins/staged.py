@@ -2,22 +2,23 @@
 
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
 from hedgerow.cluster.runner import Outcome, Runner
+from hedgerow.joins.index import Keys, hashes_of
 from hedgerow.joins.loaded import Scanned, read_rows
-from hedgerow.joins.lookups import Lookup, LookupRows, LookupShape
+from hedgerow.joins.lookups import Lookup, LookupRows
+from hedgerow.joins.shapes import TableShape
+from hedgerow.kernels.hashing import SPREAD
 from hedgerow.publishing.staging import Stage, writing
-from hedgerow.tables.keys import short_hashes
 from hedgerow.tables.partitions import Partition, cut
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.widths import SHORT_BYTES, fixed_bytes, row_bytes
@@ -26,7 +27,7 @@ from hedgerow.values.widths import SHORT_BYTES, fixed_bytes, row_bytes
 class Staged:
     """The table as the exchange left it: a file for each range of hashes, sorted by hash, and mapped into memory."""
 
-    def __init__(self, shape: LookupShape, first_hashes: np.ndarray, files: Sequence[Spill], stage: Stage) -> None:
+    def __init__(self, shape: TableShape, first_hashes: np.ndarray, files: Sequence[Spill], stage: Stage) -> None:
         self.shape = shape
         self._first_hashes = first_hashes
         self._files = files
@@ -37,27 +38,24 @@ class Staged:
     def __reduce__(self) -> tuple[Any, ...]:
         return Staged, (self.shape, self._first_hashes, self._files, self._stage)
 
-    def rows_for(self, keys: pa.Array) -> LookupRows:
+    def rows_for(self, keys: Keys) -> LookupRows:
         parts = []
-        for rows, _, positions in self._search(short_hashes(pc.unique(keys.drop_null()))):
+        for rows, _, positions in self._search(_slots(keys)):
             parts.append(rows.remove_column(rows.num_columns - 1).take(from_numpy(positions)))
         return LookupRows(self.shape, parts)
 
-    def bytes_for(self, keys: pa.Array, copied: Collection[str]) -> np.ndarray | int:
+    def bytes_for(self, keys: Keys) -> np.ndarray | int:
         """Every column counts, since a batch holds all that it fetches."""
         widest = max((file.widest_row for file in self._files), default=0)
-        widths = [fixed_bytes(kind) for kind in (self.shape.key_type, *self.shape.columns.values())]
+        widths = [fixed_bytes(kind) for kind in (*self.shape.key.types, *self.shape.columns.values())]
         if widest <= sum(SHORT_BYTES if width is None else width for width in widths):
             return widest
-        hashes = short_hashes(keys.drop_null())
-        distinct, position_of = np.unique(hashes, return_inverse=True)
+        distinct, position_of = np.unique(_slots(keys), return_inverse=True)
         distinct_sizes = np.zeros(len(distinct), np.int64)
         for rows, row_hashes, positions in self._search(distinct):
             stored_sizes = to_numpy(whole(rows.columns[-1]))
             np.add.at(distinct_sizes, distinct.searchsorted(row_hashes[positions]), stored_sizes[positions])
-        sizes = np.zeros(len(keys), np.int64)
-        sizes[to_numpy(keys.is_valid())] = distinct_sizes[position_of]
-        return sizes
+        return distinct_sizes[position_of]
 
     def _search(self, hashes: np.ndarray) -> Iterator[tuple[pa.Table, np.ndarray, np.ndarray]]:
         """For each file that could hold any of these hashes: its rows, their hashes, and where the wanted ones are.
@@ -89,7 +87,7 @@ class Staged:
 
 
 class _Staging(NamedTuple):
-    shape: LookupShape
+    shape: TableShape
     types: Mapping[str, str]
     stage: Stage
     prefix: str
@@ -115,8 +113,12 @@ def stage_large_lookups(lookups: Sequence[Lookup], runner: Runner) -> tuple[list
     return ready, seconds
 
 
+def _slots(keys: Keys) -> np.ndarray:
+    return (hashes_of(keys) * SPREAD >> np.uint64(32)).astype(np.uint32)
+
+
 def _by_hash(staging: _Staging, rows: pa.Table, name: str, in_chunks: bool = True) -> Spill:
-    hashes = short_hashes(whole(rows.column(0)))  # the key comes first
+    hashes = _slots([whole(rows[name]) for name in staging.shape.key.ours])
     return exchange.spill(rows, hashes, staging.stage, f"{staging.prefix}-{name}", in_chunks)
 
 
@@ -131,8 +133,8 @@ def _spill_partition(staging: _Staging, partition: Partition) -> Outcome:
 def _gather_bucket(staging: _Staging, bucket: Bucket) -> Outcome:
     """Write one range of hashes to a file of its own, with each row's size."""
     rows = pa.concat_tables([staging.shape.no_rows(), *exchange.read_bucket(bucket, staging.spills, staging.stage)])
-    # Indexing the keys refuses a repeated one, even one that no candidate has.
-    LookupRows(replace(staging.shape, columns={}), [rows.select([0])])
+    if staging.shape.is_unique:  # indexing the keys refuses a repeated one, even one that no candidate has
+        LookupRows(replace(staging.shape, columns={}), [rows.select(staging.shape.key.ours)])
     sizes = row_bytes(rows.columns, len(rows))
     rows = rows.append_column("size", from_numpy(sizes))
     file = _by_hash(staging, rows, f"bucket{bucket.number:09}", in_chunks=False)

@@ -1,7 +1,7 @@
 """Checks models and expressions against some data's columns, and makes the `Pipeline` that applies them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -13,8 +13,13 @@ from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.expressions.expression import Expression
 from hedgerow.features.columns import type_fault
 from hedgerow.features.names import bind, by_position
-from hedgerow.joins.columns import JoinedColumns, LookupTable
+from hedgerow.joins.catalogue import Catalogue
+from hedgerow.joins.columns import JoinedColumns
+from hedgerow.joins.loaded import lookups_for
+from hedgerow.joins.lookups import Lookup
+from hedgerow.joins.tables import JoinedTable
 from hedgerow.predict.models import LoadedModel, about_model
+from hedgerow.ranking.derivations import bind_derived, in_order_of_use
 from hedgerow.ranking.gates import check_names
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
@@ -28,9 +33,17 @@ class PipelineSpec:
     models: Sequence[LoadedModel]
     engine: EngineChoice
     checks: Checks
-    lookups: Sequence[LookupTable] = field(default_factory=list)
+    catalogue: JoinedTable | None = None
+    lookups: Sequence[JoinedTable] = ()
+    derive: Mapping[str, str] = field(default_factory=dict)
+    exclude: Sequence[JoinedTable] = ()
     filter: str | None = None
     score: str | None = None
+
+    @property
+    def joined_tables(self) -> list[JoinedTable]:
+        """Those that supply columns, in the order in which they are joined."""
+        return [self.catalogue, *self.lookups] if self.catalogue else list(self.lookups)
 
     def check_scoring(self, model_names: Sequence[str], problems: Problems) -> None:
         """What can be known about the score without data. `model_names` also has any that failed to load."""
@@ -44,6 +57,8 @@ class PipelineSpec:
         for key, text in ("score", self.score), ("filter", self.filter):
             with problems.gather():
                 Expression(key, text or "0")
+        with problems.gather():
+            in_order_of_use(self.derive)
 
     def bind(self, result: ResultSpec | None, candidates: TableColumns, problems: Problems) -> Pipeline:
         """The pipeline for candidates with these columns. Without a `result`, it only predicts.
@@ -54,17 +69,48 @@ class PipelineSpec:
         if result:
             self.check_scoring(model_names, problems)
             _check_result(result, problems)
-        columns = JoinedColumns(candidates, self.lookups)
-        if not columns.are_known:
+        columns = JoinedColumns(candidates, self.joined_tables)
+        if not columns.are_known or not all(table.columns.places for table in self.exclude):
             problems.raise_any()
+        derived = bind_derived(self.derive, model_names, columns, problems)
         models = _bind_models(self.models, columns, problems)
         score = _bind_expression("score", self.score, model_names, columns, problems)
         row_filter = _bind_expression("filter", self.filter, model_names, columns, problems)
+        if result and result.keeps_added:
+            result = replace(result, keep=tuple(columns.unambiguous()))
         types = _bind_copied_columns(result, columns, problems) if result else {}
-        lookups = columns.lookups(problems)
+        catalogue, lookups, exclusions = self._bind_tables(columns, problems)
+        pipeline = Pipeline(
+            models=models,
+            engine=self.engine,
+            result=result,
+            needed_columns=columns.required_of_candidates(),
+            types=types,
+            catalogue=catalogue,
+            lookups=lookups,
+            derived=derived,
+            exclusions=exclusions,
+            filter=row_filter,
+            score=score,
+            counts_nulls=self.checks.max_null_share is not None,
+        )
+        return self._checked(pipeline)
+
+    def _bind_tables(
+        self, columns: JoinedColumns, problems: Problems
+    ) -> tuple[Catalogue | None, list[Lookup], list[Lookup]]:
+        """The catalogue, lookups and exclusions, each with just its required columns. It raises on any problem."""
+        roles = [(table, "the catalogue" if table is self.catalogue else "the lookup") for table in self.joined_tables]
+        roles += [(table, "the exclusion") for table in self.exclude]
+        keys = [columns.key_of(table, role, problems) for table, role in roles]
+        shapes = []
+        for (table, role), key in zip(roles, keys, strict=True):
+            with problems.gather():
+                shapes.append((columns.shape_of(table, key, is_unique=role == "the lookup"), table.source))
         problems.raise_any()
-        counts_nulls = self.checks.max_null_share is not None
-        return self._checked(Pipeline(models, self.engine, result, types, lookups, row_filter, score, counts_nulls))
+        catalogue = Catalogue(*shapes.pop(0)) if self.catalogue else None
+        indexed = lookups_for(shapes)
+        return catalogue, indexed[: len(self.lookups)], indexed[len(self.lookups) :]
 
     def bind_by_position(self) -> Pipeline:
         """The pipeline that predicts for a bare array."""

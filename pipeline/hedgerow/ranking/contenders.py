@@ -9,16 +9,14 @@ import pyarrow.compute as pc
 
 from hedgerow.kernels.hashing import SPREAD
 from hedgerow.kernels.selection import contenders
-from hedgerow.tables.keys import group_numbers
 from hedgerow.values.arrays import from_numpy, to_numpy
 
 
 def rows_within_limits(
-    users: pa.Array, items: pa.Array, scores: Mapping[str, np.ndarray], limits: Mapping[str, int]
+    users: np.ndarray, items: pa.Array, scores: Mapping[str, np.ndarray], limits: Mapping[str, int]
 ) -> np.ndarray:
     """The positions of the rows that contend by any of several scores, each with a limit of its own."""
-    user_numbers, _ = group_numbers(users)
-    contending = [contending_rows(user_numbers, items, scores[name], limit) for name, limit in limits.items()]
+    contending = [contending_rows(users, items, scores[name], limit) for name, limit in limits.items()]
     return reduce(np.union1d, contending)
 
 

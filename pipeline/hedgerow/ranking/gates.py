@@ -17,7 +17,7 @@ def check_names(checks: Checks, pipeline: Pipeline, problems: Problems) -> None:
     known = {
         "max_null_share": {column.name for column in columns},
         "max_unseen_share": {column.name for column in columns if knows_its_values(column)},
-        "max_absent_share": {lookup.shape.key for lookup in pipeline.lookups},
+        "max_absent_share": {name for lookup in pipeline.lookups for name in lookup.shape.key.ours},
     }
     for key, names in known.items():
         limits = getattr(checks, key)
@@ -51,7 +51,10 @@ def check_output_rows(checks: Checks, tally: Tally, problems: Problems) -> None:
     """The gates on what is about to be published. A notebook may well want an empty result, so only jobs have these."""
     if not tally.rows_out and checks.min_users != 0:
         by_null = f", {tally.filtered_by_null:,} of them because it was null" if tally.filtered_by_null else ""
-        problems.add(DataError(f"the result is empty: the filter dropped all {tally.filtered:,} rows{by_null}"))
+        reason = f"the filter dropped all {tally.filtered:,} rows{by_null}"
+        if tally.excluded:
+            reason = f"`exclude` dropped {tally.excluded:,} rows, and the filter {tally.filtered:,}{by_null}"
+        problems.add(DataError(f"the result is empty: {reason}"))
     elif tally.users < (checks.min_users or 0):
         problems.add(DataError(f"the result has {tally.users:,} users, and checks.min_users is {checks.min_users:,}"))
     if tally.repeated_pairs > (checks.max_repeated_pairs or 0):
@@ -61,7 +64,7 @@ def check_output_rows(checks: Checks, tally: Tally, problems: Problems) -> None:
 
 def check_input_rows(checks: Checks, tally: Tally, pipeline: Pipeline, problems: Problems) -> None:
     """The gates on what was scored: its nulls, its unseen categories, and its keys that a lookup lacks."""
-    scored_rows = tally.rows_in - tally.filtered
+    scored_rows = tally.rows_in - tally.excluded - tally.filtered
     for name, nulls in tally.nulls.items():
         _check_share(checks, "max_null_share", name, nulls, scored_rows, "rows have no value", problems)
     for position, unseen in tally.categories.unseen.items():
@@ -70,9 +73,10 @@ def check_input_rows(checks: Checks, tally: Tally, pipeline: Pipeline, problems:
     for position, absent in tally.lookups.unseen.items():
         shape = pipeline.lookups[position].shape
         total = absent + tally.lookups.matched[position]
-        if limit_for(checks, "max_absent_share", shape.key) is not None:
-            what = f"keys are not in {shape.name}"
-            _check_share(checks, "max_absent_share", shape.key, absent, total, what, problems)
+        limited = [name for name in shape.key.ours if limit_for(checks, "max_absent_share", name) is not None]
+        if limited:  # the strictest limit on any part of the key
+            name = min(limited, key=lambda name: limit_for(checks, "max_absent_share", name) or 0)
+            _check_share(checks, "max_absent_share", name, absent, total, f"keys are not in {shape.name}", problems)
         elif absent and absent == total:
             problems.add(DataError(f"the lookup {shape.name} has no row for the {shape.key} of any of {absent:,} rows"))
 

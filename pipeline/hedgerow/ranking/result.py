@@ -44,6 +44,7 @@ class ResultSpec:
     keep: tuple[str, ...] = ()
     k: int | None = None  # None scores every row and ranks none
     cascade: Cascade | None = None
+    keeps_added: bool = False  # for a `Ranker`: `keep` is to be every column that the tables and `derive` add
 
     @property
     def keys(self) -> list[str]:

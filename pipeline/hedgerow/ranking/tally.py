@@ -29,6 +29,7 @@ class Tally:
     """The counts of one batch or task. Tallies are added up to give those of a whole run."""
 
     rows_in: int = 0
+    excluded: int = 0
     filtered: int = 0
     filtered_by_null: int = 0  # those of them where the filter was null, rather than false
     verified: int = 0  # rows that were scored again on `flat`

@@ -47,7 +47,7 @@ class TopK:
 
         # Dropping rows by score alone is cheap. Only those that are left are sorted, to settle ties.
         scores = {name: to_numpy(whole(rows[name])) for name in result.limits}
-        contending = rows_within_limits(whole(rows[result.group]), whole(rows[result.item]), scores, result.limits)
+        contending = rows_within_limits(*_users_and_items(rows, result), scores, result.limits)
         if len(contending) < len(rows):
             rows = rows.take(from_numpy(contending))
 

@@ -48,6 +48,14 @@ class TableColumns:
             [(alike[0].schema, [footer.file.path for footer in alike]) for alike in by_schema.values()], declared
         )
 
+    def prefixed(self, prefix: str, without: Collection[str]) -> "TableColumns":
+        """The same columns but for some, each with a prefix to its name."""
+        schemas = [
+            (pa.schema([field.with_name(prefix + field.name) for field in schema if field.name not in without]), places)
+            for schema, places in self._schemas
+        ]
+        return TableColumns(schemas, [prefix + name for name in self.declared])
+
     def require(self, name: str, purpose: str, fault_of: FindFault, problems: Problems, filled: bool = False) -> None:
         """Note where the column is missing, repeated, or of a type in which `fault_of` finds a fault.
 

@@ -1,9 +1,11 @@
 """Cuts the input into runs of row groups, one for each task, and finds the users that only one of them can hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, pairwise
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
 
 from hedgerow.tables.footers import Footer, Key, KeyRange, RowGroup
 from hedgerow.tables.listing import InputFile
@@ -13,6 +15,8 @@ WANTED_PARTITIONS = 32
 FEWEST_ROWS = 100_000
 MOST_ROWS = 1_000_000
 MOST_ROW_GROUPS = 1000
+
+Rows = TypeVar("Rows", bound=pa.RecordBatch | pa.Table)
 
 
 class Piece(NamedTuple):
@@ -40,6 +44,14 @@ class Partition:
     exclusive_keys: ExclusiveKeys | None = None  # None where any user could also be elsewhere
 
 
+class Span(NamedTuple):
+    """Some consecutive rows of a partition."""
+
+    partition: Partition
+    first: int
+    rows: int
+
+
 class _FileRowGroup(NamedTuple):
     """A row group, with the file that it is in."""
 
@@ -47,11 +59,37 @@ class _FileRowGroup(NamedTuple):
     row_group: RowGroup
 
 
-def cut(footers: Sequence[Footer]) -> list[Partition]:
-    """Cut these files into partitions, in order. A row group is never split."""
+def cut(footers: Sequence[Footer], target_rows: int | None = None) -> list[Partition]:
+    """Cut these files into partitions, in order, by default of a size that suits their total. No row group is split."""
     entries = [_FileRowGroup(footer.file, row_group) for footer in footers for row_group in footer.row_groups]
-    partitions = [_partition_of(number, run) for number, run in enumerate(_runs(entries))]
+    partitions = [_partition_of(number, run) for number, run in enumerate(_runs(entries, target_rows))]
     return _with_exclusive_keys(partitions)
+
+
+def spans_of(partitions: Sequence[Partition], target_rows: int) -> list[Span]:
+    """Cut each partition into equal spans of about so many rows."""
+    spans = []
+    for partition in partitions:
+        count = max(1, round(partition.rows / target_rows))
+        bounds = [partition.rows * number // count for number in range(count + 1)]
+        spans += [Span(partition, first, last - first) for first, last in pairwise(bounds)]
+    return spans
+
+
+def rows_within(batches: Iterable[Rows], span: Span) -> Iterator[Rows]:
+    """Of the batches or tables that a partition is read in, the rows of one span. It reads no further than that."""
+    to_skip = span.first
+    wanted = span.rows
+    for batch in batches:
+        rows = batch.slice(min(to_skip, len(batch)), wanted)
+        to_skip = max(0, to_skip - len(batch))
+        wanted -= len(rows)
+        del batch
+        if len(rows):
+            yield rows
+        del rows  # or two would be held while the next is read
+        if not wanted:
+            return
 
 
 def pieces_within(footers: Sequence[Footer], keys: KeyRange | None) -> list[Piece]:
@@ -70,10 +108,10 @@ def _may_overlap(first: KeyRange | None, second: KeyRange | None) -> bool:
     return max(first.low, second.low) <= min(first.high, second.high)  # type: ignore[operator]
 
 
-def _runs(entries: list[_FileRowGroup]) -> Iterator[list[_FileRowGroup]]:
+def _runs(entries: list[_FileRowGroup], target_rows: int | None) -> Iterator[list[_FileRowGroup]]:
     """Group neighbouring row groups. A run may grow to twice the usual size rather than end within a user."""
     total_rows = sum(entry.row_group.rows for entry in entries)
-    target_rows = min(max(total_rows // WANTED_PARTITIONS, FEWEST_ROWS), MOST_ROWS)
+    target_rows = target_rows or min(max(total_rows // WANTED_PARTITIONS, FEWEST_ROWS), MOST_ROWS)
     run: list[_FileRowGroup] = []
     rows = 0
     for entry in entries:

@@ -29,13 +29,18 @@ class StoredTable:
 
 
 def open_table(
-    paths: Sequence[Location], key: str | None, types: Mapping[str, str], problems: Problems, skip_damaged: bool = False
+    paths: Sequence[Location],
+    key: str | None,
+    types: Mapping[str, str],
+    problems: Problems,
+    skip_damaged: bool = False,
+    may_be_empty: bool = False,
 ) -> StoredTable:
     """List the files and read their footers, noting the range of the `key` column in each row group."""
     sources = [Source.of(path) for path in paths]
     files = list_files(sources, problems)
     footers = read_footers(files, key, types, skip_damaged, problems)
     table = StoredTable(sources, files, footers, TableColumns.of_files(footers, types))
-    if files and not table.rows and (skip_damaged or not table.skipped):
+    if files and not table.rows and not may_be_empty and (skip_damaged or not table.skipped):
         problems.add(DataError(f"the input {sources[0]} has no rows"))
     return table

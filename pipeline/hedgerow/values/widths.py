@@ -61,18 +61,21 @@ def working_bytes(rows: pa.Table) -> int:
     return rows.nbytes + (LONG_COPIES - 1) * long_bytes
 
 
+def cuts_within(sizes: np.ndarray, most_bytes: int) -> list[int]:
+    """Where to cut rows of these sizes into even runs, from 0 to their number. None is over by more than one row."""
+    total_bytes = int(sizes.sum())
+    if total_bytes <= most_bytes:
+        return [0, len(sizes)]
+    count = -(-total_bytes // most_bytes)
+    bytes_before = np.cumsum(sizes) - sizes
+    cuts = np.searchsorted(bytes_before, np.arange(count) * (total_bytes / count))
+    return np.unique(np.append(cuts, len(sizes))).tolist()
+
+
 def slices_within(batch: pa.RecordBatch, sizes: np.ndarray, most_bytes: int) -> Iterator[pa.RecordBatch]:
-    """Cuts a batch whose rows have these sizes into even slices. None is over `most_bytes` by more than one row."""
-    total = int(sizes.sum())
-    if total <= most_bytes:
-        yield batch
-        return
-    count = (total + most_bytes - 1) // most_bytes
-    starts = np.cumsum(sizes) - sizes
-    cuts = np.searchsorted(starts, np.arange(count) * (total / count))
-    edges = np.unique(np.append(cuts, len(batch))).tolist()
-    for first, last in pairwise(edges):
-        yield batch.slice(first, last - first)
+    """Cuts a batch whose rows have these sizes as `cuts_within` says."""
+    for first, last in pairwise(cuts_within(sizes, most_bytes)):
+        yield batch if last - first == len(batch) else batch.slice(first, last - first)
 
 
 def _list_bytes(lists: pa.Array) -> np.ndarray:

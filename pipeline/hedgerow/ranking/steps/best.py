@@ -17,5 +17,5 @@ class KeepBest(Step):
     stage = "rank"
 
     def apply(self, batch: Batch, tally: Tally) -> None:
-        users, items = batch.keys.values()
-        batch.keep(rows_within_limits(users, items, batch.scores, self.result.limits))
+        assert batch.users is not None
+        batch.keep(rows_within_limits(batch.users, batch.items, batch.scores, self.result.limits))

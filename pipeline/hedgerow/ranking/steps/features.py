@@ -1,39 +1,108 @@
 """Turns the candidates' columns into the feature vectors that the trees test."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
+from hedgerow.features.columns import MatchCounts
 from hedgerow.features.extractor import FeatureExtractor
-from hedgerow.features.inputs import only_columns
-from hedgerow.ranking.batch import Batch
+from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
+from hedgerow.kernels.vectors import TableFeatures, Vectors
+from hedgerow.ranking.batch import Batch, Pairs
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.values.arrays import rows_where
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ExtractFeatures(Step):
-    """A lookup's plain numbers are not copied to each candidate. The engines reach them through the join."""
+    """A lookup's plain numbers are not copied to each candidate, nor a side's features to each pair."""
 
     extractor: FeatureExtractor
     stage = "score"
 
     def apply(self, batch: Batch, tally: Tally) -> None:
-        is_as_it_came = batch.positions is None and not batch.joins
-        vectors = self.extractor.vectors(batch.data if is_as_it_came else self._columns(batch), tally.categories)
-        for join in batch.joins:
-            vectors = vectors.joined(join.table.features_for(self.extractor.as_stored), join.row_of)
-        batch.vectors = vectors
+        if isinstance(batch.data, Pairs):
+            batch.vectors = self._of_pairs(batch, batch.data, tally.categories)
+        elif batch.positions is None and not batch.joins and not batch.derived:
+            batch.vectors = self.extractor.vectors(batch.data, tally.categories)
+        else:
+            batch.vectors = self._vectors(batch, self.extractor.column_names, tally.categories)
 
-    def _columns(self, batch: Batch) -> pa.RecordBatch:
-        """For the rows that remain: the candidates' own feature columns, and those of lookups that need converting."""
+    def _vectors(
+        self, batch: Batch, names: Collection[str], counts: MatchCounts, weights: np.ndarray | None = None
+    ) -> Vectors:
+        """The features that these columns give, for the rows that remain. `weights` are as the extractor takes them."""
+        joined = {name for join in batch.joins.values() for name in join.table.names if name in names}
+        joined -= self.extractor.converted_columns
+        vectors = self.extractor.vectors(
+            _columns(batch, [name for name in names if name not in joined]), counts, weights
+        )
+        in_lookups = tuple((number, name) for number, name in self.extractor.as_stored if name in joined)
+        for table, row_of in batch.joins.values():
+            rows = row_of if batch.positions is None else row_of[batch.positions]
+            vectors = vectors.joined(table.features_for(in_lookups), rows)
+        return vectors
+
+    def _of_pairs(self, batch: Batch, pairs: Pairs, counts: MatchCounts) -> Vectors | Grid:
+        """Each feature is made on one side if it can be, and is counted once for each remaining pair."""
+        if self not in pairs.prepared:
+            pairs.prepared[self] = self._axes(pairs)
+        axes, names_on = pairs.prepared[self]
+
+        def of_side(side: Batch, axis: int) -> Vectors:
+            is_counted = not self.extractor.converted_columns.isdisjoint(names_on[axis])
+            return self._vectors(side, names_on[axis], counts, batch.pairs_of(side) if is_counted else None)
+
+        users = of_side(pairs.users, USER)
+        items = of_side(pairs.items, ITEM)
+        if pairs.listed is not None:
+            if ITEM not in pairs.prepared:  # so that an engine bins the items once
+                pairs.prepared[ITEM] = _as_table(items, axes == ITEM)
+            vectors = self._vectors(batch, names_on[PAIR], counts)
+            vectors = vectors.joined(_as_table(users, axes == USER), batch.rows_on(pairs.users))
+            return vectors.joined(pairs.prepared[ITEM], batch.rows_on(pairs.items))
+        every_pair = replace(batch, positions=None, _rows_on={})
+        is_counted = batch.positions is not None and not self.extractor.converted_columns.isdisjoint(names_on[PAIR])
+        of_both = self._vectors(every_pair, names_on[PAIR], counts, batch.remains() if is_counted else None)
+        return Grid(axes, users, items, of_both, pairs.prepared.setdefault(Grid, {}), batch.positions)
+
+    def _axes(self, pairs: Pairs) -> tuple[np.ndarray, dict[int, list[str]]]:
+        """Each feature's axis, and the columns to read on each.
+
+        Where a feature mixes axes, as a CatBoost combination may, all its columns are read for each pair.
+        """
+        axis_of = {
+            name: USER if pairs.users.has(name) else ITEM if pairs.items.has(name) else PAIR
+            for name in self.extractor.column_names
+        }
+        sources = self.extractor.columns_of_features
+        while mixed := [names for names in sources if len({axis_of[name] for name in names}) > 1]:
+            axis_of |= {name: PAIR for names in mixed for name in names}
+        names_on = {axis: [name for name in axis_of if axis_of[name] == axis] for axis in (USER, ITEM, PAIR)}
+        return np.array([axis_of[names[0]] for names in sources], np.int64), names_on
+
+
+def _columns(batch: Batch, names: Sequence[str]) -> pa.RecordBatch:
+    """These columns for the rows that remain."""
+    stored = set(batch.data.schema.names) if isinstance(batch.data, pa.RecordBatch) else set()
+    if in_data := [name for name in names if name in stored]:
         assert isinstance(batch.data, pa.RecordBatch)
-        joined = {name for join in batch.joins for name in join.table.names}
-        names = dict.fromkeys(column.name for column in self.extractor.columns if column.name not in joined)
-        columns = only_columns(batch.data, names)
+        columns = batch.data.select(in_data)
         if batch.positions is not None:
             columns = rows_where(columns, batch.remains())
-        for name in sorted(self.extractor.converted_columns & joined):
+    else:
+        columns = pa.record_batch({"": pa.nulls(len(batch))})
+    for name in names:
+        if name not in stored:
             columns = columns.append_column(name, batch.column(name))
-        return columns
+    return columns
+
+
+def _as_table(side: Vectors, is_on_side: np.ndarray) -> TableFeatures:
+    """A plain copy of a side's features, into which listed pairs can point."""
+    features = np.flatnonzero(is_on_side)
+    values = Vectors(side.table[features], side.rows, side.owners).matrix()
+    return TableFeatures(features, Vectors.of(list(np.ascontiguousarray(values.T)), side.rows))

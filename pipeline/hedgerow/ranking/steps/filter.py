@@ -17,7 +17,7 @@ class Filter(Step):
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         truths = self._truths(batch)
-        passing = np.flatnonzero(np.abs(truths) > 0)
+        passing = np.flatnonzero(np.abs(truths) > 0)  # which, unlike `!= 0`, is false for NaN
         tally.filtered += len(batch) - len(passing)
         tally.filtered_by_null += int(np.count_nonzero(np.isnan(truths)))
         batch.keep(passing)
@@ -28,5 +28,7 @@ class Filter(Step):
 
     def _truths(self, batch: Batch) -> np.ndarray:
         """For each row: 0 for false, NaN for null, and anything else for true."""
-        columns = {name: batch.column(name) for name in self.expression.names}
-        return self.expression.evaluate(columns, len(batch))
+        owner = batch.owner_of(self.expression.names)
+        columns = {name: owner.indexed(name) for name in self.expression.names}
+        truths = self.expression.evaluate(columns, len(owner))
+        return truths if owner is batch else truths[batch.rows_on(owner)]

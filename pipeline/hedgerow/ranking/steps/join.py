@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from hedgerow.joins.lookups import Join, Lookup
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.steps.step import Step
@@ -18,12 +16,24 @@ class JoinLookups(Step):
     lookups: Sequence[Lookup]
     stage = "join"
 
+    def prepare(self, side: Batch) -> None:
+        for number, lookup in enumerate(self.lookups):
+            if all(map(side.has, lookup.shape.key.ours)):
+                side.joins[number] = _join(lookup, side)
+
     def apply(self, batch: Batch, tally: Tally) -> None:
         for number, lookup in enumerate(self.lookups):
-            keys = lookup.shape.as_keys(batch.column(lookup.shape.key))
-            table = lookup.rows_for(keys)
-            row_of = table.find(keys)
-            batch.joins.append(Join(table, row_of))
-            absent = int(np.count_nonzero(row_of == table.absent))
+            owner = next((side for side in batch.sides if number in side.joins), batch)
+            if owner is batch:
+                batch.joins[number] = _join(lookup, batch)
+            table, row_of = owner.joins[number]
+            absent = batch.count(owner, row_of == table.absent)
             tally.lookups.unseen[number] += absent
             tally.lookups.matched[number] += len(batch) - absent
+
+
+def _join(lookup: Lookup, batch: Batch) -> Join:
+    key = lookup.shape.key
+    keys = key.of([batch.column(name) for name in key.ours])
+    table = lookup.rows_for(keys)
+    return Join(table, table.find(keys))

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
-
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
@@ -18,5 +16,5 @@ class CountNulls(Step):
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         for name in self.names:
-            is_null = to_numpy(batch.column(name).is_null(nan_is_null=True))
-            tally.nulls[name] += int(np.count_nonzero(is_null))
+            owner = batch.owner_of([name])
+            tally.nulls[name] += batch.count(owner, to_numpy(owner.column(name).is_null(nan_is_null=True)))

@@ -11,6 +11,9 @@ class Step:
 
     stage: ClassVar[str]  # under which the report counts its time
 
+    def prepare(self, side: Batch) -> None:
+        """With a catalogue: do whatever depends only on some users, or only on some items, before they are paired."""
+
     def apply(self, batch: Batch, tally: Tally) -> None:
         """Add to the batch, or drop rows from it, and count in the tally whatever a report or a gate should know."""
         raise NotImplementedError

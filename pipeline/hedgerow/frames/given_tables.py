@@ -1,0 +1,65 @@
+"""The tables that a `Ranker` is given: each by the keys of a job file, with `table` in place of `path` for a frame."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from hedgerow.config.job_file import CatalogueSpec, JoinedPath, LookupSpec
+from hedgerow.config.loader import validated
+from hedgerow.errors import ConfigError, Problems
+from hedgerow.features import inputs
+from hedgerow.frames.results import library_of
+from hedgerow.joins.tables import JoinedTable, open_joined_table
+from hedgerow.tables.columns import TableColumns
+
+Given = Mapping[str, Any]
+
+
+class GivenTables:
+    """Opens each table, and notes its problems. Frames have no path, so messages number them."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._count = 0
+
+    def lookups(self, given: Given | Sequence[Given]) -> list[JoinedTable]:
+        return self._each(LookupSpec, "lookups", given)
+
+    def exclusions(self, given: Given | Sequence[Given]) -> list[JoinedTable]:
+        return self._each(JoinedPath, "exclude", given)
+
+    def catalogue(self, given: Any) -> JoinedTable | None:
+        """It may also be just a path, or just a frame."""
+        if given is None:
+            return None
+        if not isinstance(given, Mapping):
+            given = {"table" if library_of(given) else "path": given}
+        return next(iter(self._each(CatalogueSpec, "catalogue", given)), None)
+
+    def _each(self, kind: type[JoinedPath], section: str, given: Given | Sequence[Given]) -> list[JoinedTable]:
+        tables = []
+        for keys in [given] if isinstance(given, Mapping) else given:
+            self._count += 1
+            with self._problems.gather():
+                tables.append(self._open(kind, section, keys))
+        return tables
+
+    def _open(self, kind: type[JoinedPath], section: str, keys: Given) -> JoinedTable:
+        if not isinstance(keys, Mapping) or "table" not in keys:
+            spec = validated(kind, section, keys)
+            table, _ = open_joined_table(spec, {}, self._problems, may_be_empty=kind is JoinedPath)
+            return table
+        name = f"table {self._count}"
+        rows = frame_as_table(keys["table"], section)
+        if "path" in keys:
+            raise ConfigError(f"{section}: give either `path` or `table`, not both")
+        spec = validated(kind, section, {key: value for key, value in keys.items() if key != "table"} | {"path": name})
+        return JoinedTable(name, spec.key, getattr(spec, "prefix", ""), TableColumns([(rows.schema, [name])]), rows)
+
+
+def frame_as_table(frame: Any, section: str) -> pa.Table:
+    rows = None if library_of(frame) == "dask" else inputs.as_table(frame, None)
+    if rows is None:
+        raise ConfigError(f"{section}: `table` must be a pandas, Arrow or Polars frame; for Parquet, give `path`")
+    return pa.table(rows)

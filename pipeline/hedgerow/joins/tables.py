@@ -1,0 +1,42 @@
+"""A table that a job joins to its candidates, as the user gave it: a lookup, an exclusion or the catalogue."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from hedgerow.config.job_file import JoinedPath
+from hedgerow.errors import Problems
+from hedgerow.joins.shapes import TableFiles
+from hedgerow.tables.columns import TableColumns
+from hedgerow.tables.stored import StoredTable, open_table
+
+
+@dataclass(frozen=True)
+class JoinedTable:
+    """It is not yet known which of its columns are used."""
+
+    name: str
+    key: Mapping[str, str]  # our column: the table's
+    prefix: str
+    columns: TableColumns
+    source: TableFiles | pa.Table
+
+    def __str__(self) -> str:
+        return f"{self.name}, by {', '.join(self.key)}" if self.key else self.name
+
+    def supplied_columns(self) -> TableColumns:
+        """Its columns as the job knows them: with the prefix, and without the key, which the candidates have."""
+        return self.columns.prefixed(self.prefix, without=self.key.values())
+
+
+def open_joined_table(
+    spec: JoinedPath, declared_types: Mapping[str, str], problems: Problems, may_be_empty: bool = False
+) -> tuple[JoinedTable, StoredTable]:
+    """A type may be declared for one of its columns by either name, with or without the prefix."""
+    prefix = getattr(spec, "prefix", "")
+    types = dict(declared_types)
+    types |= {name.removeprefix(prefix): kind for name, kind in declared_types.items() if name.startswith(prefix)}
+    first_key = next(iter(spec.key.values()), None)
+    stored = open_table(spec.path, first_key, types, problems, may_be_empty=may_be_empty)
+    return JoinedTable(str(spec.path[0]), spec.key, prefix, stored.columns, TableFiles(stored.footers, types)), stored

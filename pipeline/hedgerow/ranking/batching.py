@@ -1,0 +1,115 @@
+"""Cuts a pipeline's input into batches that suit the engines, and that stay small whatever is joined to them."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow.features.inputs import batches_of
+from hedgerow.joins.catalogue import Catalogue
+from hedgerow.joins.lookups import Lookup
+from hedgerow.ranking import pairing
+from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.steps.step import Step
+from hedgerow.ranking.tally import Tally
+from hedgerow.tables.partitions import Span
+from hedgerow.values.indexed import Indexed
+from hedgerow.values.widths import SHORT_BYTES, cuts_within, fixed_bytes, value_bytes
+
+Data: TypeAlias = pa.Table | pa.RecordBatch | np.ndarray
+
+JOINED_BYTES = 16 << 20  # what a batch may fetch from its lookups
+COPIED_BYTES = 4 << 20  # of long values, in the result rows that are made at one time
+MOST_SIDE_USERS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Batcher:
+    steps: Sequence[Step]
+    most_rows: int
+    catalogue: Catalogue | None
+    lookups: Sequence[Lookup]
+    copied_names: Sequence[str]  # the columns that the result copies
+
+    def shares(self, data: Data, threads: int) -> list[Batch]:
+        """The data in parts, of which each thread can take any."""
+        if self.catalogue:
+            parts = batches_of(data, min(MOST_SIDE_USERS, -(-len(data) // threads) or 1), threads=1)
+        else:
+            parts = batches_of(data, self.most_rows, threads)
+        shares = []
+        first = 0
+        for part in parts:
+            shares.append(Batch(part, input_rows=range(first, first + len(part))))
+            first += len(part)
+        return shares
+
+    def batches(self, share: Batch, tally: Tally, items: Span | None) -> Iterator[Batch]:
+        """A share's rows, or with a catalogue the pairs that they make."""
+        for part in self._small_once_joined(share, tally) if self.lookups else [share]:
+            if self.catalogue:
+                yield from self._paired(part, self.catalogue, tally, items)
+            else:
+                yield part
+
+    def small_once_copied(self, batch: Batch) -> Iterator[Batch]:
+        """A finished batch in parts, if copying long values from a table to each of its rows would make it large."""
+        sizes = [_long_sizes(batch.indexed(name)) for name in self.copied_names] if batch.joins or batch.sides else []
+        if not (long_sizes := [column_sizes for column_sizes in sizes if column_sizes is not None]):
+            yield batch
+            return
+        for first, last in pairwise(cuts_within(np.sum(long_sizes, axis=0), COPIED_BYTES)):
+            part = copy(batch)
+            part.keep(np.arange(first, last))
+            yield part
+
+    def _paired(self, users: Batch, catalogue: Catalogue, tally: Tally, span: Span | None) -> Iterator[Batch]:
+        self._prepare(users, tally)
+        blocks = catalogue.blocks(pairing.MOST_GRID_ITEMS, span)
+        first_item = 0
+        has_pairs = False
+        while len(users):
+            with tally.timing("read"):
+                block = next(blocks, None)
+            if block is None:
+                break
+            block_of_items = Batch(block, input_rows=range(first_item, first_item + len(block)))
+            first_item += len(block)
+            for items in self._small_once_joined(block_of_items, tally):
+                self._prepare(items, tally)
+                for pairs in pairing.pairs_of(users, items, catalogue.shape.key):
+                    has_pairs = True
+                    yield Batch(pairs)
+        if not has_pairs:  # one batch of no rows gives the result its types
+            no_items = Batch(catalogue.no_items())
+            self._prepare(no_items, tally)
+            yield Batch(pairing.no_pairs(users, no_items))
+
+    def _prepare(self, side: Batch, tally: Tally) -> None:
+        for step in self.steps:
+            if type(step).prepare is not Step.prepare:
+                with tally.timing(step.stage):
+                    step.prepare(side)
+
+    def _small_once_joined(self, batch: Batch, tally: Tally) -> list[Batch]:
+        """The batch in parts, if the rows that it would fetch from its lookups would make it too large."""
+        sizes = np.zeros(len(batch), np.int64)
+        with tally.timing("join"):
+            for lookup in self.lookups:
+                key = lookup.shape.key
+                if all(map(batch.has, key.ours)):
+                    sizes += lookup.bytes_for(key.of([batch.column(name) for name in key.ours]))
+        cuts = cuts_within(sizes, JOINED_BYTES)
+        return [batch] if len(cuts) <= 2 else [batch.part(slice(first, last)) for first, last in pairwise(cuts)]
+
+
+def _long_sizes(column: pa.Array | Indexed) -> np.ndarray | None:
+    """The bytes that a copy of each row's value would take; None if it needs no copy, or has no long value."""
+    if not isinstance(column, Indexed) or (fixed_bytes(column.values.type) or SHORT_BYTES + 1) <= SHORT_BYTES:
+        return None
+    sizes = value_bytes(column.values)
+    return sizes[column.rows] if sizes.max(initial=0) > SHORT_BYTES else None
