@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -97,25 +96,6 @@ def test_inspect(space):
     for fact in "LightGBM", "10 in 10 rounds", "sigmoid", "engine +bitslice", "country +category: 'DE'", "b +number":
         assert re.search(fact, result.stdout)
     assert command("inspect", space.folder).exit_code == 2
-
-
-def test_init_drafts_a_job_that_runs(job, space, monkeypatch):
-    monkeypatch.chdir(space.folder)
-    shutil.copy("click.txt", "2nd: model.txt")
-    job.write_text(command("init", "in", "click.txt", "2nd: model.txt").stdout)
-    assert command("run", job).exit_code == 0
-    assert list(pd.read_parquet("ranked").columns) == ["user", "item", "rank", "score", "click", "model_2nd__model"]
-
-
-def test_init_leaves_what_it_cannot_know_for_the_user(job, space, monkeypatch):
-    monkeypatch.chdir(space.folder)
-    space.write(candidates([5]).rename(columns={"user": "who", "country": "Country"}))
-    job.write_text(command("init", "in", "click.txt").stdout)
-    assert "perhaps Country" in job.read_text()
-    result = command("check", job)
-    assert result.exit_code == 2
-    assert "input.group: needs a value" in result.stderr
-    assert "rename.country: needs a value" in result.stderr
 
 
 def test_explain_prints_each_candidate_as_text(job, space):

@@ -82,13 +82,18 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedger
 
 @app.command()
 def init(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="The candidates: a Parquet file, folder or glob.")],
-    models: Annotated[list[str], typer.Argument(metavar="MODEL...")],
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="DATA... MODEL...",
+            help="Parquet files, folders or globs, with the candidates or the users first; and then the models.",
+        ),
+    ],
     trust_pickle: TrustPickle = False,
 ) -> None:
-    """Print a draft job for some data and models."""
+    """Print a draft job for some tables and models."""
     with exit_codes():
-        say(draft_job(data, models, trust_pickle=trust_pickle))
+        say(draft_job(paths, trust_pickle=trust_pickle))
 
 
 @app.command()

@@ -1,77 +1,138 @@
-"""Drafts a job from its data and models, for `hedgerow init`."""
+"""Drafts a job from its tables and models, for `hedgerow init`."""
 
 import json
 import keyword
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-import pyarrow as pa
-
+from hedgerow.cli.draft_joins import Features, Join, Layout, lacking_features, used_names
+from hedgerow.cli.draft_tables import DraftTable, holds_table
 from hedgerow.config.loader import location_of
-from hedgerow.errors import Problems
+from hedgerow.errors import ConfigError, Problems, some_of
 from hedgerow.forests.forest import Forest
 from hedgerow.predict.loader import fetch_forest
 from hedgerow.ranking.result import RANK, SCORE
 from hedgerow.tables.stored import open_table
-from hedgerow.values.arrays import is_text
-from hedgerow.values.promotion import is_exact_number
-from hedgerow.values.uuids import is_uuid
-
-GROUP_WORDS = "user|customer|member|account|query|qid|session|visitor|group"
-ITEM_WORDS = "item|product|candidate|doc|article|post|sku|video|offer"
 
 
-def draft_job(data: str, models: Sequence[str], *, trust_pickle: bool) -> str:
-    """Write the YAML of a job that would score this data with these models.
+def draft_job(paths: Sequence[str], *, trust_pickle: bool) -> str:
+    """Write the YAML of a job for these tables and models. The first path is the input.
 
     Whatever cannot be known is left for the user, so that the draft fails `check` rather than scoring wrongly.
     """
-    problems = Problems()
-    types = open_table([location_of(data, "DATA")], None, {}, problems).columns.types
-    forests = {}
-    for path in models:
-        with problems.gather():
-            forests[path] = fetch_forest(location_of(path, "MODEL"), trust_pickle)
-    problems.raise_any()
-
-    group, item = _guess_keys(types, forests.values())
-    other_columns = [name for name in types if name not in (group, item)]
+    tables, forests = _open_all(paths, trust_pickle=trust_pickle)
+    layout = Layout(tables, Features(forests.values()))
     lines = [
         "# A draft: save it in this folder, and try it with `hedgerow check`.",
+        *(_left_out_line(table, layout) for table in layout.left_out),
         "input:",
-        f"  path: {_text(data)}",
-        _key_line("group", group, role="user"),
-        _key_line("item", item, role="candidate"),
-        "models:",
+        f"  path: {_text(paths[0])}",
+        _key_line("group", layout.group, role="user"),
+        _key_line("item", layout.item, role="candidate"),
+        *_join_lines(layout),
+        *_derive_lines(list(forests.values()), layout),
+        *_model_lines(forests, layout, trust_pickle=trust_pickle),
+        "top_k: 10",
+        "output:",
+        "  path: ranked",
     ]
+    return "\n".join(lines)
+
+
+def _open_all(paths: Sequence[str], *, trust_pickle: bool) -> tuple[list[DraftTable], dict[str, Forest]]:
+    problems = Problems()
+    tables: list[DraftTable] = []
+    forests = {}
+    for path in paths:
+        location = location_of(path, "DATA or MODEL")
+        if not tables or holds_table(location):
+            tables.append(DraftTable(path, open_table([location], None, {}, problems)))
+        else:
+            with problems.gather():
+                forests[path] = fetch_forest(location, trust_pickle)
+    if len(tables) == len(paths):
+        problems.add(ConfigError("init needs at least one model, after the tables"))
+    problems.raise_any()
+    return tables, forests
+
+
+def _left_out_line(table: DraftTable, layout: Layout) -> str:
+    line = f"# {_text(table.path)} is left out, since it adds no feature."
+    if {layout.group, layout.item} <= layout.shared_columns(table).keys():
+        line += " To drop its pairs, list it under `exclude`."
+    return line
+
+
+def _join_lines(layout: Layout) -> list[str]:
+    lines = []
+    if layout.catalogue:
+        lines.append("catalogue:  # a guess: it pairs every user with every item")
+        lines += [f"  {line}" for line in _table_keys(layout.catalogue, layout)]
+    if layout.lookups:
+        lines.append("lookups:")
+    for lookup in layout.lookups:
+        first, *others = _table_keys(lookup, layout)
+        lines += [f"  - {first}", *(f"    {line}" for line in others)]
+    return lines
+
+
+def _table_keys(join: Join, layout: Layout) -> list[str]:
+    features = layout.features.among(join.names)
+    note = f"  # supplies {some_of(map(_text, features), most=6)}" if features else ""
+    if clashes := [name for name in features if layout.names.count(name) > 1]:
+        note += f"; another table also has {some_of(map(_text, clashes))}, so one needs a prefix"
+    lines = [f"path: {_text(join.table.path)}{note}"]
+    if join.key:
+        lines.append(f"key: {_key_text(join.key)}  # a guess")
+    elif join is not layout.catalogue:
+        lines.append("key:  # no shared columns are unique in it; give a column, [a, b], or {ours: theirs}")
+    if join.prefix:
+        lines.append(f"prefix: {_text(join.prefix)}  # a guess")
+    return lines
+
+
+def _key_text(key: Mapping[str, str]) -> str:
+    if any(ours != theirs for ours, theirs in key.items()):
+        return "{" + ", ".join(f"{_text(ours)}: {_text(theirs)}" for ours, theirs in key.items()) + "}"
+    names = ", ".join(map(_text, key))
+    return f"[{names}]" if len(key) > 1 else names
+
+
+def _derive_lines(forests: Sequence[Forest], layout: Layout) -> list[str]:
+    """Lines that ask how to work out each feature that is like no column."""
+    names = [
+        name
+        for forest in forests
+        if forest.named
+        for name, similar in _similar_columns(forest, layout).items()
+        if similar is None
+    ]
+    lines = [
+        f"  {_text(name)}:  # no table has it; give an expression, or a column's name" for name in dict.fromkeys(names)
+    ]
+    return ["derive:", *lines] if lines else []
+
+
+def _model_lines(forests: Mapping[str, Forest], layout: Layout, *, trust_pickle: bool) -> list[str]:
+    lines = ["models:"]
+    features = [name for forest in forests.values() for name in used_names(forest)]
     model_names: list[str] = []
     for path, forest in forests.items():
-        name = _fresh_name(Path(path), taken=[*types, *model_names, RANK, SCORE])
+        name = _fresh_name(Path(path), taken=[*layout.names, *features, *model_names, RANK, SCORE])
         model_names.append(name)
         keys = [f"path: {_text(path)}"]
         if trust_pickle:
             keys.append("trust_pickle: true")
         keys += _category_keys(forest)
         keys += _output_keys(forest)
-        keys += _feature_keys(forest, other_columns)
+        keys += _feature_keys(forest, layout)
         lines.append(f"  {name}:")
         lines += [f"    {line}" for line in keys]
     if len(model_names) > 1:
-        lines.append(f"score: {' + '.join(model_names)}")
-    lines += ["top_k: 10", "output:", "  path: ranked"]
-    return "\n".join(lines)
-
-
-def _guess_keys(types: Mapping[str, pa.DataType], forests: Iterable[Forest]) -> tuple[str | None, str | None]:
-    """Guess the group and item columns by their names. Columns that are not features come first, then ids."""
-    features = {column.name for forest in forests for column in forest.columns}
-    keys = [name for name, kind in types.items() if is_text(kind) or is_uuid(kind) or is_exact_number(kind)]
-    keys.sort(key=lambda name: (name in features, not name.lower().endswith("id")))
-    group = next((name for name in keys if re.search(GROUP_WORDS, name, re.IGNORECASE)), None)
-    item = next((name for name in keys if name != group and re.search(ITEM_WORDS, name, re.IGNORECASE)), None)
-    return group, item
+        lines.append(f"score: {' + '.join(model_names)}  # a guess")
+    return lines
 
 
 def _key_line(key: str, guess: str | None, role: str) -> str:
@@ -101,24 +162,27 @@ def _output_keys(forest: Forest) -> list[str]:
     return lines
 
 
-def _feature_keys(forest: Forest, columns: list[str]) -> list[str]:
-    """Lines that ask where to find the model's features that are not among the data's `columns`."""
-    stored = set(columns)
-    if forest.spaces_became_underscores:
-        stored.update(name.replace(" ", "_") for name in columns)
-    used = [forest.columns[position].name for position in forest.used_columns]
-    lacking = [name for name in used if name not in stored]
-    if not lacking:
-        return []
-    if not forest.named:
-        choices = ", ".join(map(_text, columns))
+def _feature_keys(forest: Forest, layout: Layout) -> list[str]:
+    """Lines that ask which columns are the model's features, where their names do not say."""
+    similar_columns = _similar_columns(forest, layout)
+    if similar_columns and not forest.named:
+        choices = ", ".join(_text(name) for name in layout.names if name not in (layout.group, layout.item))
         return [f"features:  # its {len(forest.columns)} columns in training order, from [{choices}]"]
-    lines = ["rename:"]
-    for name in lacking:
-        close = get_close_matches(name, columns, n=1)
-        hint = f"; perhaps {_text(close[0])}" if close else ""
-        lines.append(f"  {_text(name)}:  # the data lacks this column{hint}")
-    return lines
+    lines = [
+        f"  {_text(name)}:  # no table has it; perhaps {_text(similar)}, or else move this line to `derive`"
+        for name, similar in similar_columns.items()
+        if similar is not None
+    ]
+    return ["rename:", *lines] if lines else []
+
+
+def _similar_columns(forest: Forest, layout: Layout) -> dict[str, str | None]:
+    """Each of the model's features that no table has, with a spare column whose name is close, if there is one."""
+    taken = {layout.group, layout.item, *used_names(forest)}
+    spare = [name for name in layout.names if name not in taken]
+    return {
+        name: next(iter(get_close_matches(name, spare, n=1)), None) for name in lacking_features(forest, layout.names)
+    }
 
 
 def _fresh_name(path: Path, taken: Sequence[str]) -> str:
