@@ -9,11 +9,14 @@ import pyarrow as pa
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
+from hedgerow.job.blocks import Block
 from hedgerow.job.tasks import CountedOutcome, Work
 from hedgerow.ranking.contenders import is_first_of_pair
+from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.tally import Tally
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.keys import as_key, group_numbers, short_hashes
-from hedgerow.tables.partitions import Partition
+from hedgerow.tables.partitions import Partition, rows_within
 from hedgerow.values.arrays import whole
 
 
@@ -27,9 +30,15 @@ def count_repeated_pairs(work: Work, partitions: Sequence[Partition], runner: Ru
 
 def _pairs(work: Work, partition: Partition) -> Iterator[pa.Table]:
     names = work.result.keys
-    for piece in partition.pieces:
-        for batch in read_batches(piece, names, (), work.declared_types):
-            keys = {name: as_key(name, batch[name], work.pipeline.types[name], may_be_null=True) for name in names}
+    types = work.pipeline.types
+    pairing = Pipeline((), work.pipeline.engine, catalogue=work.pipeline.catalogue)
+    needed = [*names, *pairing.selecting_columns]
+    stored = [name for name in work.pipeline.needed_columns if name in needed]
+    users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
+    read = (rows for piece in partition.pieces for rows in read_batches(piece, stored, (), work.declared_types))
+    for rows in rows_within(read, users) if users else read:
+        for batch in pairing.batches(rows, Tally(), items):
+            keys = {name: as_key(name, batch.column(name), types[name], may_be_null=True) for name in names}
             yield pa.table(keys).drop_null()
 
 

@@ -127,7 +127,10 @@ class FinishedRun(NamedTuple):
 
 
 def finished_run(destination: Destination, fingerprint: str) -> FinishedRun | None:
-    """The run whose result readers see, if it has this fingerprint and every page of every file is whole."""
+    """The run whose result readers see, if it has this fingerprint and every page of every file is whole.
+
+    On finding a damaged one it also clears staging, so that the next run reuses none of it.
+    """
     files = with_retries(destination.current)
     parts = {file: match for file in files if (match := PART_NAME.fullmatch(file.path.name))}
     if not parts or not any(file.path.name == SUCCESS for file in files):

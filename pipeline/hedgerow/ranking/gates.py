@@ -29,7 +29,8 @@ def check_names(checks: Checks, pipeline: Pipeline, problems: Problems) -> None:
         return
     if checks.min_users and not pipeline.result.k:
         problems.add(ConfigError("checks.min_users needs top_k, since only a ranking counts users"))
-    stored_keys = set(pipeline.result.keys) & set(pipeline.needed_columns)
+    stored = {*pipeline.needed_columns, *(pipeline.catalogue.shape.columns if pipeline.catalogue else ())}
+    stored_keys = stored.intersection(pipeline.result.keys)
     if checks.max_repeated_pairs is not None and len(stored_keys) < 2:
         problems.add(
             ConfigError("checks.max_repeated_pairs needs input.group and input.item, among the candidates' columns")

@@ -126,10 +126,10 @@ class Pipeline:
             for share_tally in tallies:
                 tally.add(share_tally)
 
-    def batches(self, data: Data, tally: Tally) -> Iterator[Batch]:
+    def batches(self, data: Data, tally: Tally, items: Span | None = None) -> Iterator[Batch]:
         """The batches that `run` would start from."""
         for share in self._batcher.shares(data, threads=1):
-            yield from self._batcher.batches(share, tally, items=None)
+            yield from self._batcher.batches(share, tally, items)
 
     def select(self, data: Data, tally: Tally) -> Iterator[Batch]:
         """As `run`, but only as far as choosing the rows to score."""
