@@ -14,6 +14,7 @@ PARTS = [
     "method",
     "whole_job",
     "ranking",
+    "catalogue",
     "scale",
     "memory",
     "against_lightgbm",

@@ -24,6 +24,7 @@ def small_blocks(monkeypatch, shrink):
     monkeypatch.setattr(blocks, "FEWEST_PAIRS", 500)
     monkeypatch.setattr(blocks, "MOST_PAIRS", 500)
     monkeypatch.setattr(blocks, "FEWEST_ITEMS", 70)
+    monkeypatch.setattr(blocks, "FEWEST_PAIRS_AN_ITEM", 4)
     monkeypatch.setattr(pairing, "MOST_GRID_ITEMS", 40)
     monkeypatch.setattr(pairing, "GRID_CELLS", 150)
     monkeypatch.setattr(pairing, "LISTED_PAIRS", 60)

@@ -15,7 +15,8 @@ from hedgerow.tables.stored import StoredTable
 # A task aims at an equal share of the pairs, within these bounds.
 FEWEST_PAIRS = 2_000_000
 MOST_PAIRS = 64_000_000
-FEWEST_ITEMS = 1 << 18  # each block of items leaves a top k for each user to be merged
+FEWEST_ITEMS = 1 << 16  # each block of items leaves a top k for each user to be merged
+FEWEST_PAIRS_AN_ITEM = 128  # each block of users reads its items anew
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,12 @@ def blocks_of(users: StoredTable, items: StoredTable, pair_count: int) -> list[B
         raise DataError(f"no row of the input has a key that the catalogue {items.sources[0]} has")
     pairs_a_task = min(max(pair_count // WANTED_PARTITIONS, FEWEST_PAIRS), MOST_PAIRS)
     density = pair_count / (users.rows * items.rows)
-    item_rows = min(items.rows, max(FEWEST_ITEMS, int(pairs_a_task / (users.rows * density))))
-    user_rows = max(1, int(pairs_a_task / (item_rows * density)))
+    fewest_users = min(users.rows, int(FEWEST_PAIRS_AN_ITEM / density))
+    # A task that starts within a row group must decode it from its first row, so row groups stay whole if they can.
+    largest_row_group = max(row_group.rows for footer in items.footers for row_group in footer.row_groups)
+    whole_row_group = min(largest_row_group, int(MOST_PAIRS / (fewest_users * density)))
+    item_rows = min(items.rows, max(FEWEST_ITEMS, whole_row_group, int(pairs_a_task / (users.rows * density))))
+    user_rows = max(fewest_users, int(pairs_a_task / (item_rows * density)))
     item_spans = spans_of(cut(items.footers, item_rows), item_rows)
     user_spans = spans_of(cut(users.footers, user_rows), user_rows)
 

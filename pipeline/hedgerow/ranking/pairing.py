@@ -11,6 +11,7 @@ from hedgerow.ranking.batch import Batch, Pairs
 
 MOST_GRID_ITEMS = 1 << 14  # many, since each user's best are picked from each block of items
 GRID_CELLS = 1 << 19
+USERS_AT_ONCE = 8  # as symmetric trees take them
 LISTED_PAIRS = 1 << 18
 # Fewer users and items with one key are not worth a grid of their own.
 FEWEST_GRID_ITEMS = 512
@@ -30,6 +31,8 @@ def no_pairs(users: Batch, items: Batch) -> Pairs:
 def _grids(users: Batch, items: Batch) -> Iterator[Pairs]:
     prepared: dict[object, object] = {}
     step = max(1, GRID_CELLS // max(1, len(items)))
+    if step > USERS_AT_ONCE:
+        step -= step % USERS_AT_ONCE
     for first in range(0, len(users), step):
         yield Pairs(users.part(slice(first, first + step)), items, prepared=prepared)
 
