@@ -18,7 +18,7 @@ from hedgerow.config.loader import location_of
 from hedgerow.display import as_text
 from hedgerow.errors import ConfigError
 from hedgerow.job.job import Job
-from hedgerow.job.partition import partition as rewrite_by_user
+from hedgerow.job.rewrite import rewrite_by_user
 from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.loader import fetch_forest
 

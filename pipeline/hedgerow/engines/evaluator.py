@@ -191,7 +191,7 @@ class Evaluator:
         if len(options) == 1:
             return options[0], "pinned" if self._choice.tile_rows else "the only choice"
         forests = [self._forests[model] for model in prepared.models]
-        row_nanoseconds = sum(getattr(self._costs[model], prepared.name) for model in prepared.models)
+        row_nanoseconds = sum(self._costs[model].on(prepared.name) for model in prepared.models)
         rows = int(np.clip(TRIAL_NANOSECONDS / row_nanoseconds, FEWEST_TRIAL_ROWS, MOST_TRIAL_ROWS))
         if isinstance(features, Grid) and not isinstance(prepared.engine, Bitslice):
             features = features.vectors()

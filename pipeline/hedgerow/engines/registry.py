@@ -56,6 +56,10 @@ class Costs(NamedTuple):
         walk = 1.2 * levels_walked + len(trees) * values_a_leaf + features
         return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk)
 
+    def on(self, engine: str) -> float:
+        """The cost on one of the two engines whose blocks are calibrated."""
+        return {"bitslice": self.bitslice, "walk": self.walk}[engine]
+
     def likely_engine(self, rows: int) -> str:
         """A few rows cost `bitslice` as much as a whole block."""
         return "bitslice" if self.bitslice * max(rows, BLOCK_ROWS) < self.walk * rows else "walk"

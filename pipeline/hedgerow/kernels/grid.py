@@ -63,7 +63,7 @@ class Grid:
         table = np.zeros(len(self.axes), VECTOR)
         for axis, part in enumerate(parts):
             table[self.axes == axis] = part.table[self.axes == axis]
-        return Vectors(table, len(cells), parts, users.sides + items.sides + pairs.sides)
+        return Vectors(table, len(cells), parts, users.lookups + items.lookups + pairs.lookups)
 
     def on_axis(self, axis: int) -> Vectors:
         """Return the vectors of one axis, with zeros in the entries that are not valid."""
@@ -71,8 +71,8 @@ class Grid:
         is_valid = self.axes == axis
         table = np.zeros(len(self.axes), VECTOR)
         table[is_valid] = vectors.table[is_valid]
-        sides = tuple((side, index) for side, index in vectors.sides if is_valid[side.features].all())
-        return replace(vectors, table=table, sides=sides)
+        lookups = tuple((lookup, index) for lookup, index in vectors.lookups if is_valid[lookup.features].all())
+        return replace(vectors, table=table, lookups=lookups)
 
     def _as_lookup(self, axis: int) -> TableFeatures:
         """Present an axis as a lookup table, so that engines bin each of its rows once. Indexed vectors stay out."""

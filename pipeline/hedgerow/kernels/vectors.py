@@ -32,20 +32,20 @@ class Vectors:
     table: np.ndarray  # a VECTOR for each feature
     rows: int
     owners: object  # keeps the memory alive
-    sides: tuple[tuple[TableFeatures, np.ndarray], ...] = ()  # each with its row for each of ours
+    lookups: tuple[tuple[TableFeatures, np.ndarray], ...] = ()  # each with its row for each of ours
 
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], rows: int) -> "Vectors":
         """Point at one-dimensional arrays of float32 or float64, without copying them."""
-        return cls(np.array([entry_for(array) for array in arrays], VECTOR), rows, arrays)
+        return cls(addresses_of(arrays), rows, arrays)
 
-    def joined(self, side: TableFeatures, index: np.ndarray) -> "Vectors":
-        """Return vectors that read the side's features from its lookup, at row `index[r]` for our row r."""
+    def joined(self, lookup: TableFeatures, index: np.ndarray) -> "Vectors":
+        """Return vectors that read the lookup's features from its table, at row `index[r]` for our row r."""
         table = self.table.copy()
         index = np.ascontiguousarray(index, np.int32)
-        table[side.features] = side.values.table
-        table["index"][side.features] = index.ctypes.data
-        return replace(self, table=table, sides=(*self.sides, (side, index)))
+        table[lookup.features] = lookup.values.table
+        table["index"][lookup.features] = index.ctypes.data
+        return replace(self, table=table, lookups=(*self.lookups, (lookup, index)))
 
     def between(self, first: int, last: int) -> "Vectors":
         """Return rows `first` to `last - 1`, or to the end, without copying their values."""
@@ -54,8 +54,8 @@ class Vectors:
         table["address"] += np.where(is_indexed, 0, first * table["stride"])
         table["first_bit"] += np.where(is_indexed, 0, first)
         table["index"] += np.where(is_indexed, 4 * first, 0)
-        sides = tuple((side, index[first:last]) for side, index in self.sides)
-        return Vectors(table, min(last, self.rows) - first, self.owners, sides)
+        lookups = tuple((lookup, index[first:last]) for lookup, index in self.lookups)
+        return Vectors(table, min(last, self.rows) - first, self.owners, lookups)
 
     def take(self, rows: np.ndarray) -> "Vectors":
         """Return some rows, without copying their values."""
@@ -64,11 +64,11 @@ class Vectors:
         for address in set(self.table["index"].tolist()):
             indexes[address] = _index_at(address, self.rows)[rows] if address else rows.astype(np.int32)
             table["index"][self.table["index"] == address] = indexes[address].ctypes.data
-        sides = []
-        for side, index in self.sides:
+        lookups = []
+        for lookup, index in self.lookups:
             taken_index = indexes.get(index.ctypes.data)
-            sides.append((side, index[rows] if taken_index is None else taken_index))
-        return Vectors(table, len(rows), (self.owners, indexes), tuple(sides))
+            lookups.append((lookup, index[rows] if taken_index is None else taken_index))
+        return Vectors(table, len(rows), (self.owners, indexes), tuple(lookups))
 
     def matrix(self) -> np.ndarray:
         """Return a `(rows, features)` copy, as float64."""
@@ -86,6 +86,11 @@ class Vectors:
 
 def _index_at(address: int, rows: int) -> np.ndarray:
     return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_int32)), (rows,))
+
+
+def addresses_of(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Return a VECTOR for each array, by which a kernel finds it. Of a matrix, the stride is that between its rows."""
+    return np.array([entry_for(array) for array in arrays], VECTOR)
 
 
 def entry_for(array: np.ndarray) -> tuple[int, ...]:

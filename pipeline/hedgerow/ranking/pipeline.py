@@ -105,8 +105,8 @@ class Pipeline:
     ) -> Iterator[Taken]:
         """Cut the data into batches, put each through the steps, and yield what `take` makes of it, in order.
 
-        `is_large` says that the whole input, of which this may be a part, repays calibrating the engines. With a
-        catalogue the data is users, and `items` may limit them to a span of it.
+        `is_large` says that the whole input, of which this may be a part, repays calibrating the engines and
+        verifying some sums. With a catalogue the data is users, and `items` may limit them to a span of it.
         """
 
         def finish(share: Batch, share_tally: Tally) -> Iterator[Taken]:

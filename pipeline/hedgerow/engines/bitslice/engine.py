@@ -20,7 +20,7 @@ from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.jit import kernel
-from hedgerow.kernels.vectors import TableFeatures, Vectors
+from hedgerow.kernels.vectors import TableFeatures, Vectors, addresses_of
 
 
 class Bitslice:
@@ -59,14 +59,14 @@ class Bitslice:
         rows = features.rows
         blocks = self._fitted(blocks)
         space = self._workspace(blocks)
-        binned = self._binned_sides(features, space)
+        binned = self._binned_lookups(features, space)
 
         # The kernel adds whole vectors, and must not run past the end of the caller's sums.
         spare = -rows % LANES
         padded = sums
         if spare:
             padded = [np.hstack([total, np.zeros((len(total), spare), total.dtype)]) for total in sums]
-        totals = Vectors.of(padded, rows).table[self._model_of_chain]
+        totals = addresses_of(padded)[self._model_of_chain]
         _score(
             self._conditions, self._routes, features.table, binned, totals, rows, blocks, self.common_features, space
         )
@@ -82,29 +82,29 @@ class Bitslice:
             return
         blocks = self._fitted(blocks)
         self._grid_engine = self._grid_engine or self._make_grid_engine()
-        self._grid_engine.add(grid, layout, sums, blocks, self._workspace(blocks), self._binned_sides)
+        self._grid_engine.add(grid, layout, sums, blocks, self._workspace(blocks), self._binned_lookups)
 
     def _fitted(self, blocks: Blocks) -> Blocks:
         return Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
 
-    def _binned_sides(self, features: Vectors, space: Workspace) -> np.ndarray:
+    def _binned_lookups(self, features: Vectors, space: Workspace) -> np.ndarray:
         """Return, for each search, the address of its paths for a lookup's rows, or 0 if its feature is no lookup's."""
         addresses = np.zeros(len(self._conditions.bins.searches), np.int64)
-        for side, _ in features.sides:
-            if self not in side.prepared:
+        for lookup, _ in features.lookups:
+            if self not in lookup.prepared:
                 # Of two threads that both bin it, the second must not free the paths that the first is reading.
-                side.prepared.setdefault(self, self._bin_side(side, space))
-            searches, paths = side.prepared[self]
+                lookup.prepared.setdefault(self, self._bin_lookup(lookup, space))
+            searches, paths = lookup.prepared[self]
             addresses[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
         return addresses
 
-    def _bin_side(self, side: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
+    def _bin_lookup(self, lookup: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
         """Return the numbers of the searches on a lookup's features, and their `(searches, lookup rows)` paths."""
         plan = self._conditions.bins
-        numbers = np.flatnonzero(np.isin(plan.searches["feature"], side.features))
+        numbers = np.flatnonzero(np.isin(plan.searches["feature"], lookup.features))
         searches = plan.searches[numbers]
-        vectors = side.values.table[np.searchsorted(side.features, searches["feature"])]
-        paths = np.empty((len(numbers), side.values.rows), np.uint8)
+        vectors = lookup.values.table[np.searchsorted(lookup.features, searches["feature"])]
+        paths = np.empty((len(numbers), lookup.values.rows), np.uint8)
         bin_whole(plan, searches, vectors, paths, space.binning)
         return numbers, paths
 

@@ -18,7 +18,7 @@ from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.jit import aligned_zeros
-from hedgerow.kernels.vectors import Vectors
+from hedgerow.kernels.vectors import Vectors, addresses_of
 
 FOLDED_BYTES = 32 << 20  # a thread's room for folded trees, of which it touches only what folding leaves
 
@@ -62,17 +62,17 @@ class GridEngine:
         sums: Sequence[np.ndarray],
         blocks: Blocks,
         space: Workspace,
-        bin_sides: Callable[[Vectors, Workspace], np.ndarray],
+        bin_lookups: Callable[[Vectors, Workspace], np.ndarray],
     ) -> None:
-        """Add each model's trees to its sums for the wanted cells. `bin_sides` gives the `binned` of some vectors."""
+        """Add each model's trees to its sums for the wanted cells. `bin_lookups` gives the `binned` of some vectors."""
         split = self._split(grid.axes)
         vectors = _vectors_of(grid, layout)
         axes = [
-            Axis(conditions, features.table, bin_sides(features, space)[searches])
+            Axis(conditions, features.table, bin_lookups(features, space)[searches])
             for features, conditions, searches in zip(vectors, split.conditions, split.searches, strict=True)
         ]
         places = places_of(grid, layout)
-        totals = Vectors.of(sums, grid.rows).table[self._foldable.chains["model"]]
+        totals = addresses_of(sums)[self._foldable.chains["model"]]
         answers = np.full(self._foldable.first_fence, OPEN, np.uint8)
         tile_sums = aligned_zeros(max(TEAM, self._foldable.chains["outputs"].max()) * blocks.tile_rows, np.float64)
         folded = self._room()

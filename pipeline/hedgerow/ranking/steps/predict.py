@@ -15,6 +15,11 @@ from hedgerow.ranking.tally import Tally
 VERIFIED_ROWS = 16
 
 
+def _is_to_be_verified(batch: Batch, tally: Tally) -> bool:
+    """Each task verifies some rows of its first batch that has any."""
+    return batch.is_from_large_input and not tally.verified
+
+
 class Predict(Step):
     """Gives each model's predictions. The forests must number their features as the batch's vectors do."""
 
@@ -26,7 +31,8 @@ class Predict(Step):
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         sums = self.sums(batch, tally)
-        if batch.is_from_large_input and not tally.verified:
+        # It is counted here and not in `sums`, so that a cascade's early trees, which only call that, are verified too.
+        if _is_to_be_verified(batch, tally):
             tally.verified = min(VERIFIED_ROWS, len(batch))
         batch.predictions = {model.name: model.predictions(sums[model.name]) for model in self._models}
         batch.vectors = None
@@ -40,7 +46,7 @@ class Predict(Step):
                 self._evaluator.calibrate(batch.vectors)
         sums = self._evaluator.sums(batch.vectors, batch.running_sums)
         tally.calibrations.update(self._evaluator.calibrations)
-        if batch.is_from_large_input and not tally.verified:
+        if _is_to_be_verified(batch, tally):
             self._verify(batch, sums)
         return {model.name: model_sums for model, model_sums in zip(self._models, sums, strict=True)}
 

@@ -32,7 +32,7 @@ class Rewritten(Shown):
         return [("wrote", f"{self.rows:,} rows in {self.files:,} files to {self.output}")]
 
 
-def partition(
+def rewrite_by_user(
     source: Location, output: Location, group: str, workers: int | None, progress: Progress | None
 ) -> Rewritten:
     """Copy a table to `output` with each user in one file. It is checked and published as a job's result is."""
