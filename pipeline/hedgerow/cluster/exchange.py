@@ -39,8 +39,7 @@ class Bucket(NamedTuple):
 
 def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks: bool = True) -> Spill:
     """Write rows to staging in order of their `slots`. In chunks, a bucket can read its own without the rest."""
-    order = np.argsort(slots, kind="stable")
-    slots = slots[order].astype(np.uint32)
+    order, slots = in_order(slots)
     size = rows.nbytes
     rows = rows.combine_chunks()  # or each `take` would do so again
     chunk_rows = max(1, CHUNK_BYTES * len(rows) // max(1, size) if in_chunks else len(rows))
@@ -57,6 +56,18 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks:
             part = rows.take(from_numpy(order[first : first + step]))
             out.write_table(part.append_column("slot", from_numpy(slots[first : first + step])), chunk_rows)
     return Spill(f"{name}.spill", working_bytes(rows))
+
+
+def in_order(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts 32-bit numbers, keeping that of equal ones; and the numbers so sorted, as uint32."""
+    # Sorting each number with its position below it is several times as fast as a stable `argsort`.
+    packed = slots.astype(np.uint64)
+    packed <<= np.uint64(32)
+    packed |= np.arange(len(slots), dtype=np.uint32)
+    packed.sort()
+    order = packed.astype(np.uint32)
+    packed >>= np.uint64(32)
+    return order, packed.astype(np.uint32)
 
 
 def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:

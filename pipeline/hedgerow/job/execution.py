@@ -19,6 +19,7 @@ from hedgerow.job.repeated_pairs import count_repeated_pairs
 from hedgerow.job.tasks import CountedOutcome, Work, rank_bucket, rank_partition, score_partition
 from hedgerow.joins.staged import stage_large_lookups
 from hedgerow.publishing.staging import Stage
+from hedgerow.ranking.leads import leading_columns
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.tables.partitions import Partition
 
@@ -52,7 +53,8 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
             total.tally.repeated_pairs = count_repeated_pairs(work, plan.partitions, runner)
 
         lookup_count = len(plan.pipeline.lookups)
-        tables, staging_seconds = stage_large_lookups([*plan.pipeline.lookups, *plan.pipeline.exclusions], runner)
+        tables = [*plan.pipeline.lookups, *plan.pipeline.exclusions]
+        tables, staging_seconds = stage_large_lookups(tables, leading_columns(plan.pipeline, plan.input.rows), runner)
         if staging_seconds:
             total.tally.seconds["join"] += staging_seconds
             pipeline = replace(plan.pipeline, lookups=tables[:lookup_count], exclusions=tables[lookup_count:])

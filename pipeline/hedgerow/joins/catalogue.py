@@ -6,12 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.joins.index import Keys, hashes_of
+from hedgerow.joins.index import Keys, are_whole, hashes_of
 from hedgerow.joins.loaded import read_rows
 from hedgerow.joins.shapes import TableFiles, TableShape
-from hedgerow.kernels.hashing import SPREAD
 from hedgerow.tables.partitions import Span, pieces_within, rows_within
-from hedgerow.values.arrays import to_numpy
 
 GATHERED_BYTES = 4 << 20
 MOST_COUNTED_KEYS = 1 << 20
@@ -74,8 +72,7 @@ class _KeyCounts:
         self.counts: np.ndarray = np.empty(0)
         self.halvings = 0
         for keys in batches:
-            has_null = np.logical_or.reduce([to_numpy(part.is_null(nan_is_null=True)) for part in keys])
-            hashes = hashes_of(keys)[~has_null] * SPREAD
+            hashes = hashes_of(keys)[are_whole(keys)]
             self.hashes, position = np.unique(np.append(self.hashes, hashes), return_inverse=True)
             self.counts = np.bincount(position, np.append(self.counts, np.ones(len(hashes))))
             while self._kept > MOST_COUNTED_KEYS:

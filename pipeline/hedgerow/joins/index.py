@@ -1,76 +1,127 @@
 """Finds rows by a key of one or more columns."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from hedgerow.kernels.hashing import SPREAD, HashTable
-from hedgerow.tables.keys import hash_keys, runs_of
-from hedgerow.values.arrays import filled, from_numpy, to_numpy
+from hedgerow.kernels.hashing import SPREAD
+from hedgerow.kernels.key_tables import DirectTable, HashedTable, KeyValues, paired_numbers, table_of
+from hedgerow.values.arrays import from_numpy, is_text, to_numpy
+from hedgerow.values.indexed import Indexed
 
-Keys = Sequence[pa.Array]  # an array for each part of the key, all of one length
+Keys = Sequence[pa.Array | Indexed]  # a column for each part of the key, all of one length
 
 
 class KeyIndex:
-    """Numbers the distinct keys of a table in the order in which they first appear. A null in any part is no key."""
+    """Numbers the distinct keys of a table in the order in which they first appear. A null in any part is no key.
 
-    def __init__(self, keys: Keys) -> None:
-        self._seed = 0
-        while True:
-            self.number_of_row, first_rows = _numbered(hashes_of(keys, self._seed), _are_whole(keys))
-            # Each part ends in a null, which stands for an absent key.
-            self._keys = [
-                pa.concat_arrays([part.take(from_numpy(first_rows)), pa.nulls(1, part.type)]) for part in keys
-            ]
-            self.absent = len(first_rows)
-            if (self._are_equal(keys, self.number_of_row) == (self.number_of_row != self.absent)).all():
-                break
-            self._seed += 1  # two keys share a hash, and another seed will part them
-        self._table = HashTable(hashes_of([part[:-1] for part in self._keys], self._seed))
+    Each part's values are numbered on their own. Each part after the first is then paired with the number so far, and
+    the pairs are numbered in turn. So a part that many candidates share is looked up only once.
+    """
+
+    def __init__(self, keys: Sequence[pa.Array]) -> None:
+        rows = len(keys[0])
+        is_whole = are_whole(keys)
+        if not is_whole.all():
+            keys = [part.filter(from_numpy(is_whole)) for part in keys]
+        index, numbers = _numbered(keys[0])
+        self._parts = [index]
+        self._pairs = []
+        for part in keys[1:]:
+            part_index, part_numbers = _numbered(part)
+            self._parts.append(part_index)
+            index, numbers = _numbered(from_numpy(paired_numbers(numbers, part_numbers, part_index.absent + 1)))
+            self._pairs.append(index)
+        self.absent = index.absent
+        self.number_of_row = numbers
+        if len(numbers) < rows:
+            self.number_of_row = np.full(rows, self.absent, np.int32)
+            self.number_of_row[is_whole] = numbers
 
     def find(self, keys: Keys) -> np.ndarray:
         """The number of each key, as int32, or `absent`."""
-        lengths = None
-        if len(keys) == 1:
-            heads, lengths = runs_of(keys[0])
-            keys = [heads]
-        found = self._table.positions(hashes_of(keys, self._seed)).astype(np.int32)
-        if not _is_one_integer(keys) or keys[0].null_count:
-            found[~self._are_equal(keys, found)] = self.absent
-        return found if lengths is None else np.repeat(found, lengths)
-
-    def _are_equal(self, keys: Keys, numbers: np.ndarray) -> np.ndarray:
-        pairs = zip(keys, self._keys, strict=True)
-        truths = [filled(pc.equal(part, known.take(from_numpy(numbers))), False) for part, known in pairs]
-        return np.logical_and.reduce(truths)
+        numbers = self._parts[0].find(keys[0])
+        for part, part_index, pair_index in zip(keys[1:], self._parts[1:], self._pairs, strict=True):
+            pairs = paired_numbers(numbers, part_index.find(part), part_index.absent + 1)
+            numbers = pair_index.find(from_numpy(pairs))
+        return numbers
 
 
-def hashes_of(keys: Keys, seed: int = 0) -> np.ndarray:
-    """A uint64 for each key, the same in every process. That of a single integer is the integer itself."""
-    if _is_one_integer(keys):
-        return to_numpy(keys[0]).astype(np.uint64)
-    hashes = np.zeros(len(keys[0]), np.uint64)
-    for part in keys:
-        hashes = (hashes ^ hashes >> np.uint64(29)) * SPREAD + hash_keys(part, seed)
+class _ColumnIndex(NamedTuple):
+    """Finds a value's row in a column that has no repeat, null or NaN."""
+
+    table: DirectTable | HashedTable
+    absent: int
+
+    def find(self, column: pa.Array | Indexed) -> np.ndarray:
+        if isinstance(column, Indexed):
+            return self.find(column.values).take(column.rows, mode="clip")
+        found = self.table.find(_values_of(column))
+        if column.null_count:
+            found[to_numpy(column.is_null())] = self.absent
+        return found
+
+
+def _numbered(column: pa.Array) -> tuple[_ColumnIndex, np.ndarray]:
+    """An index of the column's distinct values, and each row's number in it."""
+    table, first_rows = table_of(_values_of(column))
+    is_first = first_rows == np.arange(len(column), dtype=np.int32)
+    if is_first.all():
+        return _ColumnIndex(table, len(column)), first_rows
+    numbers = np.cumsum(is_first, dtype=np.int32)
+    numbers -= 1
+    distinct = column.filter(from_numpy(is_first))
+    table, _ = table_of(_values_of(distinct))
+    return _ColumnIndex(table, len(distinct)), numbers[first_rows]
+
+
+def are_whole(keys: Keys) -> np.ndarray:
+    """Which rows have no null or NaN in any part."""
+
+    def is_missing(part: pa.Array | Indexed) -> np.ndarray:
+        if isinstance(part, Indexed):
+            return is_missing(part.values)[part.rows]
+        return to_numpy(part.is_null(nan_is_null=True))
+
+    return ~np.logical_or.reduce([is_missing(part) for part in keys])
+
+
+def hashes_of(keys: Keys) -> np.ndarray:
+    """A well mixed uint64 for each key, the same in every process. That of a key with a null is arbitrary."""
+
+    def of_part(part: pa.Array | Indexed) -> np.ndarray:
+        return of_part(part.values)[part.rows] if isinstance(part, Indexed) else _values_of(part).hashes()
+
+    hashes = of_part(keys[0])
+    for part in keys[1:]:
+        hashes *= SPREAD
+        hashes += of_part(part)
     return hashes
 
 
-def _is_one_integer(keys: Keys) -> bool:
-    return len(keys) == 1 and pa.types.is_integer(keys[0].type)
+def _values_of(column: pa.Array) -> KeyValues:
+    """A key column's bytes, which are equal just where its values are."""
+    kind = column.type
+    if pa.types.is_null(kind):
+        return KeyValues(_frozen(np.zeros(len(column), np.uint64)))
+    if pa.types.is_boolean(kind):
+        return _values_of(column.cast(pa.int8()))
+    first = column.offset if len(column) else 0
+    if is_text(kind):
+        text = column.cast(pa.large_binary()) if len(column) else pa.nulls(0, pa.large_binary())
+        _, offsets, data = text.buffers()
+        starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+        return KeyValues(_frozen(np.frombuffer(data or b"", np.uint8)), _frozen(starts))
+    width = kind.bit_width // 8
+    data = np.frombuffer(column.buffers()[1] or b"", np.uint8, width * len(column), width * first)
+    if width in (1, 2, 4, 8):
+        return KeyValues(_frozen(data.view(f"i{width}").astype(np.int64, copy=False).view(np.uint64)))
+    return KeyValues(_frozen(data), _frozen(np.arange(len(column) + 1) * width))
 
 
-def _are_whole(keys: Keys) -> np.ndarray:
-    """Which rows have no null or NaN in any part."""
-    return ~np.logical_or.reduce([to_numpy(part.is_null(nan_is_null=True)) for part in keys])
-
-
-def _numbered(hashes: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's number among the distinct hashes, and each of those's first row. Only rows where `counts` count."""
-    rows = np.flatnonzero(counts)
-    numbers = to_numpy(pc.dictionary_encode(from_numpy(hashes[rows])).indices)
-    first_rows = rows[np.diff(np.maximum.accumulate(numbers), prepend=-1) > 0]
-    number_of_row = np.full(len(hashes), len(first_rows), np.int32)
-    number_of_row[rows] = numbers
-    return number_of_row, first_rows
+def _frozen(values: np.ndarray) -> np.ndarray:
+    """Only some of Arrow's buffers are read-only, and numba would compile a kernel for each mix."""
+    values.flags.writeable = False
+    return values

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from hedgerow.joins.index import KeyIndex, Keys
 from hedgerow.joins.lookups import Lookup, LookupRows
-from hedgerow.joins.shapes import TableFiles, TableShape
+from hedgerow.joins.shapes import JoinKey, TableFiles, TableShape
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.footers import KeyRange
 from hedgerow.tables.partitions import Piece, pieces_within
 from hedgerow.tables.retries import with_retries
 from hedgerow.values.arrays import from_numpy, whole
+from hedgerow.values.indexed import Indexed
 from hedgerow.values.widths import fixed_bytes, row_bytes
 
 LOADED_BYTES = 128 << 20  # for all of a job's lookups together
@@ -100,10 +101,23 @@ class Loaded:
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
         return 0
 
+    @property
+    def lead(self) -> JoinKey:
+        return self.shape.key.only(())
+
+    def rows_led_by(self, leads: Keys) -> LookupRows:
+        return self.rows_for(leads)
+
+    def bytes_led_by(self, leads: Keys) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class Scanned:
-    """Reads, for each batch, the row groups that could hold its keys. That is quick only if the table is sorted."""
+    """Reads, for each batch, the row groups that could hold its keys. That is quick only if the table is sorted.
+
+    It serves `explain` and a `Ranker`. A job replaces it with a `Staged` one before any row is scored.
+    """
 
     shape: TableShape
     source: TableFiles
@@ -115,11 +129,22 @@ class Scanned:
         sizes = [row_bytes(rows.columns, len(rows)).max(initial=0) for rows in self._matching(keys)]
         return int(max(sizes, default=0))
 
+    @property
+    def lead(self) -> None:
+        return None
+
+    def rows_led_by(self, leads: Keys) -> None:
+        return None
+
+    def bytes_led_by(self, leads: Keys) -> int:
+        return 0
+
     def _matching(self, keys: Keys) -> Iterator[pa.Table]:
-        first_parts = keys[0].drop_null()
+        columns = [part.copied() if isinstance(part, Indexed) else part for part in keys]
+        first_parts = columns[0].drop_null()
         if not len(first_parts):
             return
-        wanted = KeyIndex(keys)
+        wanted = KeyIndex(columns)
         for rows in read_rows(
             self.shape, self.source.types, pieces_within(self.source.footers, KeyRange.of(first_parts))
         ):

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
 from hedgerow.joins.index import KeyIndex, Keys
-from hedgerow.joins.shapes import TableShape
+from hedgerow.joins.runs import Runs
+from hedgerow.joins.shapes import JoinKey, TableShape
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from hedgerow.values.arrays import is_text
 from hedgerow.values.conversion import value_text
@@ -26,26 +27,42 @@ class LookupRows:
 
     def __init__(self, shape: TableShape, parts: Iterable[pa.Table]) -> None:
         chunks = _chunks_by_column(chain([shape.no_rows()], parts))
+        is_large = sum(chunk.get_total_buffer_size() for column in chunks.values() for chunk in column) > LARGE_BYTES
         keys = [pa.concat_arrays(chunks.pop(name)) for name in shape.key.ours]
-        self._index = KeyIndex(keys)
-        self.absent = self._index.absent  # the number of the row of nulls
-        if shape.is_unique and self.absent < len(keys[0]):
-            row = int(np.argmax(self._index.number_of_row != np.arange(len(keys[0]))))
-            values = " and ".join(
-                f"{name} is {value_text(part, row)}" for name, part in zip(shape.key.theirs, keys, strict=True)
-            )
-            raise DataError(f"the lookup {shape.name} has more than one row where {values}")
+        _release_if(is_large)
+        self._adding = threading.Lock()
+        # An exclusion's keys are indexed in whichever way they come to be searched.
+        self._keys = {} if shape.is_unique else dict(zip(shape.key.ours, keys, strict=True))
+        self._made_index = _unique_index(shape, keys) if shape.is_unique else None
+        self._runs: dict[tuple[str, ...], Runs] = {}
+        del keys
 
         # One column at a time, letting go of its chunks, so that the table is never held twice.
         self._columns: dict[str, pa.Array] = {}
-        is_large = sum(chunk.get_total_buffer_size() for column in chunks.values() for chunk in column) > LARGE_BYTES
         for name in list(chunks):
-            if is_large:  # Arrow's allocator would keep the freed chunks for a while, and cannot fit a column in them
-                pa.default_memory_pool().release_unused()
             self._columns[name] = _compact(_joined(chunks.pop(name)))
+            _release_if(is_large)
         self.names = frozenset(self._columns)
         self._sides: dict[object, TableFeatures] = {}
-        self._adding = threading.Lock()
+
+    @property
+    def _index(self) -> KeyIndex:
+        with self._adding:
+            self._made_index = self._made_index or KeyIndex(list(self._keys.values()))
+            return self._made_index
+
+    @property
+    def absent(self) -> int:
+        """The number of the row of nulls."""
+        return self._index.absent
+
+    def runs_by(self, names: tuple[str, ...]) -> Runs:
+        """An exclusion's rows, grouped by some of its key's parts."""
+        with self._adding:
+            if names not in self._runs:
+                others = [part for name, part in self._keys.items() if name not in names]
+                self._runs[names] = Runs([self._keys[name] for name in names], others)
+            return self._runs[names]
 
     def find(self, keys: Keys) -> np.ndarray:
         """The number of each key's row, or `absent`."""
@@ -67,6 +84,23 @@ class LookupRows:
             side = TableFeatures(np.array(list(values), int), Vectors.of(list(values.values()), self.absent + 1))
             self._sides.setdefault(features, side)
         return self._sides[features]
+
+
+def _unique_index(shape: TableShape, keys: Sequence[pa.Array]) -> KeyIndex:
+    index = KeyIndex(keys)
+    if index.absent < len(keys[0]):
+        row = int(np.argmax(index.number_of_row != np.arange(len(keys[0]))))
+        values = " and ".join(
+            f"{name} is {value_text(part, row)}" for name, part in zip(shape.key.theirs, keys, strict=True)
+        )
+        raise DataError(f"the lookup {shape.name} has more than one row where {values}")
+    return index
+
+
+def _release_if(is_large: bool) -> None:
+    """Arrow's allocator would keep freed chunks for a while, and cannot fit a whole column in them."""
+    if is_large:
+        pa.default_memory_pool().release_unused()
 
 
 def _chunks_by_column(tables: Iterable[pa.Table]) -> dict[str, list[pa.Array]]:
@@ -104,4 +138,14 @@ class Lookup(Protocol):
         """At least the rows that have these keys."""
 
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
-        """The memory that `rows_for` would take for each key, or for any key."""
+        """The memory that `rows_for` would take for each key, or for any key. It may read the table to find out."""
+
+    @property
+    def lead(self) -> JoinKey | None:
+        """The parts of the key by which `rows_led_by` can fetch, if it can. With no parts, it gives every row."""
+
+    def rows_led_by(self, leads: Keys) -> LookupRows | None:
+        """At least the rows that have these values of the lead, unless they are too many to hold."""
+
+    def bytes_led_by(self, leads: Keys) -> np.ndarray | int:
+        """As `bytes_for`, but of `rows_led_by`."""

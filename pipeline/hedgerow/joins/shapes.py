@@ -1,6 +1,7 @@
 """What is wanted of a table that is joined to the candidates: its key, and some of its columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from hedgerow.errors import DataError
 from hedgerow.tables.footers import Footer
 from hedgerow.tables.keys import as_key, in_common_type
+from hedgerow.values.indexed import Indexed
 
 
 class JoinKey(NamedTuple):
@@ -21,10 +23,28 @@ class JoinKey(NamedTuple):
     def __str__(self) -> str:
         return ", ".join(self.ours)
 
-    def of(self, columns: Sequence[pa.Array]) -> list[pa.Array]:
+    def of(self, columns: Sequence[pa.Array | Indexed]) -> list[pa.Array | Indexed]:
         """The candidates' key columns in the key's types. A row with a null in any part matches nothing."""
-        parts = zip(self.ours, columns, self.types, strict=True)
-        return [as_key(name, column, kind, may_be_null=True) for name, column, kind in parts]
+        return [_as_part(*part) for part in zip(self.ours, columns, self.types, strict=True)]
+
+    def only(self, names: Collection[str]) -> "JoinKey":
+        """The parts that have these names of ours, in the key's order."""
+        chosen = [position for position, name in enumerate(self.ours) if name in names]
+        return JoinKey(
+            ours=tuple(self.ours[position] for position in chosen),
+            theirs=tuple(self.theirs[position] for position in chosen),
+            types=tuple(self.types[position] for position in chosen),
+        )
+
+
+def _as_part(name: str, column: pa.Array | Indexed, kind: pa.DataType) -> pa.Array | Indexed:
+    """A column stays indexed if that leaves fewer values to look up."""
+    if not isinstance(column, Indexed):
+        return as_key(name, column, kind, may_be_null=True)
+    if len(column.values) < len(column.rows):
+        with suppress(DataError):  # the value that does not fit may be no candidate's
+            return Indexed(as_key(name, column.values, kind, may_be_null=True), column.rows)
+    return as_key(name, column.copied(), kind, may_be_null=True)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,15 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
@@ -16,67 +18,112 @@ from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.joins.index import Keys, hashes_of
 from hedgerow.joins.loaded import Scanned, read_rows
 from hedgerow.joins.lookups import Lookup, LookupRows
-from hedgerow.joins.shapes import TableShape
-from hedgerow.kernels.hashing import SPREAD
-from hedgerow.publishing.staging import Stage, writing
+from hedgerow.joins.runs import positions_in_runs
+from hedgerow.joins.shapes import JoinKey, TableShape
+from hedgerow.publishing.staging import Stage, drafting, writing
 from hedgerow.tables.partitions import Partition, cut
-from hedgerow.values.arrays import from_numpy, to_numpy, whole
-from hedgerow.values.widths import SHORT_BYTES, fixed_bytes, row_bytes
+from hedgerow.values.arrays import filled, from_numpy, to_numpy, whole
+from hedgerow.values.widths import LONG_COPIES, SHORT_BYTES, fixed_bytes, row_bytes
+
+MOST_LED_BYTES = 32 << 20  # that `rows_led_by` fetches
+LED_ROW_BYTES = 16  # for indexing a fetched row
+_LOW_HALF = np.uint64(0xFFFFFFFF)
 
 
+class _Found(NamedTuple):
+    """Some rows of one file. Its pages are mapped, and count as the worker's memory, so do not keep this for long."""
+
+    rows: pa.RecordBatch  # all the file's. After the shape's columns come any sizes, and the places.
+    searches: slice  # those that were made in this file
+    firsts: np.ndarray  # for each search, the first row that it found
+    counts: np.ndarray  # and how many
+
+    @property
+    def positions(self) -> np.ndarray:
+        return positions_in_runs(self.firsts, self.counts)
+
+
+@dataclass(eq=False)
 class Staged:
-    """The table as the exchange left it: a file for each range of hashes, sorted by hash, and mapped into memory."""
+    """The table in files that each hold a range of *places*, in order. They are mapped into memory to be read.
 
-    def __init__(self, shape: TableShape, first_hashes: np.ndarray, files: Sequence[Spill], stage: Stage) -> None:
-        self.shape = shape
-        self._first_hashes = first_hashes
-        self._files = files
-        self._stage = stage
+    A row's place is half a hash of its `lead`, followed by half a hash of its whole key. So the rows with one lead,
+    such as all that a user has seen, lie together, and yet any one key can be found directly.
+    """
+
+    shape: TableShape
+    lead: JoinKey
+    files: Sequence[tuple[Bucket, Spill]]
+    stage: Stage
+
+    def __post_init__(self) -> None:
         self._copies: tempfile.TemporaryDirectory[str] | None = None
         self._copying = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Staged, (self.shape, self._first_hashes, self._files, self._stage)
+        return Staged, (self.shape, self.lead, self.files, self.stage)
 
     def rows_for(self, keys: Keys) -> LookupRows:
-        parts = []
-        for rows, _, positions in self._search(_slots(keys)):
-            parts.append(rows.remove_column(rows.num_columns - 1).take(from_numpy(positions)))
-        return LookupRows(self.shape, parts)
+        places = _distinct(_places(self.shape.key, self.lead, keys))
+        return LookupRows(self.shape, map(self._copied, self._search(places, places)))
 
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
         """Every column counts, since a batch holds all that it fetches."""
-        widest = max((file.widest_row for file in self._files), default=0)
         widths = [fixed_bytes(kind) for kind in (*self.shape.key.types, *self.shape.columns.values())]
-        if widest <= sum(SHORT_BYTES if width is None else width for width in widths):
-            return widest
-        distinct, position_of = np.unique(_slots(keys), return_inverse=True)
-        distinct_sizes = np.zeros(len(distinct), np.int64)
-        for rows, row_hashes, positions in self._search(distinct):
-            stored_sizes = to_numpy(whole(rows.columns[-1]))
-            np.add.at(distinct_sizes, distinct.searchsorted(row_hashes[positions]), stored_sizes[positions])
-        return distinct_sizes[position_of]
+        if self._widest_row <= sum(SHORT_BYTES if width is None else width for width in widths):
+            return self._widest_row
+        places, search_of_row = np.unique(_places(self.shape.key, self.lead, keys), return_inverse=True)
+        sizes = np.zeros(len(places), np.int64)
+        for found in self._search(places, places):
+            stored_sizes = to_numpy(found.rows.column(found.rows.num_columns - 2))[found.positions]
+            np.add.at(sizes[found.searches], np.repeat(np.arange(len(found.counts)), found.counts), stored_sizes)
+        # Neighbours with one key share its row. Others may not, once the batch has been cut.
+        starts_run = np.diff(search_of_row, prepend=-1) != 0
+        return np.where(starts_run, sizes[search_of_row] * LONG_COPIES, 0)
 
-    def _search(self, hashes: np.ndarray) -> Iterator[tuple[pa.Table, np.ndarray, np.ndarray]]:
-        """For each file that could hold any of these hashes: its rows, their hashes, and where the wanted ones are.
+    def rows_led_by(self, leads: Keys) -> LookupRows | None:
+        lowest = _distinct(hashes_of(leads) & ~_LOW_HALF)
+        parts = []
+        size = 0
+        for found in self._search(lowest, lowest | _LOW_HALF):
+            size += int(found.counts.sum()) * (self._widest_row + LED_ROW_BYTES)
+            if size > MOST_LED_BYTES:
+                return None
+            parts.append(self._copied(found))
+        return LookupRows(self.shape, parts)
 
-        The rows' last column is their size. Mapped pages count as the worker's memory, so keep no file's for long.
-        """
-        hashes = np.unique(hashes)
-        by_file = np.split(hashes, np.searchsorted(hashes, self._first_hashes))[1:]
-        for file, wanted in zip(self._files, by_file, strict=True):
-            if not len(wanted):
-                continue
-            with writing(self._stage.folder), pa.memory_map(str(self._local(file.name))) as mapped:
-                rows, row_hashes = exchange.rows_and_slots(pa.ipc.open_file(mapped).read_all())
-            first = row_hashes.searchsorted(wanted, "left")
-            last = row_hashes.searchsorted(wanted, "right")
-            counts = last - first
-            yield rows, row_hashes, np.repeat(last - np.cumsum(counts), counts) + np.arange(counts.sum())
+    def bytes_led_by(self, leads: Keys) -> np.ndarray:
+        lowest, search_of_row = np.unique(hashes_of(leads) & ~_LOW_HALF, return_inverse=True)
+        counts = np.zeros(len(lowest), np.int64)
+        for found in self._search(lowest, lowest | _LOW_HALF):
+            counts[found.searches] += found.counts
+        return counts[search_of_row] * (self._widest_row + LED_ROW_BYTES)
+
+    @cached_property
+    def _widest_row(self) -> int:
+        return max((file.widest_row for _, file in self.files), default=0)
+
+    def _copied(self, found: _Found) -> pa.Table:
+        columns = range(len(self.shape.key.ours) + len(self.shape.columns))
+        return pa.Table.from_batches([found.rows.select(columns).take(from_numpy(found.positions))])
+
+    def _search(self, lowest: np.ndarray, highest: np.ndarray) -> Iterator[_Found]:
+        """Search each file that could hold any of these ranges of places. They ascend, and each has one lead."""
+        slots = lowest >> np.uint64(32)
+        starts = slots.searchsorted(np.array([bucket.first_slot for bucket, _ in self.files], np.uint64))
+        stops = slots.searchsorted(np.array([bucket.last_slot for bucket, _ in self.files], np.uint64), "right")
+        for number in np.flatnonzero(starts < stops).tolist():
+            _, file = self.files[number]
+            with writing(self.stage.folder), pa.memory_map(str(self._local(file.name))) as mapped:
+                rows = pa.ipc.open_file(mapped).get_batch(0)
+            places = to_numpy(rows.column(rows.num_columns - 1))
+            searches = slice(starts[number], stops[number])
+            firsts = places.searchsorted(lowest[searches], "left")
+            yield _Found(rows, searches, firsts, places.searchsorted(highest[searches], "right") - firsts)
 
     def _local(self, name: str) -> Path:
         """From object storage, a worker takes one copy, which goes when the run does."""
-        if isinstance(staged := self._stage.folder / name, Path):
+        if isinstance(staged := self.stage.folder / name, Path):
             return staged
         with self._copying:
             self._copies = self._copies or tempfile.TemporaryDirectory()
@@ -88,54 +135,115 @@ class Staged:
 
 class _Staging(NamedTuple):
     shape: TableShape
+    lead: JoinKey
     types: Mapping[str, str]
     stage: Stage
     prefix: str
     spills: Sequence[Spill] = ()
 
+    def keys_of(self, rows: pa.Table) -> list[pa.Array]:
+        return [whole(rows[name]) for name in self.shape.key.ours]
 
-def stage_large_lookups(lookups: Sequence[Lookup], runner: Runner) -> tuple[list[Lookup], float]:
-    """The lookups, with each that would be scanned indexed in staging instead; and the workers' seconds for that."""
+    def name_of(self, bucket: Bucket) -> str:
+        return f"{self.prefix}-bucket{bucket.number:09}"
+
+
+def stage_large_lookups(
+    lookups: Sequence[Lookup], leading_columns: Collection[str], runner: Runner
+) -> tuple[list[Lookup], float]:
+    """The lookups, with each that would be scanned indexed in staging instead; and the workers' seconds for that.
+
+    An exclusion is led by those parts of its key that are among the `leading_columns`, if any are.
+    """
     ready: list[Lookup] = []
     seconds = 0.0
     for number, lookup in enumerate(lookups):
         if not isinstance(lookup, Scanned):
             ready.append(lookup)
             continue
-        staging = _Staging(lookup.shape, lookup.source.types, runner.stage, f"lookup{number}")
+        key = lookup.shape.key
+        lead = key.only(leading_columns)
+        if lookup.shape.is_unique or not lead.ours:
+            lead = key
+        staging = _Staging(lookup.shape, lead, lookup.source.types, runner.stage, f"lookup{number}")
         spilled = runner.run("reading a lookup", _spill_partition, staging, cut(lookup.source.footers), Outcome())
         buckets = exchange.plan_buckets(spilled.spills)
         staging = staging._replace(spills=spilled.spills)
         indexed = runner.run("indexing a lookup", _gather_bucket, staging, buckets, Outcome())
-        first_hashes = np.array([bucket.first_slot for bucket in buckets], np.uint32)
-        ready.append(Staged(lookup.shape, first_hashes, indexed.spills, runner.stage))
+        bucket_named = {staging.name_of(bucket): bucket for bucket in buckets}
+        files = [(bucket_named[file.name.rpartition("-")[0]], file) for file in indexed.spills]
+        ready.append(Staged(lookup.shape, lead, files, runner.stage))
         seconds += spilled.seconds + indexed.seconds
     return ready, seconds
 
 
-def _slots(keys: Keys) -> np.ndarray:
-    return (hashes_of(keys) * SPREAD >> np.uint64(32)).astype(np.uint32)
+def _places(key: JoinKey, lead: JoinKey, keys: Keys) -> np.ndarray:
+    places = hashes_of(keys)
+    if lead != key:
+        places >>= np.uint64(32)
+        places |= hashes_of([keys[key.ours.index(name)] for name in lead.ours]) & ~_LOW_HALF
+    return places
 
 
-def _by_hash(staging: _Staging, rows: pa.Table, name: str, in_chunks: bool = True) -> Spill:
-    hashes = _slots([whole(rows[name]) for name in staging.shape.key.ours])
-    return exchange.spill(rows, hashes, staging.stage, f"{staging.prefix}-{name}", in_chunks)
+def _distinct(places: np.ndarray) -> np.ndarray:
+    """In order. `np.unique` would hash them first, which takes several times as long."""
+    places.sort()
+    return np.append(places[:1], places[1:][places[1:] != places[:-1]])
 
 
 def _spill_partition(staging: _Staging, partition: Partition) -> Outcome:
     outcome = Outcome()
     for rows in exchange.in_loads(read_rows(staging.shape, staging.types, partition.pieces)):
-        outcome.spills.append(_by_hash(staging, rows, f"part{partition.number}-{len(outcome.spills)}"))
+        slots = hashes_of([whole(rows[name]) for name in staging.lead.ours])
+        slots >>= np.uint64(32)
+        name = f"{staging.prefix}-part{partition.number}-{len(outcome.spills)}"
+        outcome.spills.append(exchange.spill(rows, slots, staging.stage, name))
         del rows  # or two loads would be held while the next is read
     return outcome
 
 
 def _gather_bucket(staging: _Staging, bucket: Bucket) -> Outcome:
-    """Write one range of hashes to a file of its own, with each row's size."""
-    rows = pa.concat_tables([staging.shape.no_rows(), *exchange.read_bucket(bucket, staging.spills, staging.stage)])
-    if staging.shape.is_unique:  # indexing the keys refuses a repeated one, even one that no candidate has
+    """Write one range of places to a file, or to several where one lead of an exclusion has very many rows."""
+    parts = exchange.read_bucket(bucket, staging.spills, staging.stage)
+    if staging.shape.is_unique:
+        rows = pa.concat_tables([staging.shape.no_rows(), *parts]).combine_chunks()
+        # Indexing the keys refuses a repeated one, even one that no candidate has.
         LookupRows(replace(staging.shape, columns={}), [rows.select(staging.shape.key.ours)])
+        loads: Iterable[pa.Table] = [rows]
+    else:
+        loads = exchange.in_loads(parts)
+    outcome = Outcome()
+    for load in filter(len, loads):
+        outcome.spills.append(_write_in_order(staging, load, f"{staging.name_of(bucket)}-{len(outcome.spills)}.spill"))
+        del load  # or two would be held while the next is read
+    return outcome
+
+
+def _write_in_order(staging: _Staging, rows: pa.Table, name: str) -> Spill:
+    places = _places(staging.shape.key, staging.lead, staging.keys_of(rows))
+    order = np.argsort(places)
+    places = places[order]
+    if not staging.shape.is_unique:
+        order, places = _without_repeats(staging.keys_of(rows), order, places)
+    rows = rows.take(from_numpy(order))
     sizes = row_bytes(rows.columns, len(rows))
-    rows = rows.append_column("size", from_numpy(sizes))
-    file = _by_hash(staging, rows, f"bucket{bucket.number:09}", in_chunks=False)
-    return Outcome(spills=[file._replace(widest_row=int(sizes.max(initial=0)))])
+    if any(fixed_bytes(kind) is None for kind in rows.schema.types):
+        rows = rows.append_column("size", from_numpy(sizes))
+    rows = rows.append_column("place", from_numpy(places)).combine_chunks()
+    with (
+        drafting(staging.stage.folder / name) as draft,
+        pa.OSFile(str(draft), "wb") as file,
+        pa.ipc.new_file(file, rows.schema) as out,
+    ):
+        out.write_table(rows)
+    return Spill(name, rows.nbytes, int(sizes.max()))
+
+
+def _without_repeats(keys: Sequence[pa.Array], order: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Leave out each row whose key is that of the row before it in the order, so that a search finds few rows."""
+    suspects = np.flatnonzero(places[1:] == places[:-1]) + 1
+    rows = from_numpy(order[suspects])
+    rows_before = from_numpy(order[suspects - 1])
+    agreements = [filled(pc.equal(part.take(rows), part.take(rows_before)), False) for part in keys]
+    repeats = suspects[np.logical_and.reduce(agreements)]
+    return (np.delete(order, repeats), np.delete(places, repeats)) if len(repeats) else (order, places)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.joins.lookups import Join
+from hedgerow.joins.lookups import Join, LookupRows
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.vectors import Vectors
 from hedgerow.values.arrays import from_numpy
@@ -56,6 +56,7 @@ class Batch:
     input_rows: range | np.ndarray = range(0)  # where each row of `data` was in its table, for frames in memory
     joins: dict[int, Join] = field(default_factory=dict)  # by the lookup's number
     derived: dict[str, pa.Array] = field(default_factory=dict)
+    excluded: dict[int, LookupRows] = field(default_factory=dict)  # a side's rows of each exclusion, by number
 
     # These have an entry for just the rows that remain.
     positions: np.ndarray | None = None  # of those rows in `data`, in order; None if all remain
@@ -143,6 +144,7 @@ class Batch:
             input_rows=self.input_rows[rows] if isinstance(rows, slice) else np.asarray(self.input_rows)[rows],
             joins={number: Join(join.table, join.row_of[rows]) for number, join in self.joins.items()},
             derived={name: of(values) for name, values in self.derived.items()},
+            excluded=dict(self.excluded),
         )
 
     # Dropping rows

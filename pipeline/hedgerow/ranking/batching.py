@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from hedgerow.joins.catalogue import Catalogue
 from hedgerow.joins.lookups import Lookup
 from hedgerow.ranking import pairing
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.steps import exclude
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.partitions import Span
@@ -34,6 +35,7 @@ class Batcher:
     catalogue: Catalogue | None
     lookups: Sequence[Lookup]
     copied_names: Sequence[str]  # the columns that the result copies
+    exclusions: Sequence[Lookup] = ()
 
     def shares(self, data: Data, threads: int) -> list[Batch]:
         """The data in parts, of which each thread can take any."""
@@ -68,7 +70,12 @@ class Batcher:
             yield part
 
     def _paired(self, users: Batch, catalogue: Catalogue, tally: Tally, span: Span | None) -> Iterator[Batch]:
-        self._prepare(users, tally)
+        for some_users in self._prepared(users, tally):
+            yield from self._paired_with_blocks(some_users, catalogue, tally, span)
+
+    def _paired_with_blocks(
+        self, users: Batch, catalogue: Catalogue, tally: Tally, span: Span | None
+    ) -> Iterator[Batch]:
         blocks = catalogue.blocks(pairing.MOST_GRID_ITEMS, span)
         first_item = 0
         has_pairs = False
@@ -79,8 +86,8 @@ class Batcher:
                 break
             block_of_items = Batch(block, input_rows=range(first_item, first_item + len(block)))
             first_item += len(block)
-            for items in self._small_once_joined(block_of_items, tally):
-                self._prepare(items, tally)
+            parts = self._small_once_joined(block_of_items, tally)
+            for items in chain.from_iterable(self._prepared(part, tally) for part in parts):
                 for pairs in pairing.pairs_of(users, items, catalogue.shape.key):
                     has_pairs = True
                     yield Batch(pairs)
@@ -88,6 +95,20 @@ class Batcher:
             no_items = Batch(catalogue.no_items())
             self._prepare(no_items, tally)
             yield Batch(pairing.no_pairs(users, no_items))
+
+    def _prepared(self, side: Batch, tally: Tally) -> Iterator[Batch]:
+        """A side, ready to be paired: in parts, if its rows of the exclusions would make it too large."""
+        self._prepare(side, tally)
+        if not self.exclusions:
+            yield side
+            return
+        with tally.timing("exclude"):
+            cuts = cuts_within(exclude.bytes_to_fetch(self.exclusions, side), JOINED_BYTES)
+        for first, last in pairwise(cuts):
+            part = side.part(slice(first, last))
+            with tally.timing("exclude"):
+                exclude.fetch(self.exclusions, part)
+            yield part
 
     def _prepare(self, side: Batch, tally: Tally) -> None:
         for step in self.steps:

@@ -62,7 +62,9 @@ class Pipeline:
         self._shared = share_features(self.models, self.result.cascade if self.result else None)
         self.extractor = self._shared.extractor
         self.steps = list(self._make_steps())
-        self._batcher = Batcher(self.steps, self.extractor.batch_rows, self.catalogue, self.lookups, list(self.types))
+        self._batcher = Batcher(
+            self.steps, self.extractor.batch_rows, self.catalogue, self.lookups, list(self.types), self.exclusions
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pipeline, tuple(getattr(self, argument.name) for argument in fields(self))

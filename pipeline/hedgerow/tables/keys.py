@@ -39,7 +39,7 @@ def _has_missing_values(column: pa.Array) -> bool:
     return pa.types.is_floating(column.type) and bool(np.isnan(to_numpy(column)).any())
 
 
-def hash_keys(keys: pa.Array, seed: int = 0) -> np.ndarray:
+def hash_keys(keys: pa.Array) -> np.ndarray:
     """Hash each key to a uint64, shape (rows,), that is the same in every process."""
     encoded = pc.dictionary_encode(keys, null_encoding="encode")
     distinct = encoded.dictionary
@@ -47,7 +47,7 @@ def hash_keys(keys: pa.Array, seed: int = 0) -> np.ndarray:
         distinct = distinct.cast(pa.large_string())
     _, offsets, data = distinct.cast(pa.large_binary()).buffers()
     ends = np.frombuffer(offsets, np.int64, len(distinct) + 1)
-    distinct_hashes = hash_strings(np.frombuffer(data or b"", np.uint8), ends, seed)
+    distinct_hashes = hash_strings(np.frombuffer(data or b"", np.uint8), ends)
     return distinct_hashes[to_numpy(encoded.indices)]
 
 

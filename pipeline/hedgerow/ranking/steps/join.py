@@ -34,6 +34,6 @@ class JoinLookups(Step):
 
 def _join(lookup: Lookup, batch: Batch) -> Join:
     key = lookup.shape.key
-    keys = key.of([batch.column(name) for name in key.ours])
+    keys = key.of([batch.indexed(name) for name in key.ours])
     table = lookup.rows_for(keys)
     return Join(table, table.find(keys))
