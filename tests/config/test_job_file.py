@@ -136,7 +136,7 @@ def test_anchors_and_merges(space):
         ("click.txt", '"models\\click.txt"', "line 7: .*single quotes"),
         ("click.txt", "nosuch://bucket/click.txt", "no package installed for nosuch://"),
         ("models:\n  click: click.txt\n", "", "models: this key is needed"),
-        ("  item: item\n", "", "top_k needs input.group and input.item"),
+        ("  item: item\n", "", "top_k needs input.item"),
         ("  click:", "  score:", "2 columns named 'score'"),
         ("click: click.txt", "click: click.txt\n  like: click.txt", "score: click \\+ like"),
         ("click: click.txt", "price: click.txt\nscore: price", "both a model and a column"),

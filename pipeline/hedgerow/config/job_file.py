@@ -72,6 +72,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 ShareLimits = Annotated[
     Share | dict[Name, Share], one_message("must be a share from 0 to 1, or map columns to such shares")
 ]
+MinScore = Annotated[float, Field(allow_inf_nan=False)]
+Caps = Annotated[dict[Name, Count], Field(max_length=4), BeforeValidator(or_empty)]
+Shape = Literal["rows", "lists"]
 EngineName = Literal["auto", "bitslice", "walk", "compiled", "flat", "alveo"]
 
 
@@ -136,6 +139,7 @@ class Output(Section):
 
     path: JobPath
     keep: OneOrMore[Name] = []
+    shape: Shape = "rows"
     staging: JobPath | None = None
     versioned: bool = False
 
@@ -187,6 +191,8 @@ class JobSpec(Section):
     exclude: OneOrMore[JoinedPath] = []
     filter: Name | None = None
     score: Name | None = None
+    min_score: MinScore | None = None
+    max_per: Caps = {}
     top_k: CountOrAll | None = None
     cascade: CascadeSpec | None = None
     output: Annotated[Output, BeforeValidator(or_just_path)]
@@ -210,7 +216,10 @@ class TopKArguments(Section):
     """The arguments of `Ranker.top_k`."""
 
     k: CountOrAll
-    group: Name
+    group: Name | None
     item: Name
     cascade: CascadeSpec | None
     keep: OneOrMore[Name]
+    min_score: MinScore | None
+    max_per: Caps
+    shape: Shape

@@ -12,10 +12,12 @@ from hedgerow.features import inputs
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
 from hedgerow.frames.in_memory import Extent, FrameRunner
-from hedgerow.frames.ranking import added_to, best_of, settled, with_ranks
-from hedgerow.frames.results import like, with_columns
+from hedgerow.frames.ranking import added_to, best_of
+from hedgerow.frames.results import like, output_like, with_columns
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.result import SCORE, ResultSpec
+from hedgerow.ranking.tally import Tally
+from hedgerow.ranking.top_k import best_of_whole_pairs, output_rows, ranked
 from hedgerow.values.arrays import plain, to_numpy, whole
 
 GATHERED = 4  # partitions into one, since the rows that are left are narrow, and mostly few
@@ -39,7 +41,7 @@ def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
     """Each partition's best rows, shuffled by user, and then the best of those."""
     best = _map_partitions(_best_of_partition, spec, without_copies(frame), result).clear_divisions()
     partition_count = -(-best.npartitions // GATHERED)
-    if partition_count > 1:
+    if partition_count > 1 and result.group is not None:
         gathered = best.shuffle(result.group, ignore_index=True, npartitions=partition_count)
     else:
         gathered = best.repartition(npartitions=1)
@@ -78,12 +80,13 @@ def _partition_with_columns(frame: Any, runner: FrameRunner, result: ResultSpec)
 
 
 def _best_of_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
-    best, copied_types = best_of(frame, runner, result, threads=1)
-    return like(frame, best, copied_types)
+    best, pipeline = best_of(frame, runner, result, threads=1)
+    return like(frame, best, pipeline.types)
 
 
 def _finish_partition(frame: Any, result: ResultSpec) -> Any:
     table = pa.Table.from_pandas(frame, preserve_index=False)
     rows = pa.table([plain(whole(column)) for column in table.columns], table.column_names)
     copied_types = {name: table.schema.field(name).type for name in result.copied}
-    return like(frame, with_ranks(settled([rows], result), result), copied_types)
+    lists = ranked(best_of_whole_pairs(rows, result), result, Tally())
+    return output_like(frame, output_rows(lists, result), copied_types, result)

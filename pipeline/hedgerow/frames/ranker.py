@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from dask.system import CPU_COUNT
 
 from hedgerow.config.engine_choice import engine_choice
-from hedgerow.config.job_file import EngineName, RankerArguments, Run, TopKArguments
+from hedgerow.config.job_file import EngineName, RankerArguments, Run, Shape, TopKArguments
 from hedgerow.config.loader import validated
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems
@@ -15,8 +15,8 @@ from hedgerow.frames.dask_frames import lazy_columns, lazy_score, lazy_top_k
 from hedgerow.frames.given_tables import GivenTables
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
 from hedgerow.frames.model import Model, load_model
-from hedgerow.frames.ranking import added_to, best_of, with_ranks
-from hedgerow.frames.results import library_of, like, with_columns
+from hedgerow.frames.ranking import added_to, best_of, lists_of
+from hedgerow.frames.results import library_of, output_like, with_columns
 from hedgerow.predict.descriptions import one_line_description
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
@@ -152,20 +152,27 @@ class Ranker(Shown):
         self,
         frame: Frame,
         k: int | Literal["all"],
-        group: str,
-        item: str,
+        group: str | None = None,
+        item: str | None = None,
         cascade: Mapping[str, int] | None = None,
         keep: Sequence[str] = (),
+        *,
+        min_score: float | None = None,
+        max_per: Mapping[str, int] | None = None,
+        shape: Shape = "rows",
     ) -> Frame:
         """Rank each user's candidates, and keep the best.
 
         Args:
             frame: The candidates, in any order. A named level of a pandas index counts as a column.
             k: How many rows to keep for each user, or "all".
-            group: The column that identifies the user.
-            item: The column that identifies the candidate. Ties go to the smallest.
+            group: The column that identifies the user. Without one, all rows are ranked as one list.
+            item: The column that identifies the candidate, which must be given. Ties go to the smallest.
             cascade: `trees` and `keep`, for an approximate, quicker ranking.
             keep: Columns of the frame or the lookups to copy to the result.
+            min_score: Rows with a lower score are dropped.
+            max_per: For each of some columns, how many rows of a list may have one value.
+            shape: "lists" gives a row for each user, with no `rank`, and every other column a list in rank order.
 
         Returns:
             The columns of a job's output: the group, the item, `rank`, `score`, each model's, and the kept ones.
@@ -176,7 +183,8 @@ class Ranker(Shown):
             ConfigError: An argument is wrong, or an expression does not fit the frame's columns.
         """
         self._check_has_score()
-        given = validated(TopKArguments, "", {"k": k, "group": group, "item": item, "cascade": cascade, "keep": keep})
+        arguments = {"k": k, "group": group, "item": item, "cascade": cascade, "keep": keep}
+        given = validated(TopKArguments, "", arguments | {"min_score": min_score, "max_per": max_per, "shape": shape})
         result = ResultSpec(
             group=group,
             item=item,
@@ -184,11 +192,15 @@ class Ranker(Shown):
             keep=tuple(given.keep),
             k=ALL if given.k == "all" else given.k,
             cascade=Cascade(given.cascade.trees, given.cascade.keep) if given.cascade else None,
+            min_score=given.min_score,
+            max_per=tuple(given.max_per.items()),
+            as_lists=given.shape == "lists",
         )
         if library_of(frame) == "dask":
             return lazy_top_k(self._runner.spec, frame, result)
-        best, copied_types = best_of(frame, self._runner, result, CPU_COUNT)
-        return like(frame, with_ranks(best, result), copied_types)
+        best, pipeline = best_of(frame, self._runner, result, CPU_COUNT)
+        assert pipeline.result
+        return output_like(frame, lists_of(best, pipeline.result), pipeline.types, result)
 
     def _check_has_score(self) -> None:
         if not self._model_names and not self._runner.spec.score:

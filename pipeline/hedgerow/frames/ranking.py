@@ -1,6 +1,5 @@
 """What `Ranker` does with one frame in memory, be it a whole one or a partition."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ import pyarrow as pa
 
 from hedgerow.frames.in_memory import FrameRunner
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally
-from hedgerow.ranking.top_k import TopK, ranked
+from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, output_rows, ranked
 from hedgerow.tables.keys import in_common_type
 from hedgerow.values.arrays import from_numpy
 
@@ -45,21 +45,22 @@ def added_to(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) 
     return added.take(from_numpy(order)), rows[order]
 
 
-def best_of(
-    frame: Any, runner: FrameRunner, result: ResultSpec, threads: int
-) -> tuple[pa.Table, Mapping[str, pa.DataType]]:
-    """The rows that could be in the result, were these users' other rows elsewhere; and the copied columns' types."""
+def best_of(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) -> tuple[pa.Table, Pipeline]:
+    """The rows that could be in the result, were these users' other rows elsewhere; and the pipeline that gave them."""
     table = runner.as_table(frame, result)
     pipeline = runner.bind(table, result)
-    return settled(runner.run(pipeline, table, pipeline.scored_rows, threads), result), pipeline.types
-
-
-def settled(parts: Iterable[pa.Table], result: ResultSpec) -> pa.Table:
-    top = TopK(result)
+    assert pipeline.result
+    parts = runner.run(pipeline, table, pipeline.scored_rows, threads)
+    if not pipeline.result.can_drop_early:
+        return pa.concat_tables(parts), pipeline
+    top = TopK(pipeline.result)
     for rows in parts:
         top.add(rows)
-    return top.take()
+    return top.take(), pipeline
 
 
-def with_ranks(best: pa.Table, result: ResultSpec) -> pa.Table:
-    return ranked(best, result, Tally())
+def lists_of(best: pa.Table, result: ResultSpec) -> pa.Table:
+    """The output rows, from what `best_of` left of a whole frame. `result` is that of its pipeline."""
+    if not result.can_drop_early:
+        best = best_of_whole_pairs(best, result)
+    return output_rows(ranked(best, result, Tally()), result)

@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.features import inputs
-from hedgerow.ranking.result import RANK
+from hedgerow.ranking.result import RANK, ResultSpec
+from hedgerow.ranking.shapes import shaped
 from hedgerow.values.arrays import plain, whole
 from hedgerow.values.indexed import Indexed
 
@@ -43,7 +44,7 @@ def with_columns(frame: Any, rows: np.ndarray, added: pa.Table) -> Any:
 
 def like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType]) -> Any:
     """The rows as the frame's library holds them. Only the `copied` columns take their types from the frame."""
-    rows = rows.cast(pa.schema([field.with_type(copied.get(field.name, field.type)) for field in rows.schema]))
+    rows = _in_types(rows, copied)
     if library_of(frame) == "pandas":
         columns = inputs.pandas_columns(frame, set(map(inputs.roughly, copied)))
         return to_pandas(rows, {name: values.dtype for name, values in columns if name in copied})
@@ -52,6 +53,27 @@ def like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType]) -> Any:
 
         return polars.DataFrame(rows).cast({name: dtype for name, dtype in frame.schema.items() if name in copied})
     return rows
+
+
+def output_like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType], result: ResultSpec) -> Any:
+    """Ranked rows in the result's shape, as the frame's library holds them."""
+    names = [name for name in result.output_columns if name in copied and (name == result.group or not result.as_lists)]
+    rows = shaped(_in_types(rows, copied), result)
+    if not result.as_lists or library_of(frame) != "pandas":
+        return like(frame, rows, {name: copied[name] for name in names})
+    import pandas
+
+    # As NumPy arrays, a list of integers with a null in it would pass through floats.
+    lists = rows.drop_columns(names).to_pandas(types_mapper=pandas.ArrowDtype)
+    if result.group is not None:
+        lists.insert(
+            0, result.group, like(frame, rows.select(names), {result.group: copied[result.group]})[result.group]
+        )
+    return lists
+
+
+def _in_types(rows: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    return rows.cast(pa.schema([field.with_type(types.get(field.name, field.type)) for field in rows.schema]))
 
 
 def to_pandas(rows: pa.Table, dtypes: Mapping[str, Any]) -> Any:

@@ -16,7 +16,15 @@ from hedgerow.engines.evaluator import Device
 from hedgerow.errors import PlatformError, some_of
 from hedgerow.job.plan import Plan
 from hedgerow.job.repeated_pairs import count_repeated_pairs
-from hedgerow.job.tasks import CountedOutcome, Work, rank_bucket, rank_partition, score_partition
+from hedgerow.job.tasks import (
+    CountedOutcome,
+    Work,
+    gather_partition,
+    rank_bucket,
+    rank_partition,
+    score_partition,
+    thin_bucket,
+)
 from hedgerow.joins.staged import stage_large_lookups
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.leads import leading_columns
@@ -60,11 +68,22 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
             pipeline = replace(plan.pipeline, lookups=tables[:lookup_count], exclusions=tables[lookup_count:])
             work = replace(work, pipeline=pipeline)
 
-        task = rank_partition if plan.result.k else score_partition
+        if not plan.result.k:
+            task = score_partition
+        else:
+            task = rank_partition if plan.result.can_drop_early else gather_partition
         runner.run("scoring", task, work, plan.partitions, total, required)
+        task_count = len(plan.partitions)  # by which the files of later tasks get names of their own
+
+        if not plan.result.can_drop_early:
+            by_pair = replace(work, spills=total.spills)
+            total.spills = []
+            buckets = plan_buckets(by_pair.spills, task_count)
+            runner.run("thinning", thin_bucket, by_pair, buckets, total)
+            task_count += len(buckets)
 
         # Users who may have rows in several partitions were spilled, and are finished a bucket at a time.
-        buckets = plan_buckets(total.spills, first_number=len(plan.partitions))
+        buckets = plan_buckets(total.spills, task_count)
         runner.run("merging", rank_bucket, replace(work, spills=list(total.spills)), buckets, total)
         return total, runner.tasks_reused
 

@@ -10,11 +10,14 @@ import pyarrow.compute as pc
 from hedgerow.errors import ConfigError, DataError
 from hedgerow.job.plan import Plan
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.caps import ranks_under_caps
 from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
+from hedgerow.ranking.steps.best import KeepBest
 from hedgerow.ranking.steps.derive import Derive
 from hedgerow.ranking.steps.join import JoinLookups
+from hedgerow.ranking.steps.min_score import MinScore
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import sorted_order, survivors
 from hedgerow.tables.batches import read_batches
@@ -41,7 +44,7 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
     scored, dropped = [], []
     for batch in _batches_of(user, result.group, plan, pipeline, declared_types):
         for step in pipeline.steps:
-            if isinstance(step, JoinLookups | Derive):
+            if isinstance(step, JoinLookups | Derive | KeepBest | MinScore):
                 continue
             if fates := step.fates(batch):
                 dropped.append(_dropped_rows(batch, fates, pipeline, result).rename_columns({"": fate}))
@@ -92,17 +95,25 @@ def _dropped_rows(batch: Batch, fates: list[str | None], pipeline: Pipeline, res
 
 def _with_fates(rows: pa.Table, result: ResultSpec, fate: str) -> pa.Table:
     """The scored rows, best first, with each one's rank and fate."""
-    if not result.k:
+    if result.k:
+        rows = rows.take(from_numpy(sorted_order(rows, result)))
+    else:
         rows = rows.take(pc.array_sort_indices(rows[SCORE], order="descending"))
-        return rows.append_column(fate, from_texts(["kept"] * len(rows)))
-    rows = rows.take(from_numpy(sorted_order(rows, result)))
+    is_low = to_numpy(whole(rows[SCORE])) < (-np.inf if result.min_score is None else result.min_score)
+    if not result.k:
+        return rows.append_column(fate, from_texts(np.where(is_low, "below min_score", "kept").tolist()))
+
+    users = np.zeros(len(rows), int)
     items = whole(rows[result.item])
-    is_ranked = survivors(rows, result) if result.cascade else is_first_of_pair(np.zeros(len(rows), int), items)
-    is_repeat = ~is_ranked & to_numpy(pc.is_in(items, items.filter(from_numpy(is_ranked))))
+    contends = survivors(rows, result) if result.cascade else is_first_of_pair(users, items)
+    is_repeat = ~contends & to_numpy(pc.is_in(items, items.filter(from_numpy(contends))))
+    is_ranked = contends & ~is_low
+    if result.max_per:
+        is_ranked[is_ranked] = ranks_under_caps(rows_where(rows, is_ranked), users[is_ranked], result) > 0
     ranks = np.cumsum(is_ranked)
     fates = np.select(
-        [is_repeat, ~is_ranked, ranks > result.k],
-        ["repeats its item", "cut by the cascade", "below the top k"],
+        [is_repeat, ~contends, is_low, ~is_ranked, ranks > result.k],
+        ["repeats its item", "cut by the cascade", "below min_score", "skipped by max_per", "below the top k"],
         "kept",
     )
     rank = pc.if_else(from_numpy(is_ranked), from_numpy(ranks), pa.nulls(len(rows), pa.int64()))

@@ -113,7 +113,7 @@ class Job:
                 outcome, tasks_reused = execute(self.spec, plan, stage, progress)
                 self._check_gates(plan, outcome.tally)
                 if not outcome.parts:
-                    outcome.parts.append(stage.write_part(0, plan.pipeline.output_schema, []))
+                    outcome.parts.append(stage.write_part(0, plan.output_schema, []))
                 folder = publish(destination, stage, outcome.parts)
         return published_report(stage.run_id, folder, plan, outcome, tasks_reused, time.perf_counter() - started)
 

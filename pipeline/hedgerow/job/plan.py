@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from hedgerow.display import Facts, Shown
 from hedgerow.predict.descriptions import one_line_description
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
+from hedgerow.ranking.shapes import shaped_schema
 from hedgerow.tables.partitions import Partition
 from hedgerow.tables.stored import StoredTable
 from hedgerow.tables.urls import Location
@@ -35,6 +38,11 @@ class Plan(Shown):
         """What each output file will record of the job."""
         return {"fingerprint": self.fingerprint, "models": self.model_hashes}
 
+    @property
+    def output_schema(self) -> pa.Schema:
+        """That of each output file."""
+        return shaped_schema(self.pipeline.output_schema, self.result)
+
     def facts(self) -> Facts:
         """The labelled lines that `hedgerow check` prints."""
         pipeline = self.pipeline
@@ -56,7 +64,14 @@ class Plan(Shown):
         facts.append(("score", pipeline.score.text if pipeline.score else result.models[0]))
         if result.cascade:
             facts.append(("cascade", f"finish the best {result.cascade.keep:,} after {result.cascade.trees:,} rounds"))
+        if result.min_score is not None:
+            facts.append(("min_score", str(result.min_score)))
+        facts += [("max_per", f"{share:,} for each {name}") for name, share in result.max_per]
         kept = "every row" if result.k in (None, ALL) else f"the top {result.k:,}"
-        facts.append(("keep", f"{kept} for each {result.group}" if result.k else f"{kept}, unranked"))
-        facts.append(("output", f"{self.output} ({', '.join(result.output_columns)})"))
+        if not result.k:
+            facts.append(("keep", f"{kept}, unranked"))
+        else:
+            facts.append(("keep", f"{kept} for each {result.group}" if result.group else f"{kept}, as one list"))
+        as_lists = ", as lists" if result.as_lists else ""
+        facts.append(("output", f"{self.output} ({', '.join(self.output_schema.names)}){as_lists}"))
         return facts

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import pyarrow as pa
 
 from hedgerow.config.engine_choice import engine_choice
 from hedgerow.config.job_file import JobSpec, JoinedPath
@@ -16,8 +19,11 @@ from hedgerow.joins.tables import JoinedTable, open_joined_table
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
+from hedgerow.ranking.fixed_caps import decides, with_caps_judged
+from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, Cascade, ResultSpec, sampled_share
-from hedgerow.tables.partitions import Partition, cut
+from hedgerow.tables.batches import read_batches
+from hedgerow.tables.partitions import Partition, cut, pieces_within
 from hedgerow.tables.stored import StoredTable, open_table
 from hedgerow.tables.urls import Location
 from hedgerow.version import BUILD
@@ -64,6 +70,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     if pipeline.catalogue:
         rows = count_pairs(candidates, pipeline.catalogue, job.input.types)
         partitions = blocks_of(candidates, joined[0], rows)
+        pipeline = with_caps_judged(pipeline, partial(_input_decides, candidates, job.input.types, pipeline))
     else:
         rows = candidates.rows
         partitions = cut(candidates.footers)
@@ -84,6 +91,18 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     )
 
 
+def _input_decides(
+    table: StoredTable, declared_types: Mapping[str, str], pipeline: Pipeline, key: str, names: Sequence[str]
+) -> bool:
+    """Whether the input's rows that have one key agree in these columns."""
+
+    def read() -> Iterator[pa.RecordBatch]:
+        for piece in pieces_within(table.footers, None):
+            yield from read_batches(piece, [key, *names], (), declared_types)
+
+    return decides(key, pipeline.types[key], names, read, table.rows)
+
+
 def _check_declared_names(job: JobSpec, tables: Sequence[StoredTable], problems: Problems) -> None:
     if not all(table.footers for table in tables):
         return  # the column may be in the table that could not be read
@@ -102,6 +121,9 @@ def _result_of(job: JobSpec) -> ResultSpec:
         keep=tuple(job.output.keep),
         k=ALL if job.top_k == "all" else job.top_k,
         cascade=Cascade(job.cascade.trees, job.cascade.keep) if job.cascade else None,
+        min_score=job.min_score,
+        max_per=tuple(job.max_per.items()),
+        as_lists=job.output.shape == "lists",
     )
 
 

@@ -2,10 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
@@ -15,14 +17,16 @@ from hedgerow.errors import DataError
 from hedgerow.job.blocks import Block
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.pipeline import Pipeline
-from hedgerow.ranking.result import SCORE, ResultSpec
+from hedgerow.ranking.result import ResultSpec
+from hedgerow.ranking.shapes import shaped, shaped_schema
 from hedgerow.ranking.tally import Tally
-from hedgerow.ranking.top_k import TopK, ranked
+from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, output_rows, ranked, user_keys
 from hedgerow.tables.batches import BATCH_BYTES, read_batches
 from hedgerow.tables.footers import as_statistic
 from hedgerow.tables.keys import short_hashes
 from hedgerow.tables.partitions import Partition, rows_within
-from hedgerow.values.arrays import to_numpy, whole
+from hedgerow.values.arrays import rows_where, to_numpy, whole
+from hedgerow.values.widths import working_bytes
 
 USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
 
@@ -61,41 +65,90 @@ def rank_partition(work: Work, partition: Partition) -> CountedOutcome:
     """Finish the users that are in no other partition, and spill the best rows of the rest."""
     outcome = CountedOutcome()
     top = TopK(work.result)
-    group = str(work.result.group)
 
     def take_best() -> pa.Table | None:
         if best := top.take():
-            _check_key_range(best[group], partition)
+            _check_key_range(user_keys(best, work.result), partition)
         return best
-
-    def spill(rows: pa.Table | None) -> None:
-        if rows:
-            with outcome.tally.timing("exchange"):
-                name = f"{partition.number}-{len(outcome.spills)}"
-                outcome.spills.append(exchange.spill(rows, short_hashes(whole(rows[group])), work.stage, name))
 
     with outcome.tally.timing("rank"):
         for rows in _scored_rows(work, partition, outcome.tally):
             top.add(rows)
             if top.nbytes > exchange.HELD_BYTES:
-                spill(take_best())
+                _spill_by_user(work, partition.number, take_best(), outcome)
         if best := take_best():
-            # Once some rows have been spilled, any user here may have rows among them.
-            first, last = (0, 0) if outcome.spills else _rows_of_own_users(best[group], partition)
-            spill(best if first == last else pa.concat_tables([best.slice(0, first), best.slice(last)]))
-            _write_ranked(work, partition.number, best.slice(first, last - first), outcome)
+            finished, unfinished = _parted(best, _finished_here(user_keys(best, work.result), work, partition, outcome))
+            _spill_by_user(work, partition.number, unfinished, outcome)
+            _write_ranked(work, partition.number, finished, outcome)
+    return outcome
+
+
+def gather_partition(work: Work, partition: Partition) -> CountedOutcome:
+    """As `rank_partition`, where no row can be dropped until all of its pair's are seen. So it spills by pair."""
+    outcome = CountedOutcome()
+    result = work.result
+    held: list[pa.Table] = []
+    held_bytes = 0
+
+    def take_held() -> tuple[pa.Table, pa.Array]:
+        """The rows, and their distinct users in order."""
+        rows = pa.concat_tables(held).combine_chunks()
+        held.clear()
+        users = pc.unique(user_keys(rows, result)).sort()
+        _check_key_range(users, partition)
+        return rows, users
+
+    with outcome.tally.timing("rank"):
+        for scored in filter(len, _scored_rows(work, partition, outcome.tally)):
+            if held_bytes > exchange.HELD_BYTES:
+                _spill_by_pair(work, partition.number, take_held()[0], outcome)
+                held_bytes = 0
+            held.append(scored)
+            held_bytes += working_bytes(scored)
+        if held:
+            rows, users = take_held()
+            finished_users, _ = _parted(pa.table({"user": users}), _finished_here(users, work, partition, outcome))
+            is_finished = to_numpy(pc.is_in(user_keys(rows, result), whole(finished_users["user"])))
+            _spill_by_pair(work, partition.number, rows_where(rows, ~is_finished), outcome)
+            _write_ranked(work, partition.number, best_of_whole_pairs(rows_where(rows, is_finished), result), outcome)
+    return outcome
+
+
+def thin_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
+    """Of a bucket of rows that were spilled by pair, spill by user those that could be listed."""
+    outcome = CountedOutcome()
+    with outcome.tally.timing("exchange"):
+        if parts := list(exchange.read_bucket(bucket, work.spills, work.stage)):
+            _spill_by_user(work, bucket.number, best_of_whole_pairs(pa.concat_tables(parts), work.result), outcome)
     return outcome
 
 
 def rank_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
     """Finish the users whose rows were spilled to this bucket."""
     outcome = CountedOutcome()
-    top = TopK(work.result)
+    top = TopK(replace(work.result, caps_are_fixed=True))  # if they were not, each pair now has just one row
     with outcome.tally.timing("exchange"):
         for rows in exchange.read_bucket(bucket, work.spills, work.stage):
             top.add(rows)
         _write_ranked(work, bucket.number, top.take(), outcome)
     return outcome
+
+
+def _spill_by_user(work: Work, number: int, rows: pa.Table | None, outcome: CountedOutcome) -> None:
+    if rows:
+        _spill(work, number, rows, short_hashes(user_keys(rows, work.result)), outcome)
+
+
+def _spill_by_pair(work: Work, number: int, rows: pa.Table, outcome: CountedOutcome) -> None:
+    if rows:
+        user_hashes = short_hashes(user_keys(rows, work.result))
+        item_hashes = short_hashes(whole(rows[work.result.item]))
+        _spill(work, number, rows, user_hashes * np.uint32(31) + item_hashes, outcome)
+
+
+def _spill(work: Work, number: int, rows: pa.Table, slots: np.ndarray, outcome: CountedOutcome) -> None:
+    with outcome.tally.timing("exchange"):
+        outcome.spills.append(exchange.spill(rows, slots, work.stage, f"{number}-{len(outcome.spills)}"))
 
 
 def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.Table]:
@@ -128,31 +181,40 @@ def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.
 
 def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: CountedOutcome) -> None:
     if best:
-        _write(work, number, [ranked(best, work.result, outcome.tally)], outcome)
+        rows = output_rows(ranked(best, work.result, outcome.tally), work.result)
+        _write(work, number, [rows], outcome)
 
 
 def _write(work: Work, number: int, tables: Iterable[pa.Table], outcome: CountedOutcome) -> None:
+    schema = work.pipeline.output_schema
+
     def counted() -> Iterator[pa.Table]:
         for rows in filter(len, tables):
-            outcome.tally.rows_out += len(rows)
-            outcome.tally.sample_scores(to_numpy(whole(rows[SCORE])))
-            yield rows
+            outcome.tally.count_output(rows, work.result)
+            yield shaped(rows.cast(schema), work.result)
 
     with outcome.tally.timing("write"):
-        outcome.parts.append(work.stage.write_part(number, work.pipeline.output_schema, counted()))
+        outcome.parts.append(work.stage.write_part(number, shaped_schema(schema, work.result), counted()))
 
 
-def _rows_of_own_users(sorted_users: pa.ChunkedArray, partition: Partition) -> tuple[int, int]:
-    """The first row, and the one after the last, of the users that no other partition can hold."""
-    if partition.exclusive_keys is None:
-        return 0, 0
+def _finished_here(sorted_users: pa.Array, work: Work, partition: Partition, outcome: CountedOutcome) -> range:
+    """The positions of the users who have no rows anywhere else."""
+    # Once some rows have been spilled, any user here may have rows among them.
+    if outcome.spills or partition.exclusive_keys is None:
+        return range(0)
     above, below = partition.exclusive_keys
     first = 0 if above is None else bisect_right(sorted_users, above, key=as_statistic)
     last = len(sorted_users) if below is None else bisect_left(sorted_users, below, key=as_statistic)
-    return first, max(first, last)
+    return range(first, max(first, last))
 
 
-def _check_key_range(sorted_users: pa.ChunkedArray, partition: Partition) -> None:
+def _parted(rows: pa.Table, chosen: range) -> tuple[pa.Table, pa.Table]:
+    """The chosen rows, and the others."""
+    others = pa.concat_tables([rows.slice(0, chosen.start), rows.slice(chosen.stop)]) if chosen else rows
+    return rows.slice(chosen.start, len(chosen)), others
+
+
+def _check_key_range(sorted_users: pa.Array, partition: Partition) -> None:
     """The plan rests on the footers' statistics, so a wrong one would silently split a user."""
     keys = partition.keys
     if keys and (as_statistic(sorted_users[0]) < keys.low or as_statistic(sorted_users[-1]) > keys.high):

@@ -4,29 +4,46 @@ import numpy as np
 
 from hedgerow.kernels.jit import inline, kernel
 
+LONG_RUN = 8  # times k: from this length, a run of one group's rows is thinned out by a running threshold
+GROWTH = 4  # the threshold is raised each time that the rows seen have grown by this factor
+BLOCK_ROWS = 128
+
 
 def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> np.ndarray:
-    """Mark the rows that score at least their group's k-th best. Groups are numbered from 0, and no score is NaN.
+    """The positions, in order, of the rows that score at least their group's k-th best.
 
-    `k` may differ for each group.
+    Groups are numbered from 0, and no score is NaN. `k` may differ for each group.
     """
-    # Read-only views, so that Arrow's and NumPy's arrays need one compiled kernel between them.
-    groups = np.broadcast_to(groups, groups.shape)
-    scores = np.broadcast_to(scores, scores.shape)
     if not len(groups):
-        return np.zeros(0, bool)
-    group_count = groups.max() + 1
+        return np.zeros(0, np.int64)
+    limits = np.minimum(np.full(groups.max() + 1, k), len(groups))
+    if len(groups) < LONG_RUN * limits.min() * len(limits):
+        return _at_least_kth(groups, scores, limits)
+    rows = np.empty(len(groups), np.int64)  # pages that are never written cost nothing
+    count = _thin_runs(_read_only(groups), _read_only(scores), limits, np.empty(len(groups)), rows)
+    if count == len(groups):
+        return _at_least_kth(groups, scores, limits)
+    rows = rows[:count]
+    return rows[_at_least_kth(groups[rows], scores[rows], limits)]
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """A view, so that Arrow's and NumPy's arrays need one compiled kernel between them."""
+    return np.broadcast_to(values, values.shape)
+
+
+def _at_least_kth(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
     kept = np.empty(len(groups), bool)
     _mark(
-        groups,
-        scores,
-        limits=np.full(group_count, k),
-        ends=np.zeros(group_count, np.int64),
+        _read_only(groups),
+        _read_only(scores),
+        limits,
+        ends=np.zeros(len(limits), np.int64),
         gathered=np.empty(len(groups)),
-        least=np.empty(group_count),
+        least=np.empty(len(limits)),
         kept=kept,
     )
-    return kept
+    return np.flatnonzero(kept)
 
 
 @inline
@@ -56,6 +73,55 @@ def _kth_best(values: np.ndarray, first: int, last: int, k: int) -> float:
         if wanted < np.int64(equal):
             return pivot
         first = np.int64(equal)  # type: ignore[assignment]
+
+
+@inline
+def _end_of_run(groups: np.ndarray, first: int) -> int:
+    """The first row after this one that has another group."""
+    group = groups[first]
+    last = first + 1
+    # Whole blocks are compared with no branch, which the compiler turns into vector code.
+    while last + BLOCK_ROWS <= len(groups) and groups[last + BLOCK_ROWS - 1] == group:
+        differences = 0
+        for row in range(np.uint64(last), np.uint64(last + BLOCK_ROWS)):
+            differences |= groups[row] ^ group
+        if differences:
+            break
+        last += BLOCK_ROWS
+    while last < len(groups) and groups[last] == group:
+        last += 1
+    return last
+
+
+@kernel
+def _thin_runs(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray, work: np.ndarray, rows: np.ndarray) -> int:
+    """Fill `rows` with all but those that are beaten by k rows of their own long run, and return their count."""
+    count = np.uint64(0)
+    first = 0
+    while first < len(groups):
+        last = _end_of_run(groups, first)
+        k = limits[groups[first]]
+        is_long = last - first >= LONG_RUN * k
+        run_start = count
+        threshold = -np.inf
+        seen = first
+        while seen < last:
+            stop = min(last, first + GROWTH * max(k, seen - first)) if is_long else last
+            for row in range(np.uint64(seen), np.uint64(stop)):
+                rows[count] = row
+                count += np.uint64(scores[row] >= threshold)
+            seen = stop
+            if is_long:
+                run_end = count
+                for position in range(run_start, run_end):
+                    work[position - run_start] = scores[np.uint64(rows[position])]
+                threshold = _kth_best(work, 0, np.int64(run_end - run_start), k)
+                count = run_start
+                for position in range(run_start, run_end):
+                    rows[count] = rows[position]
+                    count += np.uint64(scores[np.uint64(rows[position])] >= threshold)
+        first = last
+    return int(np.int64(count))
 
 
 @kernel

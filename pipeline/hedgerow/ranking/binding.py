@@ -20,6 +20,7 @@ from hedgerow.joins.lookups import Lookup
 from hedgerow.joins.tables import JoinedTable
 from hedgerow.predict.models import LoadedModel, about_model
 from hedgerow.ranking.derivations import bind_derived, in_order_of_use
+from hedgerow.ranking.fixed_caps import with_caps_judged
 from hedgerow.ranking.gates import check_names
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
@@ -94,7 +95,7 @@ class PipelineSpec:
             score=score,
             counts_nulls=self.checks.max_null_share is not None,
         )
-        return self._checked(pipeline)
+        return with_caps_judged(self._checked(pipeline))
 
     def _bind_tables(
         self, columns: JoinedColumns, problems: Problems
@@ -129,8 +130,14 @@ class PipelineSpec:
 
 
 def _check_result(result: ResultSpec, problems: Problems) -> None:
-    if result.k and len(result.keys) < 2:
-        problems.add(ConfigError("top_k needs input.group and input.item: the columns of the user and the candidate"))
+    if result.k and result.item is None:
+        problems.add(ConfigError("top_k needs input.item: the column that identifies the candidate"))
+    for key, is_given in ("max_per", bool(result.max_per)), ("output.shape: lists", result.as_lists):
+        if is_given and not result.k:
+            problems.add(ConfigError(f"{key} needs top_k, which may be `all`"))
+    if result.cascade and result.max_per:
+        reason = "a cascade cuts rows without regard to the caps, so lists would come up short"
+        problems.add(ConfigError(f"max_per cannot be used with cascade: {reason}; leave the cascade out"))
     if result.cascade and (result.k or ALL) > result.cascade.keep:
         keep = result.cascade.keep
         problems.add(ConfigError(f"cascade needs top_k to be a number no greater than its `keep`, {keep}"))
@@ -195,7 +202,8 @@ def _bind_copied_columns(result: ResultSpec, columns: JoinedColumns, problems: P
     types = {}
     for name in result.copied:
         is_key = name in result.keys
-        columns.require(name, "a key" if is_key else "to keep", order_fault if result.k else no_fault, problems)
+        purpose = "a key" if is_key else "to keep" if name in result.keep else "for max_per"
+        columns.require(name, purpose, order_fault if result.k else no_fault, problems)
         with problems.gather():
             types[name] = columns.common_type(name, is_key=is_key)
     return types

@@ -26,26 +26,28 @@ def contending_rows(users: np.ndarray, items: pa.Array, scores: np.ndarray, limi
     `users` numbers each row's user from 0, and `limit` may differ for each. Repeats are rare, so they are first looked
     for only among the best rows, which are few.
     """
-    best_rows = np.flatnonzero(contenders(users, scores, limit))
-    if len(best_rows) == len(users) or not _may_repeat(users[best_rows], items.take(from_numpy(best_rows))):
+    best_rows = contenders(users, scores, limit)
+    if len(best_rows) == len(users) or not may_repeat(users[best_rows], items.take(from_numpy(best_rows))):
         return best_rows
     pairs, pair_count = _pair_numbers(users, items)
     user_of_pair = np.empty(pair_count, users.dtype)
     user_of_pair[pairs] = users
     score_of_pair = np.full(pair_count, -np.inf)
     np.maximum.at(score_of_pair, pairs, scores)
-    return np.flatnonzero(contenders(user_of_pair, score_of_pair, limit)[pairs])
+    contends = np.zeros(pair_count, bool)
+    contends[contenders(user_of_pair, score_of_pair, limit)] = True
+    return np.flatnonzero(contends[pairs])
 
 
 def is_first_of_pair(users: np.ndarray, items: pa.Array) -> np.ndarray:
     """Which rows have a user and an item that no earlier row has."""
-    if not _may_repeat(users, items):
+    if not may_repeat(users, items):
         return np.ones(len(users), bool)
     pairs, _ = _pair_numbers(users, items)
     return np.diff(np.maximum.accumulate(pairs), prepend=-1) > 0
 
 
-def _may_repeat(users: np.ndarray, items: pa.Array) -> bool:
+def may_repeat(users: np.ndarray, items: pa.Array) -> bool:
     """Never false if a pair repeats, and hardly ever true otherwise."""
     item_numbers = to_numpy(items if pa.types.is_integer(items.type) else pc.dictionary_encode(items).indices)
     hashes = users.astype(np.uint64) * SPREAD + item_numbers.astype(np.uint64)

@@ -55,6 +55,8 @@ def check_output_rows(checks: Checks, tally: Tally, problems: Problems) -> None:
         reason = f"the filter dropped all {tally.filtered:,} rows{by_null}"
         if tally.excluded:
             reason = f"`exclude` dropped {tally.excluded:,} rows, and the filter {tally.filtered:,}{by_null}"
+        if scored_rows := tally.rows_in - tally.excluded - tally.filtered:
+            reason = f"all {scored_rows:,} rows that were scored are below min_score"
         problems.add(DataError(f"the result is empty: {reason}"))
     elif tally.users < (checks.min_users or 0):
         problems.add(DataError(f"the result has {tally.users:,} users, and checks.min_users is {checks.min_users:,}"))

@@ -26,6 +26,7 @@ from hedgerow.ranking.steps.features import ExtractFeatures
 from hedgerow.ranking.steps.filter import Filter
 from hedgerow.ranking.steps.join import JoinLookups
 from hedgerow.ranking.steps.keys import ReadKeys
+from hedgerow.ranking.steps.min_score import MinScore
 from hedgerow.ranking.steps.nulls import CountNulls
 from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.steps.score import Score
@@ -93,8 +94,11 @@ class Pipeline:
             yield Predict(self._shared.models, self.engine)
         if result and (self.models or self.score):
             yield score
-        if result and result.k not in (None, ALL):
+        if result and result.can_drop_early and (result.max_per or result.k not in (None, ALL)):
             yield KeepBest(result)
+        # A low row still takes its place among a cascade's survivors, so there it is dropped only once they are known.
+        if result and result.min_score is not None and not result.cascade:
+            yield MinScore(result.min_score)
 
     def run(
         self,
@@ -144,7 +148,8 @@ class Pipeline:
         assert self.result
         columns = {name: as_key(name, batch.column(name), self.types[name]) for name in self.result.keys}
         columns |= {name: from_numpy(values) for name, values in (batch.predictions | batch.scores).items()}
-        columns |= {name: in_common_type(name, batch.column(name), self.types[name]) for name in self.result.keep}
+        others = [*self.result.keep, *self.result.carried]
+        columns |= {name: in_common_type(name, batch.column(name), self.types[name]) for name in others}
         return pa.table({name: columns[name] for name in self.result.scored_columns})
 
     @cached_property

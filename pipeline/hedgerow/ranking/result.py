@@ -38,28 +38,46 @@ def sampled_share(rows: int) -> float:
 class ResultSpec:
     """The job's keys that shape its result: `input.group`, `input.item`, `models`, `output.keep` and so on."""
 
-    group: str | None
+    group: str | None  # without one, all rows are ranked as one list
     item: str | None
     models: tuple[str, ...]
     keep: tuple[str, ...] = ()
     k: int | None = None  # None scores every row and ranks none
     cascade: Cascade | None = None
     keeps_added: bool = False  # for a `Ranker`: `keep` is to be every column that the tables and `derive` add
+    min_score: float | None = None
+    max_per: tuple[tuple[str, int], ...] = ()  # each capped column, and the share of a list that one value may have
+    caps_are_fixed: bool = False  # no two rows of one pair differ in a capped column
+    as_lists: bool = False
 
     @property
     def keys(self) -> list[str]:
         return [name for name in (self.group, self.item) if name is not None]
 
     @property
+    def capped(self) -> list[str]:
+        return [name for name, _ in self.max_per]
+
+    @property
+    def carried(self) -> list[str]:
+        """The capped columns that are not in the output, which rows carry only until they are ranked."""
+        return [name for name in self.capped if name not in (*self.keys, *self.keep)]
+
+    @property
+    def can_drop_early(self) -> bool:
+        """Whether some of a user's rows can show that a row is beaten, before every row of its pair is seen."""
+        return not self.max_per or self.caps_are_fixed
+
+    @property
     def copied(self) -> list[str]:
         """The columns that come from the input or its lookups."""
-        return [*self.keys, *self.keep]
+        return [*self.keys, *self.keep, *self.carried]
 
     @property
     def scored_columns(self) -> list[str]:
         """The columns of rows that are scored but not yet ranked."""
         early = [EARLY] if self.cascade else []
-        return [*self.keys, SCORE, *self.models, *self.keep, *early]
+        return [*self.keys, SCORE, *self.models, *self.keep, *self.carried, *early]
 
     @property
     def output_columns(self) -> list[str]:
@@ -77,7 +95,10 @@ class ResultSpec:
     def order(self, by: str = SCORE) -> list[tuple[str, str]]:
         """The columns to sort by, with their directions.
 
-        Every column takes part, so rows that tie are the same row, and no layout of the input can change the result.
+        Within a user, the highest score comes first. A tie goes to the smallest item, and then to the smallest value
+        in each other column in turn. Rows that still tie are equal in every column, so their order cannot matter, and
+        no layout of the input can change the result.
         """
-        names = [str(self.group), by, *(name for name in self.scored_columns[1:] if name != by)]
+        first = [by] if self.group is None else [self.group, by]
+        names = [*first, *(name for name in self.scored_columns if name not in first)]
         return [(name, "descending" if name in (by, SCORE) else "ascending") for name in names]

@@ -7,10 +7,14 @@ from functools import partial
 from typing import Annotated
 
 import numpy as np
+import pyarrow as pa
 from pydantic import PlainSerializer, PlainValidator
 
 from hedgerow.engines.calibration import Calibration
 from hedgerow.features.columns import MatchCounts
+from hedgerow.ranking.distinct import NO_HASHES, LowestHashes, lowest_hashes, merged
+from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
+from hedgerow.values.arrays import to_numpy, whole
 
 SAMPLED_SCORES = 2000
 
@@ -38,12 +42,16 @@ class Tally:
     true_best_kept: int = 0
     rows_out: int = 0
     users: int = 0
+    short_lists: int = 0  # as they are written, so after any filling
+    filled_lists: int = 0
+    filled_rows: int = 0
     categories: MatchCounts = field(default_factory=MatchCounts)  # by position among the feature columns
     lookups: MatchCounts = field(default_factory=MatchCounts)  # candidates whose key each lookup did and did not have
     nulls: defaultdict[str, int] = field(default_factory=partial(defaultdict, int))  # by column, where they are counted
     calibrations: set[Calibration] = field(default_factory=set)
     seconds: defaultdict[str, float] = field(default_factory=partial(defaultdict, float))  # by stage
     sample: ScoreSample = field(default_factory=lambda: _NO_SAMPLE)
+    item_hashes: LowestHashes = field(default_factory=lambda: NO_HASHES)  # of the items in the lists
 
     def add(self, other: "Tally") -> None:
         for count in fields(self):
@@ -57,6 +65,24 @@ class Tally:
         for stage, seconds in other.seconds.items():
             self.seconds[stage] += seconds
         self._keep_lowest_lots(other.sample)
+        self.item_hashes = merged(self.item_hashes, other.item_hashes)
+
+    def count_output(self, rows: pa.Table, result: ResultSpec) -> None:
+        """Count rows that are about to be written. If they are ranked, they must be whole lists."""
+        self.rows_out += len(rows)
+        scores = whole(rows[SCORE])
+        self.sample_scores(to_numpy(scores.drop_null()))
+        if not result.k:
+            return
+        ranks = to_numpy(whole(rows[RANK]))
+        is_last = np.append(ranks[1:] == 1, True)
+        self.users += int(np.count_nonzero(is_last))
+        if result.k != ALL:
+            self.short_lists += int(np.count_nonzero(ranks[is_last] < result.k))
+        # Only a fallback's rows have no score, and they end their lists.
+        self.filled_rows += scores.null_count
+        self.filled_lists += int(np.count_nonzero(to_numpy(scores.is_null())[is_last]))
+        self.item_hashes = merged(self.item_hashes, lowest_hashes(whole(rows[result.item])))
 
     def sample_scores(self, scores: np.ndarray) -> None:
         lots = np.random.default_rng().random(len(scores))

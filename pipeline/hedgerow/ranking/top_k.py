@@ -1,10 +1,13 @@
 """Keeps each user's best k items of any number of rows, arriving in any order. An item counts by its best row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, rows_within_limits
+from hedgerow.ranking.caps import ranks_under_caps, rows_within_caps, values_of
+from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, may_repeat, rows_within_limits
 from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.keys import group_numbers
@@ -12,6 +15,7 @@ from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.widths import working_bytes
 
 SETTLE_BYTES = 16 << 20
+MOST_UNSETTLED = 2  # times k for each capped column: a user with more rows left is worth another pass
 
 
 class TopK:
@@ -21,6 +25,7 @@ class TopK:
     """
 
     def __init__(self, result: ResultSpec) -> None:
+        assert result.can_drop_early
         self._result = result
         self._held: list[pa.Table] = []
         self._settle_at = SETTLE_BYTES
@@ -29,7 +34,7 @@ class TopK:
     def add(self, rows: pa.Table) -> None:
         self._held.append(rows)
         self.nbytes += working_bytes(rows)
-        if self.nbytes > self._settle_at and self._result.k != ALL:
+        if self.nbytes > self._settle_at and (self._result.k != ALL or self._result.max_per):
             best = self._settle()
             self._held = [best]
             self.nbytes = working_bytes(best)
@@ -44,19 +49,53 @@ class TopK:
         rows = pa.concat_tables(self._held).combine_chunks()
         self._held = []
         self.nbytes = 0
+        if result.max_per:
+            return _settled_under_caps(rows, result)
 
         # Dropping rows by score alone is cheap. Only those that are left are sorted, to settle ties.
         scores = {name: to_numpy(whole(rows[name])) for name in result.limits}
-        contending = rows_within_limits(*_users_and_items(rows, result), scores, result.limits)
+        contending = rows_within_limits(*users_and_items(rows, result), scores, result.limits)
         if len(contending) < len(rows):
             rows = rows.take(from_numpy(contending))
 
         order = sorted_order(rows, result)
-        users, items = _users_and_items(rows, result)
+        users, items = users_and_items(rows, result)
         kept = _among_first(users[order], items.take(from_numpy(order)), result.limits[SCORE])
         if result.cascade:
             kept |= survivors(rows, result)[order]
         return rows.take(from_numpy(order[kept]))
+
+
+def _settled_under_caps(rows: pa.Table, result: ResultSpec) -> pa.Table:
+    rows = _within_caps(rows, to_numpy(whole(rows[SCORE])), result)
+    rows = _best_of_each_pair(rows, result)
+    users, _ = users_and_items(rows, result)
+    if np.bincount(users).max(initial=0) <= MOST_UNSETTLED * len(result.max_per) * result.limits[SCORE]:
+        return rows
+    # Scores alone cannot part rows that tie, but their places can.
+    return _within_caps(rows, -np.arange(len(rows), dtype=np.float64), result)
+
+
+def _within_caps(rows: pa.Table, scores: np.ndarray, result: ResultSpec) -> pa.Table:
+    values = values_of(rows, result)
+    kept = rows_within_caps(*users_and_items(rows, result), scores, lambda some: values[:, some], result)
+    return rows.take(from_numpy(kept))
+
+
+def _best_of_each_pair(rows: pa.Table, result: ResultSpec) -> pa.Table:
+    """By user, and then from the best down."""
+    order = sorted_order(rows, result)
+    users, items = users_and_items(rows, result)
+    return rows.take(from_numpy(order[is_first_of_pair(users[order], items.take(from_numpy(order)))]))
+
+
+def best_of_whole_pairs(rows: pa.Table, result: ResultSpec) -> pa.Table:
+    """What a `TopK` would keep of rows among which are all those of each pair. The caps need not be fixed."""
+    if not result.can_drop_early and may_repeat(*users_and_items(rows, result)):
+        rows = _best_of_each_pair(rows, result)
+    top = TopK(replace(result, caps_are_fixed=True))
+    top.add(rows)
+    return top.take()
 
 
 def sorted_order(rows: pa.Table, result: ResultSpec, by: str = SCORE) -> np.ndarray:
@@ -69,7 +108,7 @@ def sorted_order(rows: pa.Table, result: ResultSpec, by: str = SCORE) -> np.ndar
 def survivors(rows: pa.Table, result: ResultSpec) -> np.ndarray:
     """Which rows a cascade keeps: of each user's best `keep` items by the early score, the best row by that score."""
     keep = result.limits[EARLY]
-    users, items = _users_and_items(rows, result)
+    users, items = users_and_items(rows, result)
     contending = contending_rows(users, items, to_numpy(whole(rows[EARLY])), keep)
     kept = np.zeros(len(rows), bool)
     kept[contending] = True
@@ -85,25 +124,44 @@ def survivors(rows: pa.Table, result: ResultSpec) -> np.ndarray:
 
 
 def ranked(best: pa.Table, result: ResultSpec, tally: Tally) -> pa.Table:
-    """The output rows, with their ranks, from what a `TopK` has kept of all of some users' rows."""
-    users, items = _users_and_items(best, result)
+    """Some users' lists, from what a `TopK` has kept of all of their rows. They still have any carried columns.
+
+    `best` must be sorted as `TopK.take` gives it: by user, and then from the best down.
+    """
+    users, items = users_and_items(best, result)
+    k = result.limits[SCORE]
     if result.cascade:
-        k = result.limits[SCORE]
-        survived = survivors(best, result)
-        truly_best = _among_first(users, items, k) & result.cascade.samples(whole(best[result.group]))
+        is_high_enough = to_numpy(whole(best[SCORE])) >= (-np.inf if result.min_score is None else result.min_score)
+        survived = survivors(best, result) & is_high_enough
+        is_sampled = result.cascade.samples(user_keys(best, result))
+        truly_best = _among_first(users, items, k) & is_high_enough & is_sampled
         tally.true_best += int(truly_best.sum())
         tally.true_best_kept += int((truly_best & survived).sum())
         kept = np.flatnonzero(survived)[_ranks(users[survived]) <= k]
-        best = best.drop_columns(EARLY).take(from_numpy(kept))
-        users = users[kept]
-    ranks = _ranks(users)
-    tally.users += int(np.count_nonzero(ranks == 1))
-    return best.add_column(len(result.keys), RANK, from_numpy(ranks))
+        return best.drop_columns(EARLY).take(from_numpy(kept))
+    return listed(best, users, result) if result.max_per else best
 
 
-def _users_and_items(rows: pa.Table, result: ResultSpec) -> tuple[np.ndarray, pa.Array]:
+def listed(rows: pa.Table, users: np.ndarray, result: ResultSpec) -> pa.Table:
+    """Each user's first k rows that `max_per` does not skip. A user's rows are together, and no pair repeats."""
+    ranks = ranks_under_caps(rows, users, result) if result.max_per else _ranks(users)
+    return rows.take(from_numpy(np.flatnonzero((ranks > 0) & (ranks <= result.limits[SCORE]))))
+
+
+def output_rows(lists: pa.Table, result: ResultSpec) -> pa.Table:
+    """Finished lists with their ranks, and without the carried columns."""
+    users, _ = users_and_items(lists, result)
+    return lists.drop_columns(result.carried).add_column(len(result.keys), RANK, from_numpy(_ranks(users)))
+
+
+def user_keys(rows: pa.Table, result: ResultSpec) -> pa.Array:
+    """Each row's user. With no group column, all rows have the same one."""
+    return from_numpy(np.zeros(len(rows), np.int32)) if result.group is None else whole(rows[result.group])
+
+
+def users_and_items(rows: pa.Table, result: ResultSpec) -> tuple[np.ndarray, pa.Array]:
     """Each row's user, as a number from 0, and its item."""
-    user_numbers, _ = group_numbers(whole(rows[result.group]))
+    user_numbers, _ = group_numbers(user_keys(rows, result))
     return user_numbers, whole(rows[result.item])
 
 

@@ -1,10 +1,14 @@
 """Drops the rows that cannot be among their user's best."""
 
+from copy import copy
 from dataclasses import dataclass
 
+import numpy as np
+
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.caps import rows_within_caps, value_numbers
 from hedgerow.ranking.contenders import rows_within_limits
-from hedgerow.ranking.result import ResultSpec
+from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 
@@ -18,4 +22,13 @@ class KeepBest(Step):
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         assert batch.users is not None
-        batch.keep(rows_within_limits(batch.users, batch.items, batch.scores, self.result.limits))
+        if not self.result.max_per:
+            batch.keep(rows_within_limits(batch.users, batch.items, batch.scores, self.result.limits))
+            return
+
+        def values_at(rows: np.ndarray) -> np.ndarray:
+            some = copy(batch)
+            some.keep(rows)
+            return value_numbers([some.indexed(name) for name in self.result.capped])
+
+        batch.keep(rows_within_caps(batch.users, batch.items, batch.scores[SCORE], values_at, self.result))

@@ -24,9 +24,14 @@ class ReadKeys(Step):
     stage = "score"
 
     def apply(self, batch: Batch, tally: Tally) -> None:
-        if self.result.k:
-            batch.users, batch.distinct_users = self._numbered(str(self.result.group), batch)
-            batch.items = self._comparable(str(self.result.item), batch)
+        if not self.result.k:
+            return
+        if self.result.group is None:
+            batch.users = np.zeros(len(batch), np.int32)
+            batch.distinct_users = from_numpy(np.zeros(1, np.int32))
+        else:
+            batch.users, batch.distinct_users = self._numbered(self.result.group, batch)
+        batch.items = self._comparable(str(self.result.item), batch)
 
     def _numbered(self, name: str, batch: Batch) -> tuple[np.ndarray, pa.Array]:
         """Each row's number among the column's distinct keys, and those keys."""

@@ -1,0 +1,151 @@
+"""`max_per`: going down a user's ranking, a row is skipped if any of its values has had its share.
+
+Walking down just a part of a user's rows does not show which to drop. With two columns, a row may be skipped for one
+that is itself skipped once the other parts are seen, and so come back. What does hold is this. Take rows that obey the
+caps among themselves. In the true list each is either listed, or skipped because of listed rows, and a listed row can
+stand in the way of just one of them for each column. So if there are more than `columns * (k - 1)` of them, the list is
+full by the time that it has passed them, and every worse row can go.
+
+The same goes for the rows that share their values in some columns, counting only the other columns: either those values
+have had their share, or the list is full. Together these leave a number of rows that depends on k alone.
+
+All this needs every row of a repeated pair to have the same values. See `fixed_caps.py`.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.kernels.capping import UNCAPPED, capped_ranks
+from hedgerow.kernels.selection import contenders
+from hedgerow.ranking.contenders import is_first_of_pair
+from hedgerow.ranking.result import ALL, ResultSpec
+from hedgerow.tables.keys import as_key
+from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.indexed import Indexed
+
+# Gives `value_numbers` for the rows at some positions, which are in order.
+ValuesAt = Callable[[np.ndarray], np.ndarray]
+
+LOOK_AHEAD = 4  # times as many of the best rows are walked down as would do if none were skipped
+
+
+def value_numbers(columns: Sequence[pa.Array | Indexed]) -> np.ndarray:
+    """Numbers each column's values from 0, with shape (columns, rows). A null or NaN is `UNCAPPED`."""
+    return np.stack([_numbered(column) for column in columns])
+
+
+def _numbered(column: pa.Array | Indexed) -> np.ndarray:
+    if isinstance(column, Indexed):
+        is_small = len(column.values) < len(column.rows)
+        return _numbered(column.values)[column.rows] if is_small else _numbered(column.copied())
+    values = as_key("", column, column.type, may_be_null=True)
+    is_null = to_numpy(values.is_null(nan_is_null=True))
+    return np.where(is_null, UNCAPPED, to_numpy(pc.dictionary_encode(values).indices))
+
+
+def values_of(rows: pa.Table, result: ResultSpec) -> np.ndarray:
+    """The `value_numbers` of scored rows."""
+    return value_numbers([whole(rows[name]) for name in result.capped])
+
+
+def ranks_under_caps(rows: pa.Table, users: np.ndarray, result: ResultSpec) -> np.ndarray:
+    """Each row's rank, or 0 if it is skipped. The rows are by user and then from the best down, and no pair repeats."""
+    return capped_ranks(users, values_of(rows, result), _shares(result))
+
+
+def rows_within_caps(
+    users: np.ndarray, items: pa.Array, scores: np.ndarray, values_at: ValuesAt, result: ResultSpec
+) -> np.ndarray:
+    """The positions of rows that include all that could be listed, whatever other rows their users have elsewhere."""
+    pruning = _Pruning(users, items, scores, values_at, result)
+    # For most users the best few rows fill the list. Only the others' rows are looked at one by one.
+    of_full_lists, is_full = pruning.best_of_full_lists()
+    if is_full.all():
+        return of_full_lists
+    rows = np.flatnonzero(~is_full[users])
+    values = values_at(rows)
+    columns = range(len(values))
+    for count in reversed(range(len(values) + 1)):
+        for shared in combinations(columns, count):
+            kept = pruning.among_alike(rows, values, list(shared))
+            rows = rows[kept]
+            values = values[:, kept]
+    return np.sort(np.concatenate([of_full_lists, rows]))
+
+
+class _Pruning:
+    """Finds, for groups of rows, a *floor*: a score below which none of the group's rows can be listed."""
+
+    def __init__(
+        self, users: np.ndarray, items: pa.Array, scores: np.ndarray, values_at: ValuesAt, result: ResultSpec
+    ) -> None:
+        self._users = users
+        self._items = items
+        self._scores = scores
+        self._values_at = values_at
+        self._shares = _shares(result)
+        self._k = result.k or ALL
+
+    def best_of_full_lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to keep of the users whose best few are sure to fill their list; and which users those are."""
+        enough = self._enough(len(self._shares))
+        is_full = np.zeros(self._users.max(initial=-1) + 1, bool)
+        if enough > len(self._users):
+            return np.empty(0, np.int64), is_full
+        best = contenders(self._users, self._scores, LOOK_AHEAD * enough)
+        users = self._users[best]
+        floors = self._floors(best, users, self._values_at(best), self._shares, np.full(len(is_full), enough))
+        is_full = floors > -np.inf
+        return best[is_full[users] & (self._scores[best] >= floors[users])], is_full
+
+    def among_alike(self, rows: np.ndarray, values: np.ndarray, shared: list[int]) -> np.ndarray:
+        """Which of these rows to keep, judging each among those with its user and its values in the shared columns."""
+        groups = self._users[rows]
+        for column in shared:
+            groups = _subgroups(groups, values[column])
+        others = [column for column in range(len(values)) if column not in shared]
+        enough = np.full(groups.max(initial=-1) + 1, min(self._enough(len(others)), len(rows) + 1))
+        scores = self._scores[rows]
+        if others:
+            best = contenders(groups, scores, LOOK_AHEAD * enough)
+        else:  # rows that are alike in every column are listed in order, until the least share is used up
+            for column, share in enumerate(self._shares):
+                capped = groups[values[column] != UNCAPPED]
+                enough[capped] = np.minimum(enough[capped], share)
+            best = contenders(groups, scores, 2 * enough)
+        floors = self._floors(rows[best], groups[best], values[:, best][others], self._shares[others], enough)
+        return np.flatnonzero(scores >= floors[groups])
+
+    def _enough(self, columns: int) -> int:
+        """How many rows that obey the caps on so many columns are sure to fill a list."""
+        return max(1, columns) * (self._k - 1) + 1
+
+    def _floors(
+        self, rows: np.ndarray, groups: np.ndarray, values: np.ndarray, shares: np.ndarray, enough: np.ndarray
+    ) -> np.ndarray:
+        """For each group, the score at which a walk down these rows has taken `enough`; or else -inf."""
+        order = np.argsort(-self._scores[rows])
+        order = order[np.argsort(groups[order], kind="stable")]
+        order = order[is_first_of_pair(groups[order], self._items.take(from_numpy(rows[order])))]
+        ranks = capped_ranks(groups[order], values[:, order], shares)
+        last = order[ranks == enough[groups[order]]]
+        floors = np.full(len(enough), -np.inf)
+        floors[groups[last]] = self._scores[rows[last]]
+        return floors
+
+
+def _subgroups(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A number for each group and value. There are no more numbers than rows."""
+    value_count = int(values.max(initial=0)) - UNCAPPED + 1
+    numbers = groups.astype(np.int64) * value_count + (values - UNCAPPED)
+    if numbers.max(initial=0) < len(numbers):
+        return numbers.astype(np.int32)
+    return to_numpy(pc.dictionary_encode(from_numpy(numbers)).indices)
+
+
+def _shares(result: ResultSpec) -> np.ndarray:
+    return np.array([share for _, share in result.max_per])
