@@ -15,6 +15,7 @@ PARTS = [
     "whole_job",
     "ranking",
     "catalogue",
+    "every_key",
     "scale",
     "memory",
     "against_lightgbm",
