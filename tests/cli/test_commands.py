@@ -73,7 +73,8 @@ def test_cron_gets_plain_lines_and_the_job_imports_no_pandas(job):
     script = "import sys; from hedgerow.cli.commands import app; app(standalone_mode=False); print(*sys.modules)"
     finished = subprocess.run([sys.executable, "-c", script, "run", job], capture_output=True, text=True, check=True)
     assert re.fullmatch(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d [ -~]+\n)+", finished.stderr)
-    assert "wrote 15 rows for 5 users" in finished.stderr
+    assert "lists 5, one for each user" in finished.stderr
+    assert "wrote 15 rows to" in finished.stderr
     assert not {"pandas", "distributed", "lightgbm", "rich"} & set(finished.stdout.split())
 
 
@@ -88,7 +89,7 @@ def test_terminal_gets_a_bar_and_a_summary(job):
                 screen += chunk
     os.close(ours)
     assert process.returncode == 0
-    assert re.search(r"(?s)scoring.*100%.*wrote +15 rows for 5 users", screen.decode())
+    assert re.search(r"(?s)scoring.*100%.*lists +5, one for each user.*wrote +15 rows", screen.decode())
 
 
 def test_inspect(space):

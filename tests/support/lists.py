@@ -36,12 +36,12 @@ def scored_records(frame, items):
     return [by_item[row["item"]] | row for row in records]
 
 
-def walk(records, k, max_per=None, min_score=None, group="user", fallback=(), users=(), seen=()):
-    """Each user's list, as (item, score). `seen` holds the excluded pairs."""
+def walk(records, k, max_per=None, min_score=None, group="user", fallback=(), users=(), seen=(), keep=()):
+    """Each user's list, as (item, score). `seen` holds the excluded pairs, and `keep` the kept columns."""
     max_per = max_per or {}
 
     def place(row):
-        return -row["score"], row["item"], [(row[name] is None, row[name]) for name in max_per]
+        return -row["score"], row["item"], [(row[name] is None, row[name]) for name in (*keep, *max_per)]
 
     rankings = defaultdict(dict, {user: {} for user in users})
     for row in sorted(records, key=place):

@@ -114,6 +114,13 @@ class CascadeSpec(Section):
     keep: Count
 
 
+class FallbackSpec(Section):
+    """The `fallback` section: the `items` to fill short lists from, and any `users` who must all get a list."""
+
+    items: Paths
+    users: Paths | None = None
+
+
 class ModelOptions(Section):
     """How a model reads its features and gives its score, whether it is named in a job or loaded from Python."""
 
@@ -195,6 +202,7 @@ class JobSpec(Section):
     max_per: Caps = {}
     top_k: CountOrAll | None = None
     cascade: CascadeSpec | None = None
+    fallback: FallbackSpec | None = None
     output: Annotated[Output, BeforeValidator(or_just_path)]
     checks: Annotated[Checks, BeforeValidator(or_empty)] = Field(default_factory=Checks)
     run: Annotated[Run, BeforeValidator(or_empty)] = Field(default_factory=Run)
@@ -203,7 +211,8 @@ class JobSpec(Section):
     def input_paths(self) -> list[Location]:
         """Every table that the job reads."""
         joined = [*([self.catalogue] if self.catalogue else []), *self.lookups, *self.exclude]
-        return [*self.input.path, *(path for table in joined for path in table.path)]
+        of_fallback = [*self.fallback.items, *(self.fallback.users or [])] if self.fallback else []
+        return [*self.input.path, *(path for table in joined for path in table.path), *of_fallback]
 
 
 class RankerArguments(Section):

@@ -1,20 +1,25 @@
 """Builds the graphs for a Dask DataFrame. Nothing here computes."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import dask
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.features import inputs
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
+from hedgerow.frames.given_tables import FallbackTables
 from hedgerow.frames.in_memory import Extent, FrameRunner
-from hedgerow.frames.ranking import added_to, best_of
+from hedgerow.frames.ranking import added_to, best_of, filled_in_order, users_to_list
 from hedgerow.frames.results import like, output_like, with_columns
 from hedgerow.ranking.binding import PipelineSpec
+from hedgerow.ranking.fallback import Fallback
+from hedgerow.ranking.fallback_binding import bind_fallback
 from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import best_of_whole_pairs, output_rows, ranked
@@ -37,7 +42,7 @@ def lazy_columns(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
     return _map_partitions(_partition_with_columns, spec, frame, result, needs_all_columns=True)
 
 
-def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec, spare: FallbackTables | None) -> Any:
     """Each partition's best rows, shuffled by user, and then the best of those."""
     best = _map_partitions(_best_of_partition, spec, without_copies(frame), result).clear_divisions()
     partition_count = -(-best.npartitions // GATHERED)
@@ -45,7 +50,31 @@ def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
         gathered = best.shuffle(result.group, ignore_index=True, npartitions=partition_count)
     else:
         gathered = best.repartition(npartitions=1)
-    return gathered.map_partitions(_finish_partition, result, meta=_finish_partition(best._meta, result))
+    if spare is None:
+        return gathered.map_partitions(_finish_partition, result, meta=_finish_partition(best._meta, result))
+
+    runner = FrameRunner(spec, Extent.PARTITION)
+    pipeline = runner.bind(runner.as_table(frame._meta, result), result)
+    filler = _Filler(bind_fallback(spare.items, spare.users, pipeline), pipeline.types, best._meta)
+    everyone = users_to_list(spare, pipeline)
+    meta = _fill_partition(best._meta, filler, None)
+    if gathered.npartitions == 1:
+        return gathered.map_partitions(_fill_partition, _shared(filler), _shared(everyone), meta=meta)
+    shared = _shared(filler)
+    lists = gathered.map_partitions(_fill_partition, shared, None, meta=meta)
+    if everyone is None:
+        return lists
+    # The users who are in no partition get one of their own.
+    listed = lists.map_partitions(_distinct, result.group).repartition(npartitions=1)
+    newcomers = listed.map_partitions(_lists_of_the_rest, shared, _shared(everyone), meta=meta)
+    from dask.dataframe import concat  # not at the top, since it imports pandas
+
+    return concat([lists, newcomers])
+
+
+def _shared(value: object) -> Any:
+    """As one node it goes to each worker once. Its name is fresh, so no worker can hold a stale one."""
+    return dask.delayed(value, name=f"ranker-{uuid.uuid4().hex}", traverse=False)
 
 
 def _map_partitions(
@@ -57,9 +86,7 @@ def _map_partitions(
     pipeline = runner.bind(no_rows, result)
     if not needs_all_columns:
         frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, pipeline.needed_columns)))]
-    # As one node it goes to each worker once. Its name is fresh, so no worker can hold a stale one.
-    shared = dask.delayed(runner, name=f"ranker-{uuid.uuid4().hex}", traverse=False)
-    mapped = frame.map_partitions(function, shared, result, meta=function(frame._meta, runner, result))
+    mapped = frame.map_partitions(function, _shared(runner), result, meta=function(frame._meta, runner, result))
     return with_checks(mapped, frame, spec, pipeline, no_rows)
 
 
@@ -80,13 +107,46 @@ def _partition_with_columns(frame: Any, runner: FrameRunner, result: ResultSpec)
 
 
 def _best_of_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
-    best, pipeline = best_of(frame, runner, result, threads=1)
-    return like(frame, best, pipeline.types)
+    table = runner.as_table(frame, result)
+    pipeline = runner.bind(table, result)
+    return like(frame, best_of(table, runner, pipeline, threads=1), pipeline.types)
 
 
 def _finish_partition(frame: Any, result: ResultSpec) -> Any:
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    rows = pa.table([plain(whole(column)) for column in table.columns], table.column_names)
     copied_types = {name: table.schema.field(name).type for name in result.copied}
-    lists = ranked(best_of_whole_pairs(rows, result), result, Tally())
-    return output_like(frame, output_rows(lists, result), copied_types, result)
+    return output_like(frame, output_rows(_lists_in(table, result), result), copied_types, result, is_filled=False)
+
+
+def _lists_in(gathered: pa.Table, result: ResultSpec) -> pa.Table:
+    rows = pa.table([plain(whole(column)) for column in gathered.columns], gathered.column_names)
+    return ranked(best_of_whole_pairs(rows, result), result, Tally())
+
+
+@dataclass(frozen=True)
+class _Filler:
+    """Finishes partitions with a fallback."""
+
+    fallback: Fallback
+    types: Mapping[str, pa.DataType]
+    no_rows: Any  # a frame like those of the partitions
+
+    def output(self, lists: pa.Table, everyone: pa.Array | None) -> Any:
+        result = self.fallback.result
+        rows = output_rows(filled_in_order(lists, self.fallback, everyone), result)
+        return output_like(self.no_rows, rows, self.types, result, is_filled=True)
+
+
+def _fill_partition(frame: Any, filler: _Filler, everyone: pa.Array | None) -> Any:
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    return filler.output(_lists_in(table, filler.fallback.result), everyone)
+
+
+def _distinct(frame: Any, group: str) -> Any:
+    return frame[[group]].drop_duplicates()
+
+
+def _lists_of_the_rest(listed: Any, filler: _Filler, everyone: pa.Array) -> Any:
+    """The lists of those of `everyone` who are not in the frame `listed`."""
+    users = plain(whole(pa.Table.from_pandas(listed, preserve_index=False).column(0))).cast(everyone.type)
+    return filler.output(filler.fallback.no_lists(), everyone.filter(pc.invert(pc.is_in(everyone, users))))

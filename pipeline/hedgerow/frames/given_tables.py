@@ -1,7 +1,7 @@
 """The tables that a `Ranker` is given: each by the keys of a job file, with `table` in place of `path` for a frame."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +14,11 @@ from hedgerow.joins.tables import JoinedTable, open_joined_table
 from hedgerow.tables.columns import TableColumns
 
 Given = Mapping[str, Any]
+
+
+class FallbackTables(NamedTuple):
+    items: JoinedTable
+    users: JoinedTable | None
 
 
 class GivenTables:
@@ -36,6 +41,21 @@ class GivenTables:
         if not isinstance(given, Mapping):
             given = {"table" if library_of(given) else "path": given}
         return next(iter(self._each(CatalogueSpec, "catalogue", given)), None)
+
+    def fallback(self, given: Given) -> FallbackTables | None:
+        """Each of its tables is given as a catalogue is, but with no key."""
+        if not isinstance(given, Mapping) or "items" not in given or given.keys() - {"items", "users"}:
+            raise ConfigError("fallback: give a dict of `items` and any `users`, each a frame or a path")
+        items = self._whole_table("fallback.items", given["items"])
+        users = None if given.get("users") is None else self._whole_table("fallback.users", given["users"])
+        return FallbackTables(items, users) if items else None
+
+    def _whole_table(self, section: str, given: Any) -> JoinedTable | None:
+        if not isinstance(given, Mapping):
+            given = {"table" if library_of(given) else "path": given}
+        if given.keys() - {"table", "path"}:
+            raise ConfigError(f"{section}: it takes only a `path` or a `table`")
+        return next(iter(self._each(CatalogueSpec, section, given)), None)
 
     def _each(self, kind: type[JoinedPath], section: str, given: Given | Sequence[Given]) -> list[JoinedTable]:
         tables = []

@@ -15,8 +15,8 @@ from hedgerow.frames.dask_frames import lazy_columns, lazy_score, lazy_top_k
 from hedgerow.frames.given_tables import GivenTables
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
 from hedgerow.frames.model import Model, load_model
-from hedgerow.frames.ranking import added_to, best_of, lists_of
-from hedgerow.frames.results import library_of, output_like, with_columns
+from hedgerow.frames.ranking import added_to, top_k_of
+from hedgerow.frames.results import library_of, with_columns
 from hedgerow.predict.descriptions import one_line_description
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
@@ -159,6 +159,7 @@ class Ranker(Shown):
         *,
         min_score: float | None = None,
         max_per: Mapping[str, int] | None = None,
+        fallback: Mapping[str, Any] | None = None,
         shape: Shape = "rows",
     ) -> Frame:
         """Rank each user's candidates, and keep the best.
@@ -172,6 +173,8 @@ class Ranker(Shown):
             keep: Columns of the frame or the lookups to copy to the result.
             min_score: Rows with a lower score are dropped.
             max_per: For each of some columns, how many rows of a list may have one value.
+            fallback: `items` to fill short lists from, and any `users` who must all get a list. Each is a path, or
+                a frame in memory.
             shape: "lists" gives a row for each user, with no `rank`, and every other column a list in rank order.
 
         Returns:
@@ -196,11 +199,12 @@ class Ranker(Shown):
             max_per=tuple(given.max_per.items()),
             as_lists=given.shape == "lists",
         )
+        problems = Problems()
+        spare = None if fallback is None else GivenTables(problems).fallback(fallback)
+        problems.raise_any()
         if library_of(frame) == "dask":
-            return lazy_top_k(self._runner.spec, frame, result)
-        best, pipeline = best_of(frame, self._runner, result, CPU_COUNT)
-        assert pipeline.result
-        return output_like(frame, lists_of(best, pipeline.result), pipeline.types, result)
+            return lazy_top_k(self._runner.spec, frame, result, spare)
+        return top_k_of(frame, self._runner, result, spare, CPU_COUNT)
 
     def _check_has_score(self) -> None:
         if not self._model_names and not self._runner.spec.score:

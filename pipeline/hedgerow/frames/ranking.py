@@ -4,13 +4,18 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from hedgerow.frames.given_tables import FallbackTables
 from hedgerow.frames.in_memory import FrameRunner
+from hedgerow.frames.results import output_like
 from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.fallback import Fallback
+from hedgerow.ranking.fallback_binding import bind_fallback, read_users
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally
-from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, output_rows, ranked
+from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, only_user, output_rows, ranked, user_keys
 from hedgerow.tables.keys import in_common_type
 from hedgerow.values.arrays import from_numpy
 
@@ -45,22 +50,43 @@ def added_to(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) 
     return added.take(from_numpy(order)), rows[order]
 
 
-def best_of(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) -> tuple[pa.Table, Pipeline]:
-    """The rows that could be in the result, were these users' other rows elsewhere; and the pipeline that gave them."""
-    table = runner.as_table(frame, result)
-    pipeline = runner.bind(table, result)
+def best_of(table: pa.Table | pa.RecordBatch, runner: FrameRunner, pipeline: Pipeline, threads: int) -> pa.Table:
+    """The rows that could be in the result, were these users' other rows elsewhere."""
     assert pipeline.result
     parts = runner.run(pipeline, table, pipeline.scored_rows, threads)
     if not pipeline.result.can_drop_early:
-        return pa.concat_tables(parts), pipeline
+        return pa.concat_tables(parts)
     top = TopK(pipeline.result)
     for rows in parts:
         top.add(rows)
-    return top.take(), pipeline
+    return top.take()
 
 
-def lists_of(best: pa.Table, result: ResultSpec) -> pa.Table:
-    """The output rows, from what `best_of` left of a whole frame. `result` is that of its pipeline."""
-    if not result.can_drop_early:
+def top_k_of(frame: Any, runner: FrameRunner, result: ResultSpec, spare: FallbackTables | None, threads: int) -> Any:
+    """The lists of a whole frame, as its library holds them."""
+    table = runner.as_table(frame, result)
+    pipeline = runner.bind(table, result)
+    assert pipeline.result
+    fallback = bind_fallback(spare.items, spare.users, pipeline) if spare else None
+    best = best_of(table, runner, pipeline, threads)
+    if not pipeline.result.can_drop_early:
         best = best_of_whole_pairs(best, result)
-    return output_rows(ranked(best, result, Tally()), result)
+    lists = ranked(best, result, Tally())
+    if spare and fallback:
+        lists = filled_in_order(lists, fallback, users_to_list(spare, pipeline))
+    return output_like(frame, output_rows(lists, result), pipeline.types, result, is_filled=spare is not None)
+
+
+def users_to_list(spare: FallbackTables, pipeline: Pipeline) -> pa.Array | None:
+    """Those who must get a list, even if no row of theirs is left."""
+    assert pipeline.result
+    if pipeline.result.group is None:
+        return only_user()
+    blocks = list(read_users(spare.users, pipeline.result, pipeline.types)) if spare.users else []
+    return pa.concat_arrays(blocks) if blocks else None
+
+
+def filled_in_order(lists: pa.Table, fallback: Fallback, everyone: pa.Array | None) -> pa.Table:
+    """What `Fallback.filled` gives, as one table in order of the users."""
+    rows = pa.concat_tables([fallback.no_lists(), *fallback.filled(lists, everyone)])
+    return rows.take(pc.sort_indices(user_keys(rows, fallback.result)))

@@ -1,6 +1,6 @@
 """Gives results back in the kind of frame that came in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,21 +55,37 @@ def like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType]) -> Any:
     return rows
 
 
-def output_like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType], result: ResultSpec) -> Any:
-    """Ranked rows in the result's shape, as the frame's library holds them."""
+def output_like(
+    frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType], result: ResultSpec, is_filled: bool
+) -> Any:
+    """Ranked rows in the result's shape, as the frame's library holds them. `is_filled` says that it has a fallback."""
     names = [name for name in result.output_columns if name in copied and (name == result.group or not result.as_lists)]
+    if is_filled:  # the frame's dtypes may have no room for a null, or for a key that the frame does not have
+        closed = _with_closed_categories(frame, names)
+        names = [name for name in names if name in result.keys and name not in closed]
+    as_in_frame = {name: copied[name] for name in names}
     rows = shaped(_in_types(rows, copied), result)
     if not result.as_lists or library_of(frame) != "pandas":
-        return like(frame, rows, {name: copied[name] for name in names})
+        return like(frame, rows, as_in_frame)
     import pandas
 
     # As NumPy arrays, a list of integers with a null in it would pass through floats.
-    lists = rows.drop_columns(names).to_pandas(types_mapper=pandas.ArrowDtype)
+    lists = rows.to_pandas(types_mapper=pandas.ArrowDtype)
     if result.group is not None:
-        lists.insert(
-            0, result.group, like(frame, rows.select(names), {result.group: copied[result.group]})[result.group]
-        )
+        lists[result.group] = like(frame, rows.select([result.group]), as_in_frame)[result.group]
     return lists
+
+
+def _with_closed_categories(frame: Any, names: Sequence[str]) -> list[str]:
+    """Those of the columns whose dtype lists all the values that it can hold."""
+    if library_of(frame) == "pandas":
+        columns = inputs.pandas_columns(frame, set(map(inputs.roughly, names)))
+        return [name for name, values in columns if values.dtype.name == "category"]
+    if library_of(frame) == "polars":
+        import polars
+
+        return [name for name, dtype in frame.schema.items() if isinstance(dtype, polars.Enum)]
+    return []
 
 
 def _in_types(rows: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:

@@ -14,6 +14,7 @@ from hedgerow.config.job_file import JobSpec, Placement
 from hedgerow.engines.engine import WorkerNeeds
 from hedgerow.engines.evaluator import Device
 from hedgerow.errors import PlatformError, some_of
+from hedgerow.job.fallback_users import spill_fallback_users
 from hedgerow.job.plan import Plan
 from hedgerow.job.repeated_pairs import count_repeated_pairs
 from hedgerow.job.tasks import (
@@ -68,6 +69,10 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
             pipeline = replace(plan.pipeline, lookups=tables[:lookup_count], exclusions=tables[lookup_count:])
             work = replace(work, pipeline=pipeline)
 
+        if plan.fallback:
+            fallback = replace(plan.fallback, lookups=work.pipeline.lookups, exclusions=work.pipeline.exclusions)
+            work = replace(work, fallback=fallback, user_spills=spill_fallback_users(plan, runner))
+
         if not plan.result.k:
             task = score_partition
         else:
@@ -83,7 +88,7 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
             task_count += len(buckets)
 
         # Users who may have rows in several partitions were spilled, and are finished a bucket at a time.
-        buckets = plan_buckets(total.spills, task_count)
+        buckets = plan_buckets([*total.spills, *work.user_spills], task_count)
         runner.run("merging", rank_bucket, replace(work, spills=list(total.spills)), buckets, total)
         return total, runner.tasks_reused
 

@@ -12,6 +12,8 @@ from hedgerow.job.plan import Plan
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.caps import ranks_under_caps
 from hedgerow.ranking.contenders import is_first_of_pair
+from hedgerow.ranking.fallback import Fallback
+from hedgerow.ranking.fallback_binding import read_users
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
 from hedgerow.ranking.steps.best import KeepBest
@@ -41,8 +43,9 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
     while fate in result.scored_columns:
         fate += "_"
 
+    key = _as_key(user, result.group, pipeline.types[result.group])
     scored, dropped = [], []
-    for batch in _batches_of(user, result.group, plan, pipeline, declared_types):
+    for batch in _batches_of(key, result.group, plan, pipeline, declared_types):
         for step in pipeline.steps:
             if isinstance(step, JoinLookups | Derive | KeepBest | MinScore):
                 continue
@@ -50,25 +53,32 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
                 dropped.append(_dropped_rows(batch, fates, pipeline, result).rename_columns({"": fate}))
             step.apply(batch, Tally())
         scored.append(pipeline.scored_rows(batch))
-    if not scored:
+    blocks = read_users(plan.fallback_users, result, pipeline.types) if plan.fallback_users else ()
+    must_get_list = any(pc.any(pc.is_in(block, key)).as_py() for block in blocks)
+    if not scored and not must_get_list:
         raise DataError(f"no candidate has the {result.group} {user}")
 
-    rows = _with_fates(pa.concat_tables(scored), result, fate)
-    rows = pa.concat_tables([rows, *dropped], promote_options="default").drop_columns(result.group)
+    tables = [_with_fates(pa.concat_tables(scored), result, fate)] if scored else []
+    if plan.fallback:
+        tables = _with_filled_rows(tables, plan.fallback, key if must_get_list else None, fate)
+    rows = pa.concat_tables([*tables, *dropped], promote_options="default").drop_columns(result.group)
     uuids = {name: kind for name, kind in pipeline.types.items() if is_uuid(kind)}
     return rows.cast(pa.schema([field.with_type(uuids.get(field.name, field.type)) for field in rows.schema]))
 
 
+def _as_key(user: str, group: str, kind: pa.DataType) -> pa.Array:
+    is_bytes = plain_type(kind) in (pa.binary(), pa.large_binary())
+    try:
+        return convert(spellings_in_bytes(user) if is_bytes else from_texts([user]), kind)
+    except ValueError:
+        raise ConfigError(f"--group: '{user}' is not a value of {group}, which is {kind}") from None
+
+
 def _batches_of(
-    user: str, group: str, plan: Plan, pipeline: Pipeline, declared_types: Mapping[str, str]
+    key: pa.Array, group: str, plan: Plan, pipeline: Pipeline, declared_types: Mapping[str, str]
 ) -> Iterator[Batch]:
     """The user's candidates, joined and derived, since the group may be a column of any table."""
     kind = pipeline.types[group]
-    is_bytes = plain_type(kind) in (pa.binary(), pa.large_binary())
-    try:
-        key = convert(spellings_in_bytes(user) if is_bytes else from_texts([user]), kind)
-    except ValueError:
-        raise ConfigError(f"--group: '{user}' is not a value of {group}, which is {kind}") from None
 
     def is_user(column: pa.Array) -> np.ndarray:
         return to_numpy(pc.is_in(as_key(group, column, kind, may_be_null=True), key))
@@ -91,6 +101,17 @@ def _dropped_rows(batch: Batch, fates: list[str | None], pipeline: Pipeline, res
     keys = {name: as_key(name, batch.column(name), pipeline.types[name], may_be_null=True) for name in result.keys}
     rows = rows_where(pa.table(keys), np.array([fate is not None for fate in fates]))
     return rows.append_column("", from_texts([fate for fate in fates if fate is not None]))
+
+
+def _with_filled_rows(scored: list[pa.Table], fallback: Fallback, user: pa.Array | None, fate: str) -> list[pa.Table]:
+    """Any rows that `_with_fates` gave, and then those from the fallback. A `user` gets a list even with none kept."""
+    kept = fallback.no_lists()
+    for rows in scored:
+        kept = rows.filter(pc.is_in(rows[fate], from_texts(["kept"]))).select(kept.column_names)
+    lists = pa.concat_tables([fallback.no_lists(), *fallback.filled(kept, user)])
+    lists = lists.add_column(len(fallback.result.keys), RANK, from_numpy(np.arange(1, len(lists) + 1)))
+    filled = lists.slice(len(kept))
+    return [*scored, filled.append_column(fate, from_texts(["filled from the fallback"] * len(filled)))]
 
 
 def _with_fates(rows: pa.Table, result: ResultSpec, fate: str) -> pa.Table:

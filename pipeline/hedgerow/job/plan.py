@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from hedgerow.display import Facts, Shown
+from hedgerow.joins.tables import JoinedTable
 from hedgerow.predict.descriptions import one_line_description
+from hedgerow.ranking.fallback import Fallback
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
 from hedgerow.ranking.shapes import shaped_schema
@@ -25,6 +27,8 @@ class Plan(Shown):
     partitions: Sequence[Partition]
     pipeline: Pipeline
     result: ResultSpec
+    fallback: Fallback | None
+    fallback_users: JoinedTable | None
     output: Location
     fingerprint: str  # of everything that the result depends on
 
@@ -72,6 +76,11 @@ class Plan(Shown):
             facts.append(("keep", f"{kept}, unranked"))
         else:
             facts.append(("keep", f"{kept} for each {result.group}" if result.group else f"{kept}, as one list"))
+        if self.fallback:
+            everyone = f", also for each {result.group} in {self.fallback_users.name}" if self.fallback_users else ""
+            unknown = [name for name in result.keep if name not in self.fallback.known]
+            nulls = f"; filled rows have no {', '.join(unknown)}" if unknown else ""
+            facts.append(("fallback", f"{len(self.fallback.items):,} values of {result.item}{everyone}{nulls}"))
         as_lists = ", as lists" if result.as_lists else ""
         facts.append(("output", f"{self.output} ({', '.join(self.output_schema.names)}){as_lists}"))
         return facts

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from hedgerow.config.engine_choice import engine_choice
-from hedgerow.config.job_file import JobSpec, JoinedPath
+from hedgerow.config.job_file import CatalogueSpec, JobSpec, JoinedPath
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.job.blocks import blocks_of, count_pairs
 from hedgerow.job.output import check_output
@@ -19,6 +19,7 @@ from hedgerow.joins.tables import JoinedTable, open_joined_table
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.binding import PipelineSpec
+from hedgerow.ranking.fallback_binding import bind_fallback
 from hedgerow.ranking.fixed_caps import decides, with_caps_judged
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, Cascade, ResultSpec, sampled_share
@@ -42,6 +43,11 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     catalogue = open_joined(job.catalogue) if job.catalogue else None
     lookups = [open_joined(lookup) for lookup in job.lookups]
     exclusions = [open_joined(exclusion, may_be_empty=True) for exclusion in job.exclude]
+    spare_items = spare_users = None
+    if job.fallback:
+        spare_items = open_joined(CatalogueSpec.model_construct(path=job.fallback.items))
+    if job.fallback and job.fallback.users:
+        spare_users = open_joined(CatalogueSpec.model_construct(path=job.fallback.users), may_be_empty=True)
     tables = [candidates, *joined]
     _check_declared_names(job, tables, problems)
 
@@ -86,6 +92,8 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
         partitions=partitions,
         pipeline=pipeline,
         result=result,
+        fallback=bind_fallback(spare_items, spare_users, pipeline) if spare_items else None,
+        fallback_users=spare_users,
         output=job.output.path.resolve(),
         fingerprint=_fingerprint(job, tables, models),
     )

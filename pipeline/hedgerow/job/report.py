@@ -8,7 +8,9 @@ import numpy as np
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
 from hedgerow.job.plan import Plan
-from hedgerow.job.tasks import CountedOutcome
+from hedgerow.job.tasks import CountedOutcome, engine_summary
+from hedgerow.ranking.distinct import EXACT_BELOW, distinct_count
+from hedgerow.ranking.result import ALL
 from hedgerow.tables.urls import Location
 
 STAGES = "read", "join", "derive", "exclude", "filter", "calibrate", "score", "rank", "exchange", "write"
@@ -27,8 +29,15 @@ class Report(Shown):
         rows_excluded: Those that `exclude` dropped.
         rows_filtered: Those that the filter dropped.
         rows_filtered_by_null: Those of them where it was null, rather than false.
-        rows_out: The rows written.
-        users: The users in the result; None without `top_k`.
+        rows_out: The rows written. With `output.shape: lists`, each place in a list counts as one.
+        users: The users in the result; None without `top_k`. Each has one list.
+        group: The job's group column, if it has one.
+        item: Its item column, if it has one.
+        top_k: The length of a full list; None unless `top_k` is a number.
+        lists_short: The lists that have fewer rows than that, even after any fallback.
+        lists_filled: The lists that have rows from the fallback.
+        rows_filled: Those rows.
+        distinct_items: The items that are in any list; None without `top_k`. From 65,536 it is an estimate.
         files_out: The files written.
         skipped_files: The damaged files that `input.skip_damaged` passed over.
         unseen_categories: For each column, how many of its values a model had not seen.
@@ -52,6 +61,13 @@ class Report(Shown):
     rows_filtered_by_null: int
     rows_out: int
     users: int | None
+    group: str | None
+    item: str | None
+    top_k: int | None
+    lists_short: int
+    lists_filled: int
+    rows_filled: int
+    distinct_items: int | None
     files_out: int
     skipped_files: list[str]
     unseen_categories: dict[str, int]
@@ -89,12 +105,22 @@ class Report(Shown):
             reasons = f": the filter was false for {self.rows_filtered - by_null:,} and null for {by_null:,}"
             facts.append(("filtered", f"{self.rows_filtered:,} rows out{reasons if by_null else ''}"))
         facts += [("unseen", f"{count:,} values of {name}") for name, count in self.unseen_categories.items()]
-        facts += [("engine", str(calibration)) for calibration in self.calibrations]
+        facts += [("engine", engine_summary(calibration)) for calibration in self.calibrations]
         if self.recall is not None:
             facts.append(("recall", f"{self.recall:.4f} of the true top k, on a sample"))
-        users = "" if self.users is None else f" for {self.users:,} users"
-        facts.append(("wrote", f"{self.rows_out:,} rows{users} to {self.output}"))
-        return facts
+        return [*facts, *self._facts_of_lists(), ("wrote", f"{self.rows_out:,} rows to {self.output}")]
+
+    def _facts_of_lists(self) -> Facts:
+        if self.users is None or self.distinct_items is None:
+            return []
+        whose = f"one for each {self.group}" if self.group else "of all rows"
+        facts = [("lists", f"{self.users:,}, {whose}")]
+        if self.lists_filled:
+            facts.append(("filled", f"{self.lists_filled:,} of them, with {self.rows_filled:,} rows from the fallback"))
+        if self.lists_short:
+            facts.append(("short", f"{self.lists_short:,} of them, with fewer than {self.top_k:,} rows"))
+        about = "about " if self.distinct_items >= EXACT_BELOW else ""
+        return [*facts, ("items", f"{about}{self.distinct_items:,} distinct values of {self.item}")]
 
     def plot(self) -> Any:
         """A matplotlib figure of the output's scores and of the time by stage. It needs the `notebook` extra."""
@@ -132,6 +158,13 @@ def published_report(
         rows_filtered_by_null=tally.filtered_by_null,
         rows_out=tally.rows_out,
         users=tally.users if plan.result.k else None,
+        group=plan.result.group,
+        item=plan.result.item,
+        top_k=None if plan.result.k == ALL else plan.result.k,
+        lists_short=tally.short_lists,
+        lists_filled=tally.filled_lists,
+        rows_filled=tally.filled_rows,
+        distinct_items=distinct_count(tally.item_hashes) if plan.result.k else None,
         files_out=len(outcome.parts),
         skipped_files=plan.input.skipped,
         unseen_categories={columns[position].name: count for position, count in unseen if count},

@@ -13,9 +13,11 @@ from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
 from hedgerow.cluster.progress import log
 from hedgerow.cluster.runner import Outcome
+from hedgerow.engines.calibration import Calibration
 from hedgerow.errors import DataError
 from hedgerow.job.blocks import Block
 from hedgerow.publishing.staging import Stage
+from hedgerow.ranking.fallback import Fallback
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.shapes import shaped, shaped_schema
@@ -40,6 +42,8 @@ class Work:
     declared_types: Mapping[str, str]
     stage: Stage
     spills: Sequence[Spill] = ()  # from the phase before
+    fallback: Fallback | None = None
+    user_spills: Sequence[Spill] = ()  # of the users who must get a list, even from the fallback alone
 
 
 @dataclass
@@ -49,9 +53,15 @@ class CountedOutcome(Outcome):
     def add(self, other: Self) -> None:
         """The driver calls this as each task ends, so a new choice of engine is logged at once."""
         for calibration in sorted(other.tally.calibrations - self.tally.calibrations):
-            log.info("engine: %s", calibration)
+            log.info("engine: %s", engine_summary(calibration))
         super().add(other)
         self.tally.add(other.tally)
+
+
+def engine_summary(calibration: Calibration) -> str:
+    """Which engine scored which models. The block sizes are left to the report."""
+    remark = f"; {calibration.card}" if calibration.card else ""
+    return f"{calibration.engine} for {', '.join(calibration.models)}, on {calibration.hardware}{remark}"
 
 
 def score_partition(work: Work, partition: Partition) -> CountedOutcome:
@@ -130,7 +140,8 @@ def rank_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
     with outcome.tally.timing("exchange"):
         for rows in exchange.read_bucket(bucket, work.spills, work.stage):
             top.add(rows)
-        _write_ranked(work, bucket.number, top.take(), outcome)
+        users = [whole(rows.column(0)) for rows in exchange.read_bucket(bucket, work.user_spills, work.stage)]
+        _write_ranked(work, bucket.number, top.take(), outcome, pa.concat_arrays(users) if users else None)
     return outcome
 
 
@@ -179,10 +190,19 @@ def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.
         del candidates  # or two batches would be held while the next is read
 
 
-def _write_ranked(work: Work, number: int, best: pa.Table | None, outcome: CountedOutcome) -> None:
-    if best:
-        rows = output_rows(ranked(best, work.result, outcome.tally), work.result)
-        _write(work, number, [rows], outcome)
+def _write_ranked(
+    work: Work, number: int, best: pa.Table | None, outcome: CountedOutcome, everyone: pa.Array | None = None
+) -> None:
+    """Write the lists of the users who have rows in `best`, and from the fallback those of the rest of `everyone`."""
+    lists: Iterable[pa.Table]
+    if work.fallback and (best or everyone):
+        scored = ranked(best, work.result, outcome.tally) if best else work.fallback.no_lists()
+        lists = work.fallback.filled(scored, everyone)
+    elif best:
+        lists = [ranked(best, work.result, outcome.tally)]
+    else:
+        return
+    _write(work, number, (output_rows(rows, work.result) for rows in lists), outcome)
 
 
 def _write(work: Work, number: int, tables: Iterable[pa.Table], outcome: CountedOutcome) -> None:
@@ -199,8 +219,8 @@ def _write(work: Work, number: int, tables: Iterable[pa.Table], outcome: Counted
 
 def _finished_here(sorted_users: pa.Array, work: Work, partition: Partition, outcome: CountedOutcome) -> range:
     """The positions of the users who have no rows anywhere else."""
-    # Once some rows have been spilled, any user here may have rows among them.
-    if outcome.spills or partition.exclusive_keys is None:
+    # Once some rows have been spilled, any user here may have rows among them, or be among the fallback's users.
+    if outcome.spills or work.user_spills or partition.exclusive_keys is None:
         return range(0)
     above, below = partition.exclusive_keys
     first = 0 if above is None else bisect_right(sorted_users, above, key=as_statistic)

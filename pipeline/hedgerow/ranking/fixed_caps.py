@@ -4,7 +4,7 @@ Only then can rows be dropped for `max_per` before all are seen. Otherwise a bet
 another value, and so free a share for a row that is already gone.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,9 +30,9 @@ def with_caps_judged(pipeline: Pipeline, input_decides: InputTest | None = None)
     if not result or result.can_drop_early:
         return pipeline
     catalogue = pipeline.catalogue
-    origins = {origin for name in result.capped for origin in _origins(name, pipeline)}
-    of_catalogue = sorted(origins.intersection(catalogue.shape.columns)) if catalogue else []
-    of_input = sorted(origins.difference(of_catalogue))
+    sources = {origin for name in result.capped for origin in origins(name, pipeline, result.keys)} - {*result.keys}
+    of_catalogue = sorted(sources.intersection(catalogue.shape.columns)) if catalogue else []
+    of_input = sorted(sources.difference(of_catalogue))
     if of_input:
         group = str(result.group)
         if not (input_decides and group in pipeline.needed_columns and input_decides(group, of_input)):
@@ -48,19 +48,18 @@ def with_caps_judged(pipeline: Pipeline, input_decides: InputTest | None = None)
     return replace(pipeline, result=replace(result, caps_are_fixed=True))
 
 
-def _origins(name: str, pipeline: Pipeline) -> set[str]:
-    """The columns of the input and the catalogue that a column follows from, but for the user and the item."""
-    assert pipeline.result
-    if name in pipeline.result.keys:
-        return set()
+def origins(name: str, pipeline: Pipeline, given: Collection[str]) -> set[str]:
+    """What a column follows from, through lookups and `derive`: given columns, the input's, or the catalogue's."""
     lookup = next((lookup for lookup in pipeline.lookups if name in lookup.shape.columns), None)
+    if name in given:
+        return {name}
     if name in pipeline.derived:
         sources: Sequence[str] = pipeline.derived[name].names
     elif lookup:
         sources = lookup.shape.key.ours
     else:
         return {name}
-    return {origin for source in sources for origin in _origins(source, pipeline)}
+    return {origin for source in sources for origin in origins(source, pipeline, given)}
 
 
 def decides(

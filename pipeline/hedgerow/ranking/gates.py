@@ -50,14 +50,15 @@ def limit_for(checks: Checks, key: str, name: str) -> float | None:
 
 def check_output_rows(checks: Checks, tally: Tally, problems: Problems) -> None:
     """The gates on what is about to be published. A notebook may well want an empty result, so only jobs have these."""
-    if not tally.rows_out and checks.min_users != 0:
+    if tally.rows_out == tally.filled_rows and checks.min_users != 0:
         by_null = f", {tally.filtered_by_null:,} of them because it was null" if tally.filtered_by_null else ""
         reason = f"the filter dropped all {tally.filtered:,} rows{by_null}"
         if tally.excluded:
             reason = f"`exclude` dropped {tally.excluded:,} rows, and the filter {tally.filtered:,}{by_null}"
         if scored_rows := tally.rows_in - tally.excluded - tally.filtered:
             reason = f"all {scored_rows:,} rows that were scored are below min_score"
-        problems.add(DataError(f"the result is empty: {reason}"))
+        but_for = " but for the fallback" if tally.filled_rows else ""
+        problems.add(DataError(f"the result is empty{but_for}: {reason}"))
     elif tally.users < (checks.min_users or 0):
         problems.add(DataError(f"the result has {tally.users:,} users, and checks.min_users is {checks.min_users:,}"))
     if tally.repeated_pairs > (checks.max_repeated_pairs or 0):

@@ -159,6 +159,11 @@ def user_keys(rows: pa.Table, result: ResultSpec) -> pa.Array:
     return from_numpy(np.zeros(len(rows), np.int32)) if result.group is None else whole(rows[result.group])
 
 
+def only_user() -> pa.Array:
+    """The one key that `user_keys` gives where there is no group column."""
+    return from_numpy(np.zeros(1, np.int32))
+
+
 def users_and_items(rows: pa.Table, result: ResultSpec) -> tuple[np.ndarray, pa.Array]:
     """Each row's user, as a number from 0, and its item."""
     user_numbers, _ = group_numbers(user_keys(rows, result))

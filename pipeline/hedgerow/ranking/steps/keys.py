@@ -11,6 +11,7 @@ from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
+from hedgerow.ranking.top_k import only_user
 from hedgerow.tables.keys import as_key, group_numbers
 from hedgerow.values.arrays import from_numpy, to_numpy
 
@@ -28,7 +29,7 @@ class ReadKeys(Step):
             return
         if self.result.group is None:
             batch.users = np.zeros(len(batch), np.int32)
-            batch.distinct_users = from_numpy(np.zeros(1, np.int32))
+            batch.distinct_users = only_user()
         else:
             batch.users, batch.distinct_users = self._numbered(self.result.group, batch)
         batch.items = self._comparable(str(self.result.item), batch)

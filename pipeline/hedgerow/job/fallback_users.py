@@ -1,0 +1,64 @@
+"""Passes `fallback.users` through the exchange, so that each meets any rows that were scored for them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from hedgerow.cluster import exchange
+from hedgerow.cluster.exchange import Spill
+from hedgerow.cluster.runner import Outcome, Runner
+from hedgerow.job.plan import Plan
+from hedgerow.joins.shapes import TableFiles
+from hedgerow.publishing.staging import Stage
+from hedgerow.ranking.fallback_binding import keys_of
+from hedgerow.ranking.top_k import only_user
+from hedgerow.tables.batches import read_batches
+from hedgerow.tables.keys import short_hashes
+from hedgerow.tables.partitions import Partition, cut
+from hedgerow.values.arrays import whole
+
+MOST_WEIGHT = 64
+
+
+@dataclass(frozen=True)
+class _Users:
+    table_name: str
+    group: str
+    kind: pa.DataType
+    declared_types: dict[str, str]
+    stage: Stage
+
+
+def spill_fallback_users(plan: Plan, runner: Runner) -> list[Spill]:
+    """Spills, with one column, of those who must get a list even if no row of theirs is left."""
+    group = plan.result.group
+    if plan.fallback and group is None:
+        return [_spill(only_user(), runner.stage, "users")]
+    if not plan.fallback_users or group is None:
+        return []
+    source = plan.fallback_users.source
+    assert isinstance(source, TableFiles)
+    users = _Users(plan.fallback_users.name, group, plan.pipeline.types[group], dict(source.types), runner.stage)
+    spills = runner.run("reading users", _spill_partition, users, cut(source.footers), Outcome()).spills
+    # Each user may become a whole list, so a bucket should have fewer of them than their bytes would allow.
+    weight = min(plan.result.k or 1, MOST_WEIGHT)
+    return [spill._replace(nbytes=spill.nbytes * weight) for spill in spills]
+
+
+def _spill_partition(users: _Users, partition: Partition) -> Outcome:
+    def tables() -> Iterator[pa.Table]:
+        for piece in partition.pieces:
+            for batch in read_batches(piece, [users.group], (), users.declared_types):
+                yield pa.table({"user": keys_of(users.table_name, users.group, batch[users.group], users.kind)})
+
+    outcome = Outcome()
+    for rows in exchange.in_loads(tables()):
+        outcome.spills.append(
+            _spill(whole(rows["user"]), users.stage, f"users{partition.number}-{len(outcome.spills)}")
+        )
+    return outcome
+
+
+def _spill(keys: pa.Array, stage: Stage, name: str) -> Spill:
+    return exchange.spill(pa.table({"user": keys}), short_hashes(keys), stage, name)
