@@ -12,6 +12,7 @@ from hedgerow.errors import ConfigError, DataError
 from hedgerow.kernels.selection import contenders
 from hedgerow.ranking.caps import rows_within_caps
 from hedgerow.ranking.result import ResultSpec
+from hedgerow.ranking.top_k import TopK
 from tests.support.jobs import booster, candidates, trainer_scores
 from tests.support.lists import ITEMS, drawn_candidates, item_table, lists_in, scored_records, walk
 
@@ -101,26 +102,32 @@ def test_frames(seed):
     assert lists_in(pa.table(best), keys["group"]) == walk(scored_records(frame, items), **keys)
 
 
+def values_at(values):
+    return lambda rows: values if rows is None else values[:, rows]
+
+
 @pytest.mark.parametrize("columns", [1, 2, 3])
 def test_a_part_keeps_every_row_that_the_whole_lists(columns):
     rng = np.random.default_rng(columns)
-    for _ in range(150):
-        count = int(rng.integers(1, 120))
-        k = int(rng.integers(1, 5))
-        max_per = {str(column): int(rng.integers(1, 3)) for column in range(columns)}
-        values = np.stack([rng.integers(-rng.integers(2), rng.integers(1, 12), count) for _ in max_per])
+    for _ in range(300):
+        count = int(rng.integers(1, 200))
+        k = int(rng.integers(1, 7))
+        max_per = {str(column): int(rng.integers(1, 4)) for column in range(columns)}
+        users = np.repeat(rng.integers(0, 2, 4), 50)[:count].astype(np.int32)
+        items = rng.integers(0, rng.integers(1, 100), count)
+        values = np.stack([rng.integers(-rng.integers(2), rng.integers(1, 12), 100)[items] for _ in max_per])
         scores = rng.integers(0, 60, count).astype(float)
-        records = [{"item": row, "score": scores[row]} for row in range(count)]
-        for name, column in zip(max_per, values, strict=True):
-            for record, value in zip(records, column, strict=True):
-                record[name] = None if value < 0 else value
+        columns_by_name = {
+            name: pa.array(column, mask=column < 0) for name, column in zip(max_per, values, strict=True)
+        }
+        records = pa.table({"user": users, "item": items, "score": scores, **columns_by_name}).to_pylist()
+
         part = np.flatnonzero(rng.random(count) < 0.8)
-        result = ResultSpec(None, "item", (), k=k, max_per=tuple(max_per.items()))
-        of_part = values[:, part]
-        users = np.zeros(len(part), np.int32)
-        kept = rows_within_caps(users, pa.array(part), scores[part], lambda rows, v=of_part: v[:, rows], result)
-        listed = {item for item, _ in walk(records, k, max_per, group=None)[None]}
-        assert listed.intersection(part) <= set(part[kept])
+        result = ResultSpec("user", "item", (), k=k, max_per=tuple(max_per.items()))
+        kept = rows_within_caps(users[part], pa.array(items[part]), scores[part], values_at(values[:, part]), result)
+        dropped = set(np.delete(part, kept))
+        remaining = [record for row, record in enumerate(records) if row not in dropped]
+        assert walk(remaining, k, max_per) == walk(records, k, max_per)
 
 
 def test_few_rows_are_kept_even_if_no_list_can_fill():
@@ -128,8 +135,14 @@ def test_few_rows_are_kept_even_if_no_list_can_fill():
     values = np.stack([rng.integers(0, 3, 50_000), rng.integers(0, 20_000, 50_000)])
     result = ResultSpec(None, "item", (), k=10, max_per=(("genre", 1), ("author", 1)))
     users = np.zeros(50_000, np.int32)
-    kept = rows_within_caps(users, pa.array(range(50_000)), rng.random(50_000), lambda rows: values[:, rows], result)
+    kept = rows_within_caps(users, pa.array(range(50_000)), rng.random(50_000), values_at(values), result)
     assert len(kept) <= 30
+
+
+def test_few_rows_are_held_even_if_all_scores_tie():
+    top = TopK(ResultSpec(None, "item", (), k=10, max_per=(("genre", 2),), caps_are_fixed=True))
+    top.add(pa.table({"item": np.arange(5000), "score": np.zeros(5000), "genre": np.arange(5000) % 3}))
+    assert top.take()["item"].to_pylist() == [0, 1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("seed", range(8))

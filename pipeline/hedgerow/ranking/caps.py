@@ -19,29 +19,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.kernels.capping import UNCAPPED, capped_ranks
+from hedgerow.kernels.capping import UNCAPPED, best_of_each_value, capped_floors, capped_ranks
 from hedgerow.kernels.selection import contenders
-from hedgerow.ranking.contenders import is_first_of_pair
-from hedgerow.ranking.result import ALL, ResultSpec
+from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.tables.keys import as_key
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.indexed import Indexed
 
-# Gives `value_numbers` for the rows at some positions, which are in order.
-ValuesAt = Callable[[np.ndarray], np.ndarray]
+# Gives `value_numbers` for the rows at some positions, which are in order; or for all rows.
+ValuesAt = Callable[[np.ndarray | None], np.ndarray]
 
-LOOK_AHEAD = 4  # times as many of the best rows are walked down as would do if none were skipped
+FEW_NUMBERS = 1 << 16
+LOOK_AHEAD = 3  # times as many of the best rows are walked down as would do if none were skipped
 
 
 def value_numbers(columns: Sequence[pa.Array | Indexed]) -> np.ndarray:
     """Numbers each column's values from 0, with shape (columns, rows). A null or NaN is `UNCAPPED`."""
-    return np.stack([_numbered(column) for column in columns])
+    numbers = [_numbered(column) for column in columns]
+    return numbers[0][np.newaxis] if len(numbers) == 1 else np.stack(numbers)
 
 
 def _numbered(column: pa.Array | Indexed) -> np.ndarray:
     if isinstance(column, Indexed):
         is_small = len(column.values) < len(column.rows)
-        return _numbered(column.values)[column.rows] if is_small else _numbered(column.copied())
+        return _numbered(column.values).take(column.rows) if is_small else _numbered(column.copied())
     values = as_key("", column, column.type, may_be_null=True)
     is_null = to_numpy(values.is_null(nan_is_null=True))
     return np.where(is_null, UNCAPPED, to_numpy(pc.dictionary_encode(values).indices))
@@ -61,63 +62,74 @@ def rows_within_caps(
     users: np.ndarray, items: pa.Array, scores: np.ndarray, values_at: ValuesAt, result: ResultSpec
 ) -> np.ndarray:
     """The positions of rows that include all that could be listed, whatever other rows their users have elsewhere."""
-    pruning = _Pruning(users, items, scores, values_at, result)
+    pruning = _Pruning(items, scores, result)
     # For most users the best few rows fill the list. Only the others' rows are looked at one by one.
-    of_full_lists, is_full = pruning.best_of_full_lists()
+    of_full_lists, is_full = pruning.best_of_full_lists(users, values_at)
     if is_full.all():
         return of_full_lists
-    rows = np.flatnonzero(~is_full[users])
-    values = values_at(rows)
-    columns = range(len(values))
-    for count in reversed(range(len(values) + 1)):
-        for shared in combinations(columns, count):
-            kept = pruning.among_alike(rows, values, list(shared))
+    if len(result.max_per) == 1:
+        (values,) = values_at(None)
+        share = min(result.max_per[0][1], result.limits[SCORE])
+        rows = best_of_each_value(users, ~is_full, _item_numbers(items), scores, values, share)
+        values = values[np.newaxis, rows]
+    else:
+        rows = np.flatnonzero(~is_full[users])
+        values = values_at(rows)
+    for shared in _column_sets(values):
+        kept = pruning.among_alike(rows, users[rows], values, shared)
+        if len(kept) < len(rows):
             rows = rows[kept]
-            values = values[:, kept]
+            values = values.take(kept, axis=1)
     return np.sort(np.concatenate([of_full_lists, rows]))
+
+
+def _column_sets(values: np.ndarray) -> list[list[int]]:
+    """Every set of columns, from the largest down. Before them is the column with fewest values, which cuts most."""
+    columns = range(len(values))
+    sets = [list(shared) for count in reversed(range(len(values) + 1)) for shared in combinations(columns, count)]
+    return sets if len(values) == 1 else [[int(values.max(axis=1, initial=0).argmin())], *sets]
 
 
 class _Pruning:
     """Finds, for groups of rows, a *floor*: a score below which none of the group's rows can be listed."""
 
-    def __init__(
-        self, users: np.ndarray, items: pa.Array, scores: np.ndarray, values_at: ValuesAt, result: ResultSpec
-    ) -> None:
-        self._users = users
+    def __init__(self, items: pa.Array, scores: np.ndarray, result: ResultSpec) -> None:
         self._items = items
         self._scores = scores
-        self._values_at = values_at
         self._shares = _shares(result)
-        self._k = result.k or ALL
+        self._k = result.limits[SCORE]
 
-    def best_of_full_lists(self) -> tuple[np.ndarray, np.ndarray]:
+    def best_of_full_lists(self, users: np.ndarray, values_at: ValuesAt) -> tuple[np.ndarray, np.ndarray]:
         """The rows to keep of the users whose best few are sure to fill their list; and which users those are."""
         enough = self._enough(len(self._shares))
-        is_full = np.zeros(self._users.max(initial=-1) + 1, bool)
-        if enough > len(self._users):
-            return np.empty(0, np.int64), is_full
-        best = contenders(self._users, self._scores, LOOK_AHEAD * enough)
-        users = self._users[best]
-        floors = self._floors(best, users, self._values_at(best), self._shares, np.full(len(is_full), enough))
+        user_count = users.max(initial=-1) + 1
+        if enough > len(users):
+            return np.empty(0, np.int64), np.zeros(user_count, bool)
+        best = contenders(users, self._scores, LOOK_AHEAD * enough)
+        user_of_best = users[best]
+        floors = self._floors(best, user_of_best, values_at(best), self._shares, np.full(user_count, enough))
         is_full = floors > -np.inf
-        return best[is_full[users] & (self._scores[best] >= floors[users])], is_full
+        return best[is_full[user_of_best] & (self._scores[best] >= floors[user_of_best])], is_full
 
-    def among_alike(self, rows: np.ndarray, values: np.ndarray, shared: list[int]) -> np.ndarray:
+    def among_alike(self, rows: np.ndarray, users: np.ndarray, values: np.ndarray, shared: list[int]) -> np.ndarray:
         """Which of these rows to keep, judging each among those with its user and its values in the shared columns."""
-        groups = self._users[rows]
+        groups = users
         for column in shared:
             groups = _subgroups(groups, values[column])
         others = [column for column in range(len(values)) if column not in shared]
-        enough = np.full(groups.max(initial=-1) + 1, min(self._enough(len(others)), len(rows) + 1))
-        scores = self._scores[rows]
-        if others:
-            best = contenders(groups, scores, LOOK_AHEAD * enough)
-        else:  # rows that are alike in every column are listed in order, until the least share is used up
+        sizes = np.bincount(groups)
+        enough = np.full(len(sizes), min(self._enough(len(others)), len(rows)))
+        if not others:  # rows that are alike in every column are listed in order, until the least share is used up
             for column, share in enumerate(self._shares):
                 capped = groups[values[column] != UNCAPPED]
                 enough[capped] = np.minimum(enough[capped], share)
-            best = contenders(groups, scores, 2 * enough)
-        floors = self._floors(rows[best], groups[best], values[:, best][others], self._shares[others], enough)
+        is_crowded = sizes > enough
+        if not is_crowded.any():
+            return np.arange(len(rows))
+        scores = self._scores[rows]
+        best = contenders(groups, scores, LOOK_AHEAD * enough)
+        best = best[is_crowded[groups[best]]]
+        floors = self._floors(rows[best], groups[best], values[others].take(best, axis=1), self._shares[others], enough)
         return np.flatnonzero(scores >= floors[groups])
 
     def _enough(self, columns: int) -> int:
@@ -127,15 +139,17 @@ class _Pruning:
     def _floors(
         self, rows: np.ndarray, groups: np.ndarray, values: np.ndarray, shares: np.ndarray, enough: np.ndarray
     ) -> np.ndarray:
-        """For each group, the score at which a walk down these rows has taken `enough`; or else -inf."""
-        order = np.argsort(-self._scores[rows])
-        order = order[np.argsort(groups[order], kind="stable")]
-        order = order[is_first_of_pair(groups[order], self._items.take(from_numpy(rows[order])))]
-        ranks = capped_ranks(groups[order], values[:, order], shares)
-        last = order[ranks == enough[groups[order]]]
-        floors = np.full(len(enough), -np.inf)
-        floors[groups[last]] = self._scores[rows[last]]
-        return floors
+        items = _item_numbers(self._items.take(from_numpy(rows)))
+        return capped_floors(groups, items, self._scores[rows], values, shares, enough)
+
+
+def _item_numbers(items: pa.Array) -> np.ndarray:
+    """Small numbers from 0 that are equal just where the items are. A catalogue's items already are such."""
+    if pa.types.is_integer(items.type):
+        numbers = to_numpy(items)
+        if numbers.min(initial=0) >= 0 and numbers.max(initial=0) < max(len(numbers), FEW_NUMBERS):
+            return numbers.astype(np.int32, copy=False)
+    return to_numpy(pc.dictionary_encode(items).indices)
 
 
 def _subgroups(groups: np.ndarray, values: np.ndarray) -> np.ndarray:

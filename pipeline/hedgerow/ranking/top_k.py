@@ -15,7 +15,7 @@ from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.widths import working_bytes
 
 SETTLE_BYTES = 16 << 20
-MOST_UNSETTLED = 2  # times k for each capped column: a user with more rows left is worth another pass
+MOST_UNSETTLED = 2  # times k for each capped column: a user with more rows left is worth a pass to drop some
 
 
 class TopK:
@@ -67,18 +67,21 @@ class TopK:
 
 
 def _settled_under_caps(rows: pa.Table, result: ResultSpec) -> pa.Table:
-    rows = _within_caps(rows, to_numpy(whole(rows[SCORE])), result)
-    rows = _best_of_each_pair(rows, result)
-    users, _ = users_and_items(rows, result)
-    if np.bincount(users).max(initial=0) <= MOST_UNSETTLED * len(result.max_per) * result.limits[SCORE]:
+    rows = _best_of_each_pair(_within_caps(rows, to_numpy(whole(rows[SCORE])), result), result)
+    scores = to_numpy(whole(rows[SCORE]))
+    if np.count_nonzero(scores[1:] == scores[:-1]) < len(rows) // 2:
         return rows
-    # Scores alone cannot part rows that tie, but their places can.
+    # Most rows tie. Their scores cannot part them, but their places can.
     return _within_caps(rows, -np.arange(len(rows), dtype=np.float64), result)
 
 
 def _within_caps(rows: pa.Table, scores: np.ndarray, result: ResultSpec) -> pa.Table:
+    users, items = users_and_items(rows, result)
+    k = result.limits[SCORE]
+    if k != ALL and np.bincount(users).max(initial=0) <= MOST_UNSETTLED * len(result.max_per) * k:
+        return rows
     values = values_of(rows, result)
-    kept = rows_within_caps(*users_and_items(rows, result), scores, lambda some: values[:, some], result)
+    kept = rows_within_caps(users, items, scores, lambda some: values if some is None else values[:, some], result)
     return rows.take(from_numpy(kept))
 
 

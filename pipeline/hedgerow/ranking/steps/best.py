@@ -26,9 +26,10 @@ class KeepBest(Step):
             batch.keep(rows_within_limits(batch.users, batch.items, batch.scores, self.result.limits))
             return
 
-        def values_at(rows: np.ndarray) -> np.ndarray:
+        def values_at(rows: np.ndarray | None) -> np.ndarray:
             some = copy(batch)
-            some.keep(rows)
+            if rows is not None:
+                some.keep(rows)
             return value_numbers([some.indexed(name) for name in self.result.capped])
 
         batch.keep(rows_within_caps(batch.users, batch.items, batch.scores[SCORE], values_at, self.result))
