@@ -3,11 +3,13 @@
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
 
 import lightgbm
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -24,14 +26,48 @@ def job(space):
     return space.job_file()
 
 
-def test_demo_writes_models_that_lightgbm_scores_alike(tmp_path):
-    assert command("demo", tmp_path).exit_code == 0
-    rows = pd.read_parquet(tmp_path / "candidates").drop(columns="date").astype({"topic": "category"})
-    best = pd.read_parquet(tmp_path / "recs").drop(columns="topic").merge(rows)
-    booster = lightgbm.Booster(model_file=tmp_path / "models/click.txt")
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    result = command("demo", folder)
+    assert result.exit_code == 0, result.output
+    return folder
+
+
+def test_demo_writes_models_that_lightgbm_scores_alike(demo):
+    rows = pd.read_parquet(demo / "candidates").drop(columns="date").astype({"topic": "category"})
+    best = pd.read_parquet(demo / "recs").drop(columns="topic").merge(rows)
+    booster = lightgbm.Booster(model_file=demo / "models/click.txt")
     assert len(best) == 20_000
     assert_same_but_for_last_digits(best.click.to_numpy(), booster.predict(best[booster.feature_name()]))
-    assert command("demo", tmp_path).exit_code == 0
+
+
+def test_demo_ranks_a_catalogue(demo):
+    users, items, seen, popular = (
+        pd.read_parquet(demo / f"tables/{name}.parquet") for name in ("users", "items", "seen", "popular")
+    )
+    lists = pd.read_parquet(demo / "lists").set_index("user_id")
+    assert len(lists) == len(users)
+    assert set(map(len, lists.item_id)) == {10}
+
+    pairs = users[:20].merge(items[items.in_stock], how="cross").astype({"topic": "category"})
+    pairs = pairs.merge(seen, how="left", indicator=True).query("_merge == 'left_only'")
+    pairs["affinity"] = (np.stack(pairs.taste).astype(float) * np.stack(pairs.embedding)).cumsum(axis=1)[:, -1]
+    booster = lightgbm.Booster(model_file=demo / "models/click.txt")
+    pairs["score"] = booster.predict(pairs[booster.feature_name()], raw_score=True)
+    for user, rows in pairs.sort_values(["score", "item_id"], ascending=[False, True]).groupby("user_id"):
+        assert lists.item_id[user].tolist() == rows.groupby("topic", observed=True).head(3).item_id[:10].tolist()
+
+    new_user = users.user_id.iloc[-1]
+    assert lists.item_id[new_user].tolist() == popular.groupby("topic").head(3).item_id[:10].tolist()
+
+
+def test_earlier_demo_without_a_catalogue_still_runs(demo, tmp_path):
+    folder = tmp_path / "earlier"
+    shutil.copytree(demo, folder, ignore=shutil.ignore_patterns("catalogue.yaml", "tables", "*lists*", "*recs*"))
+    assert command("demo", folder).exit_code == 0
+    assert (folder / "recs").exists()
+    assert not (folder / "catalogue.yaml").exists()
 
 
 def test_demo_leaves_other_folders_alone(job):

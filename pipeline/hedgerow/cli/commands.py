@@ -9,7 +9,7 @@ import typer
 import hedgerow
 from hedgerow.cli.alveo_commands import alveo
 from hedgerow.cli.console import run_visibly, say
-from hedgerow.cli.demo import write_demo
+from hedgerow.cli.demo import CATALOGUE_FILE, write_demo
 from hedgerow.cli.drafts import draft_job
 from hedgerow.cli.exits import exit_codes
 from hedgerow.cli.report_file import ReportFile
@@ -73,11 +73,15 @@ def check(job: JobFile, params: Params = None, overrides: Overrides = None) -> N
 
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedgerow-demo")) -> None:
-    """Write sample candidates, models and a job, and run it."""
+    """Write sample tables, models and two jobs, and run them."""
     with exit_codes():
         job = write_demo(folder)
         say(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.")
         run_visibly(partial(Job.load(job).run, force=True))
+        catalogue_job = folder / CATALOGUE_FILE
+        if catalogue_job.exists():  # an earlier demo may have none
+            say(f"\nRunning {catalogue_job}, which starts from a table of users and a table of items.")
+            run_visibly(partial(Job.load(catalogue_job).run, force=True))
 
 
 @app.command()

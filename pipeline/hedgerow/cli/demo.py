@@ -1,4 +1,4 @@
-"""Writes a small made-up recommendation task: candidates, two models in LightGBM's format, a job, and past clicks."""
+"""Writes a made-up recommendation task: candidates, two models in LightGBM's format, two jobs, and past clicks."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hedgerow.cli.demo_catalogue import CATALOGUE_JOB, write_tables
 from hedgerow.errors import ConfigError
 from hedgerow.values.arrays import from_numpy, from_texts
 
@@ -18,6 +19,7 @@ TREES = 100
 DEPTH = 4
 TOPICS = ["food", "games", "music", "news", "sport", "travel"]
 FEATURES = ["user_activity", "affinity", "popularity", "age_hours", "topic"]
+CATALOGUE_FILE = "catalogue.yaml"
 
 JOB = """\
 # Written by `hedgerow demo`. Paths are relative to this file.
@@ -39,7 +41,7 @@ output:
 
 
 def write_demo(folder: Path) -> Path:
-    """Write the demo, and return its job's path. An earlier demo in the folder is left as it is, with any edits."""
+    """Write the demo, and return its first job's path. An earlier demo in the folder is left as it is."""
     job = folder / "job.yaml"
     try:
         first_line = JOB.splitlines()[0].encode()
@@ -51,6 +53,8 @@ def write_demo(folder: Path) -> Path:
         _write_candidates(folder / "candidates" / "date=2026-01-01", rng)
         _write_models(folder / "models", rng)
         _write_clicks(folder / "clicks", rng)
+        write_tables(folder / "tables", TOPICS, rng)
+        (folder / CATALOGUE_FILE).write_text(CATALOGUE_JOB)
         job.write_text(JOB)
     except OSError as error:
         raise ConfigError(f"cannot write the demo in {folder}: {error.strerror}") from None
