@@ -13,6 +13,7 @@ PARTS = [
     "peers",
     "method",
     "whole_job",
+    "lookups",
     "ranking",
     "catalogue",
     "every_key",

@@ -1,4 +1,4 @@
-"""What lookups, a cascade and the notebook's way in gain or cost, on the reference job."""
+"""What a cascade and the notebook's way in gain or cost, on the reference job."""
 
 import tempfile
 import time
@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 import dask.dataframe as dd
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 import hedgerow
-from benchmarks import workload
 from benchmarks.measure import print_header, print_row, race, ratio, save_chart
 from benchmarks.whole_job import write_job
 
@@ -35,29 +32,13 @@ def run(scratch, source, model, **keys):
     return report, pd.read_parquet(report.output).sort_values(["user_id", "rank"], ignore_index=True)
 
 
-def with_user_table(folder):
-    """Returns a folder of the same candidates, with each user's 40 features stored once."""
-    split = folder / "split"
-    per_user = workload.NAMES[: workload.PER_USER]
-    if not (split / "users/part-15.parquet").exists():
-        for path in sorted((folder / "candidates").iterdir()):
-            table = pq.read_table(path)
-            users = table.select(["user_id", *per_user]).take(np.arange(0, len(table), workload.CANDIDATES))
-            for name, rows in ("candidates", table.drop_columns(per_user)), ("users", users):
-                (split / name).mkdir(parents=True, exist_ok=True)
-                pq.write_table(rows, split / name / path.name)
-    return split
-
-
-def lookups_and_notebook(folder, scratch):
-    """Times the job with a lookup, and a `Ranker` on Dask, each against the plain job."""
+def notebook_against_job(folder, scratch):
+    """Times a `Ranker` on Dask against the plain job."""
     model = folder / "lgb_256x32.txt"
-    split = with_user_table(folder)
-    lookups = [{"path": str(split / "users"), "key": "user_id"}]
     results = {}
 
-    def job(name, source, **keys):
-        report, results[name] = run(scratch, source, model, **keys)
+    def job():
+        report, results["job"] = run(scratch, folder / "candidates", model)
         return report.seconds
 
     def notebook():
@@ -66,19 +47,13 @@ def lookups_and_notebook(folder, scratch):
         results["notebook"] = best.compute()
         return time.perf_counter() - started
 
-    plain = partial(job, "job", folder / "candidates")
-    joined = partial(job, "lookup", split / "candidates", lookups=lookups)
-    races = {
-        # A job that follows the notebook must fault its memory in afresh, so an uncounted one takes that turn.
-        "notebook": race({"notebook": notebook, "uncounted": plain, "job": plain}, rounds=9),
-        "lookup": race({"job": plain, "lookup": joined}, rounds=25),  # the gap is small beside a shared machine's noise
-    }
-    for other in results["lookup"], results["notebook"].sort_values(["user_id", "rank"], ignore_index=True):
-        pd.testing.assert_frame_equal(other, results["job"], check_exact=True)
+    # A job that follows the notebook must fault its memory in afresh, so an uncounted one takes that turn.
+    times = race({"notebook": notebook, "uncounted": job, "job": job}, rounds=9)
+    in_order = results["notebook"].sort_values(["user_id", "rank"], ignore_index=True)
+    pd.testing.assert_frame_equal(in_order, results["job"], check_exact=True)
     print_header("256 x 32, top 50, two threads", "Seconds", "The plain job", "Times as long")
-    for name, label in {"lookup": "User features in a lookup", "notebook": "`Ranker.top_k` on Dask"}.items():
-        times = races[name]
-        print_row(label, f"{times[name]:.2f}", f"{times['job']:.2f}", ratio(times[name], times["job"]))
+    cells = f"{times['notebook']:.2f}", f"{times['job']:.2f}", ratio(times["notebook"], times["job"])
+    print_row("`Ranker.top_k` on Dask", *cells)
 
 
 def cascades(folder, scratch):
@@ -123,5 +98,5 @@ def draw(times, recall):
 
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
-        lookups_and_notebook(folder, Path(scratch))
+        notebook_against_job(folder, Path(scratch))
         cascades(folder, Path(scratch))

@@ -1,6 +1,7 @@
 """However wide a column is, a task holds a bounded number of its bytes. The limits are scaled down to kilobytes."""
 
 import uuid
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,7 @@ def test_lookup_is_loaded_only_if_it_is_small_once_decoded(storage, space, monke
 
 
 def test_lookups_share_one_allowance(space, monkeypatch):
-    monkeypatch.setattr(loaded, "LOADED_BYTES", 100 * ROWS)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", 70 * ROWS)
     numbers = pa.array(np.zeros(ROWS))
     assert lookup_kinds(space, numbers, numbers, numbers) == [loaded.Loaded, loaded.Loaded, loaded.Scanned]
 
@@ -122,17 +123,27 @@ def test_long_text_of_a_lookup_is_joined_to_few_candidates_at_a_time(loaded_byte
     space.write(frame)
     users.to_parquet(space.folder / "users.parquet")
     joined_sizes = []
+    held_tables = weakref.WeakSet()
+    most_held = 0
     scored_rows = Pipeline.scored_rows
 
     def measured(pipeline, batch):
+        nonlocal most_held
+        held_tables.add(batch.joins[0].table)
+        most_held = max(most_held, len(held_tables))
         joined_sizes.append(plain(batch.column("story")).nbytes)
         return scored_rows(pipeline, batch)
 
     monkeypatch.setattr(Pipeline, "scored_rows", measured)
 
-    space.run(lookups=[{"path": "users.parquet", "key": "user"}], output={"path": "recs", "keep": ["story"]})
+    space.run(
+        lookups=[{"path": "users.parquet", "key": "user"}],
+        output={"path": "recs", "keep": ["story"]},
+        run={"workers": 1},
+    )
 
     assert max(joined_sizes) < 1.1 * LIMIT
+    assert most_held <= 2  # the batch before may live until the next one replaces it
     assert len(joined_sizes) < 25  # the longest story alone would allow 80
     assert_same_rows(space.result(), expected_top_k(frame.merge(users, how="left"), keep=["story"]))
 

@@ -88,7 +88,9 @@ def test_against_duckdb(layout, held, as_text, space, shrink, monkeypatch):
     monkeypatch.setattr(pairing, "GRID_CELLS", 300)
     monkeypatch.setattr(pairing, "FEWEST_GRID_ITEMS", 10)  # so that some keys have a grid, and others are listed
     monkeypatch.setattr(pairing, "FEWEST_GRID_CELLS", 1)
-    monkeypatch.setattr(batching, "JOINED_BYTES", 15_000)
+    monkeypatch.setattr(batching, "JOINED_BYTES", 60_000)
+    monkeypatch.setattr(batching, "EXCLUDED_BYTES", 15_000)
+    monkeypatch.setattr(loaded, "PASS_BYTES", 1000)
     if held != "loaded":
         monkeypatch.setattr(loaded, "LOADED_BYTES", 0)
     if held == "staged by item":

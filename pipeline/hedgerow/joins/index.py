@@ -35,10 +35,15 @@ class KeyIndex:
             index, numbers = _numbered(from_numpy(paired_numbers(numbers, part_numbers, part_index.absent + 1)))
             self._pairs.append(index)
         self.absent = index.absent
-        self.number_of_row = numbers
-        if len(numbers) < rows:
-            self.number_of_row = np.full(rows, self.absent, np.int32)
-            self.number_of_row[is_whole] = numbers
+        self._numbers = None  # each row's, unless that is simply its position
+        if self.absent < rows:
+            self._numbers = np.full(rows, self.absent, np.int32)
+            self._numbers[is_whole] = numbers
+
+    @property
+    def number_of_row(self) -> np.ndarray:
+        """The number of each of the table's own keys, as int32, or `absent`."""
+        return np.arange(self.absent, dtype=np.int32) if self._numbers is None else self._numbers
 
     def find(self, keys: Keys) -> np.ndarray:
         """The number of each key, as int32, or `absent`."""

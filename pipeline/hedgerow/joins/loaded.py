@@ -2,38 +2,38 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.joins.index import KeyIndex, Keys
-from hedgerow.joins.lookups import Lookup, LookupRows
+from hedgerow.joins.lookups import FETCHED_COPIES, Lookup, LookupRows
 from hedgerow.joins.shapes import JoinKey, TableFiles, TableShape
+from hedgerow.joins.sizes import loaded_bytes
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.footers import KeyRange
 from hedgerow.tables.partitions import Piece, pieces_within
-from hedgerow.tables.retries import with_retries
 from hedgerow.values.arrays import from_numpy, whole
 from hedgerow.values.indexed import Indexed
-from hedgerow.values.widths import fixed_bytes, row_bytes
+from hedgerow.values.widths import SHORT_BYTES, fixed_bytes, row_bytes
 
-LOADED_BYTES = 128 << 20  # for all of a job's lookups together
+LOADED_BYTES = 208 << 20  # for all of a job's lookups together, or half that beside large batches
 READ_BYTES = 16 << 20
-INDEX_ROW_BYTES = 24
-VARYING_COPIES = 3  # while text is loaded, it is held as read, as joined, and in a dictionary
+PASS_BYTES = 16 << 20  # of a large table's columns, which are read in one pass over its files
 
 
-def lookups_for(tables: Sequence[tuple[TableShape, TableFiles | pa.Table]]) -> list[Lookup]:
+def lookups_for(
+    tables: Sequence[tuple[TableShape, TableFiles | pa.Table]], has_large_batches: bool = False
+) -> list[Lookup]:
     """Tables in files share `LOADED_BYTES`. Each in turn is loaded if it fits in what is left."""
     lookups: list[Lookup] = []
-    room = LOADED_BYTES
+    room = LOADED_BYTES // 2 if has_large_batches else LOADED_BYTES
     for shape, source in tables:
         if isinstance(source, pa.Table):
             lookups.append(Loaded(shape, source.select(shape.stored_columns)))
-        elif (size := _loaded_bytes(shape, source, room)) <= room:
+        elif (size := loaded_bytes(shape, source, room)) <= room:
             lookups.append(Loaded(shape, source))
             room -= size
         else:
@@ -41,40 +41,31 @@ def lookups_for(tables: Sequence[tuple[TableShape, TableFiles | pa.Table]]) -> l
     return lookups
 
 
-def _loaded_bytes(shape: TableShape, source: TableFiles, room: int) -> int:
-    """The memory that loading the table would take. Counting stops once it is over `room`.
-
-    Footers do not give the size of text or lists, so those columns are read.
-    """
-    types = dict(zip(shape.key.theirs, shape.key.types, strict=True))
-    types |= {name.removeprefix(shape.prefix): kind for name, kind in shape.columns.items()}
-    widths = {name: fixed_bytes(kind) for name, kind in types.items()}
-    rows = sum(part.rows for footer in source.footers for part in footer.row_groups)
-    # Even a narrow number takes 8 bytes, once it has been made a float and binned.
-    size = rows * (INDEX_ROW_BYTES + sum(max(8, width or 0) for width in widths.values()))
-    varying = [name for name, width in widths.items() if width is None]
-    if not varying or size > room:
-        return size
-
-    def piece_bytes(piece: Piece) -> int:
-        total = 0
-        for batch in read_batches(piece, varying, varying, source.types):
-            total += VARYING_COPIES * int(row_bytes(batch.columns, len(batch)).sum())
-            if size + total > room:
-                break
-        return total
-
-    for piece in pieces_within(source.footers, None):
-        size += with_retries(partial(piece_bytes, piece))
-        if size > room:
-            break
-    return size
-
-
 def read_rows(shape: TableShape, types: Mapping[str, str], pieces: Sequence[Piece]) -> Iterator[pa.Table]:
     """The key and the wanted columns of these row groups, in the types that the shape gives."""
     for piece in pieces:
         yield from map(shape.rows_of, read_batches(piece, shape.stored_columns, (), types, READ_BYTES))
+
+
+def _load(shape: TableShape, source: TableFiles) -> LookupRows:
+    """A small table is read in one pass. Of a large one, the key is read first, and then a few columns at a time."""
+    pieces = pieces_within(source.footers, None)
+    passes: list[dict[str, pa.DataType]] = [{}]
+    size = source.rows * sum(fixed_bytes(kind) or SHORT_BYTES for kind in shape.key.types)
+    for name, kind in shape.columns.items():
+        column_bytes = source.rows * (fixed_bytes(kind) or SHORT_BYTES)
+        if size + column_bytes > PASS_BYTES:
+            passes.append({})
+            size = 0
+        passes[-1][name] = kind
+        size += column_bytes
+
+    with_key = replace(shape, columns=passes[0])
+    table = LookupRows(with_key, read_rows(with_key, source.types, pieces))
+    for columns in passes[1:]:
+        without_key = replace(shape, key=shape.key.only(()), columns=columns)
+        table.add_stored_columns(read_rows(without_key, source.types, pieces))
+    return table
 
 
 class Loaded:
@@ -94,8 +85,7 @@ class Loaded:
             if self._rows is None and isinstance(self._source, pa.Table):
                 self._rows = LookupRows(self.shape, map(self.shape.rows_of, self._source.to_batches()))
             elif self._rows is None:
-                pieces = pieces_within(self._source.footers, None)
-                self._rows = LookupRows(self.shape, read_rows(self.shape, self._source.types, pieces))
+                self._rows = _load(self.shape, self._source)
             return self._rows
 
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
@@ -127,7 +117,7 @@ class Scanned:
 
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
         sizes = [row_bytes(rows.columns, len(rows)).max(initial=0) for rows in self._matching(keys)]
-        return int(max(sizes, default=0))
+        return int(max(sizes, default=0)) * FETCHED_COPIES
 
     @property
     def lead(self) -> None:

@@ -19,31 +19,50 @@ from hedgerow.values.arrays import is_text
 from hedgerow.values.conversion import value_text
 from hedgerow.values.numbers import as_floats
 
-LARGE_BYTES = 32 << 20
+LARGE_BYTES = 8 << 20
+FETCHED_COPIES = 4  # a fetched row is held as read, as joined, as floats or a dictionary, and as bins
 
 
 class LookupRows:
     """Rows in memory, indexed by key, and followed by one of nulls for every absent key."""
 
-    def __init__(self, shape: TableShape, parts: Iterable[pa.Table]) -> None:
-        chunks = _chunks_by_column(chain([shape.no_rows()], parts))
-        is_large = sum(chunk.get_total_buffer_size() for column in chunks.values() for chunk in column) > LARGE_BYTES
-        keys = [pa.concat_arrays(chunks.pop(name)) for name in shape.key.ours]
-        _release_if(is_large)
+    def __init__(self, shape: TableShape, parts: Iterable[pa.Table], is_shared: bool = True) -> None:
+        """`is_shared` says that each row is likely to serve many candidates."""
+        self._is_shared = is_shared
         self._adding = threading.Lock()
+        self._columns: dict[str, pa.Array] = {}
+        self._floats: dict[str, np.ndarray] = {}  # the same memory as a column's, with NaN under each null
+        self._sides: dict[object, TableFeatures] = {}
+        self._runs: dict[tuple[str, ...], Runs] = {}
+        self.names: frozenset[str] = frozenset()
+
+        chunks = _chunks_by_column(chain([shape.no_rows()], parts))
+        keys = [pa.concat_arrays(chunks.pop(name)) for name in shape.key.ours]
+        key_bytes = sum(part.nbytes for part in keys)
+        _release_after(key_bytes)
         # An exclusion's keys are indexed in whichever way they come to be searched.
         self._keys = {} if shape.is_unique else dict(zip(shape.key.ours, keys, strict=True))
         self._made_index = _unique_index(shape, keys) if shape.is_unique else None
-        self._runs: dict[tuple[str, ...], Runs] = {}
         del keys
+        _release_after(key_bytes)
+        self._keep(chunks)
 
-        # One column at a time, letting go of its chunks, so that the table is never held twice.
-        self._columns: dict[str, pa.Array] = {}
+    def add_stored_columns(self, parts: Iterable[pa.Table]) -> None:
+        """Keep more columns of the same rows. Read a few at a time, a large table is never held twice."""
+        self._keep(_chunks_by_column(parts))
+
+    def _keep(self, chunks: dict[str, list[pa.Array]]) -> None:
+        freed_bytes = 0
         for name in list(chunks):
-            self._columns[name] = _compact(_joined(chunks.pop(name)))
-            _release_if(is_large)
-        self.names = frozenset(self._columns)
-        self._sides: dict[object, TableFeatures] = {}
+            column = _joined(chunks.pop(name))
+            freed_bytes += column.nbytes
+            if column.type in (pa.float32(), pa.float64()):
+                self._floats[name] = as_floats(column)
+                buffers = [column.buffers()[0], pa.py_buffer(self._floats[name])]
+                column = pa.Array.from_buffers(column.type, len(column), buffers)
+            self._columns[name] = _compact(column) if self._is_shared else column
+            self.names |= {name}
+        _release_after(freed_bytes)
 
     @property
     def _index(self) -> KeyIndex:
@@ -80,10 +99,13 @@ class LookupRows:
     def features_for(self, features: tuple[tuple[int, str], ...]) -> TableFeatures:
         """Those of the numbered features that are columns here. It is made once, so an engine bins it once."""
         if features not in self._sides:
-            values = {number: as_floats(self._columns[name]) for number, name in features if name in self._columns}
+            values = {number: self._as_floats(name) for number, name in features if name in self._columns}
             side = TableFeatures(np.array(list(values), int), Vectors.of(list(values.values()), self.absent + 1))
             self._sides.setdefault(features, side)
         return self._sides[features]
+
+    def _as_floats(self, name: str) -> np.ndarray:
+        return self._floats[name] if name in self._floats else as_floats(self._columns[name])
 
 
 def _unique_index(shape: TableShape, keys: Sequence[pa.Array]) -> KeyIndex:
@@ -97,9 +119,9 @@ def _unique_index(shape: TableShape, keys: Sequence[pa.Array]) -> KeyIndex:
     return index
 
 
-def _release_if(is_large: bool) -> None:
+def _release_after(freed_bytes: int) -> None:
     """Arrow's allocator would keep freed chunks for a while, and cannot fit a whole column in them."""
-    if is_large:
+    if freed_bytes > LARGE_BYTES:
         pa.default_memory_pool().release_unused()
 
 

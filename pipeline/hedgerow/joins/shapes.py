@@ -81,3 +81,7 @@ class TableFiles(NamedTuple):
 
     footers: Sequence[Footer]
     types: Mapping[str, str]  # as the job declares them, by the table's own names
+
+    @property
+    def rows(self) -> int:
+        return sum(row_group.rows for footer in self.footers for row_group in footer.row_groups)

@@ -17,7 +17,7 @@ from hedgerow.cluster.exchange import Bucket, Spill
 from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.joins.index import Keys, hashes_of
 from hedgerow.joins.loaded import Scanned, read_rows
-from hedgerow.joins.lookups import Lookup, LookupRows
+from hedgerow.joins.lookups import FETCHED_COPIES, Lookup, LookupRows
 from hedgerow.joins.runs import positions_in_runs
 from hedgerow.joins.shapes import JoinKey, TableShape
 from hedgerow.publishing.staging import Stage, drafting, writing
@@ -64,14 +64,16 @@ class Staged:
         return Staged, (self.shape, self.lead, self.files, self.stage)
 
     def rows_for(self, keys: Keys) -> LookupRows:
-        places = _distinct(_places(self.shape.key, self.lead, keys))
-        return LookupRows(self.shape, map(self._copied, self._search(places, places)))
+        all_places = _places(self.shape.key, self.lead, keys)
+        places = _distinct(all_places)
+        is_shared = 2 * len(places) <= len(all_places)
+        return LookupRows(self.shape, map(self._copied, self._search(places, places)), is_shared)
 
     def bytes_for(self, keys: Keys) -> np.ndarray | int:
         """Every column counts, since a batch holds all that it fetches."""
         widths = [fixed_bytes(kind) for kind in (*self.shape.key.types, *self.shape.columns.values())]
         if self._widest_row <= sum(SHORT_BYTES if width is None else width for width in widths):
-            return self._widest_row
+            return self._widest_row * FETCHED_COPIES
         places, search_of_row = np.unique(_places(self.shape.key, self.lead, keys), return_inverse=True)
         sizes = np.zeros(len(places), np.int64)
         for found in self._search(places, places):

@@ -68,17 +68,27 @@ class HashedTable:
     """A slot holds half of a value's hash and, below it, its row plus one. An empty slot is 0."""
 
     def __init__(self, values: KeyValues, first_rows: np.ndarray) -> None:
-        self._values = values
+        self._rows = values.rows
         slot_count = max(values.rows * 3 // 2, min(8 * values.rows, SMALL_SLOTS)) + 1
         self._slots = np.zeros(slot_count, np.uint64)
         _insert(*values, values.hashes(), self._slots, first_rows)
+        self._values = _with_fewest_offsets(values)
 
     def find(self, wanted: KeyValues) -> np.ndarray:
         """As `DirectTable.find`."""
         found = np.zeros(wanted.rows, np.int32)
-        if self._values.rows:
-            _find(*wanted, wanted.hashes(), *self._values, self._slots, found)
+        if self._rows:
+            _find(*wanted, wanted.hashes(), *self._values, self._rows, self._slots, found)
         return found
+
+
+def _with_fewest_offsets(values: KeyValues) -> KeyValues:
+    """Values of one length, such as UUIDs, need only the first one's offsets: see `_start_of`."""
+    if values.offsets is None or values.rows < 2 or np.ptp(np.diff(values.offsets)):
+        return values
+    offsets = values.offsets[:2].copy()
+    offsets.flags.writeable = values.offsets.flags.writeable  # or numba would compile for both
+    return KeyValues(values.data, offsets)
 
 
 def paired_numbers(firsts: np.ndarray, seconds: np.ndarray, second_count: int) -> np.ndarray:
@@ -142,15 +152,21 @@ def _row_in(slot: int, slots: np.ndarray) -> Any:
 
 
 @inline
+def _start_of(row: int, offsets: np.ndarray) -> int:
+    """Return where a value starts. With just two offsets, every value is as long as the first."""
+    return offsets[0] + row * (offsets[1] - offsets[0]) if len(offsets) == 2 else offsets[row]
+
+
+@inline
 def _are_equal(data: Any, offsets: Any, row: int, known_data: Any, known_offsets: Any, known_row: int) -> Any:
     if offsets is None:
         return data[row] == known_data[known_row]
     if known_offsets is None:  # never so, but it spares numba the rest
         return False
     start = offsets[row]
-    known_start = known_offsets[known_row]
+    known_start = _start_of(known_row, known_offsets)
     size = offsets[row + 1] - start
-    if size != known_offsets[known_row + 1] - known_start:
+    if size != _start_of(known_row + 1, known_offsets) - known_start:
         return False
     differences = np.uint64(0)
     if size < 8:
@@ -196,6 +212,7 @@ def _find(
     hashes: np.ndarray,
     known_data: Any,
     known_offsets: Any,
+    absent: int,
     slots: np.ndarray,
     found: np.ndarray,
 ) -> None:
@@ -205,15 +222,15 @@ def _find(
         _prefetch_home(hashes, row + AHEAD, slots)
         found[row] = _row_in(_likely_slot(hashes[row], _home(hashes[row], slots), slots), slots)
 
-    absent = len(known_data) if known_offsets is None else len(known_offsets) - 1
     for row in range(len(found)):
         soon = max(0, found[min(row + AHEAD, last)])
         if known_offsets is None:
             prefetch(np.int64(known_data.ctypes.data) + 8 * soon)
         else:
-            prefetch(np.int64(known_offsets.ctypes.data) + 8 * found[min(row + 2 * AHEAD, last)])
-            prefetch(np.int64(known_data.ctypes.data) + known_offsets[soon])
-            prefetch(np.int64(known_data.ctypes.data) + known_offsets[soon + 1] - 1)
+            later = min(found[min(row + 2 * AHEAD, last)], len(known_offsets))
+            prefetch(np.int64(known_offsets.ctypes.data) + 8 * later)
+            prefetch(np.int64(known_data.ctypes.data) + _start_of(soon, known_offsets))
+            prefetch(np.int64(known_data.ctypes.data) + _start_of(soon + 1, known_offsets) - 1)
         if found[row] >= 0 and not _are_equal(data, offsets, row, known_data, known_offsets, found[row]):
             found[row] = _row_in(_slot_of(data, offsets, row, hashes[row], known_data, known_offsets, slots), slots)
         if found[row] < 0:

@@ -23,7 +23,8 @@ from hedgerow.values.widths import SHORT_BYTES, cuts_within, fixed_bytes, value_
 
 Data: TypeAlias = pa.Table | pa.RecordBatch | np.ndarray
 
-JOINED_BYTES = 16 << 20  # what a batch may fetch from its lookups
+JOINED_BYTES = 64 << 20  # what a batch may fetch from its lookups, with the copies that are made of it
+EXCLUDED_BYTES = 16 << 20  # what a side may fetch from the exclusions
 COPIED_BYTES = 4 << 20  # of long values, in the result rows that are made at one time
 MOST_SIDE_USERS = 1 << 16
 
@@ -103,7 +104,7 @@ class Batcher:
             yield side
             return
         with tally.timing("exclude"):
-            cuts = cuts_within(exclude.bytes_to_fetch(self.exclusions, side), JOINED_BYTES)
+            cuts = cuts_within(exclude.bytes_to_fetch(self.exclusions, side), EXCLUDED_BYTES)
         for first, last in pairwise(cuts):
             part = side.part(slice(first, last))
             with tally.timing("exclude"):
@@ -116,8 +117,11 @@ class Batcher:
                 with tally.timing(step.stage):
                     step.prepare(side)
 
-    def _small_once_joined(self, batch: Batch, tally: Tally) -> list[Batch]:
-        """The batch in parts, if the rows that it would fetch from its lookups would make it too large."""
+    def _small_once_joined(self, batch: Batch, tally: Tally) -> Iterator[Batch]:
+        """The batch in parts, if the rows that it would fetch from its lookups would make it too large.
+
+        Each part is made only when it is wanted, since it holds what it fetches for as long as it lives.
+        """
         sizes = np.zeros(len(batch), np.int64)
         with tally.timing("join"):
             for lookup in self.lookups:
@@ -125,7 +129,8 @@ class Batcher:
                 if all(map(batch.has, key.ours)):
                     sizes += lookup.bytes_for(key.of([batch.column(name) for name in key.ours]))
         cuts = cuts_within(sizes, JOINED_BYTES)
-        return [batch] if len(cuts) <= 2 else [batch.part(slice(first, last)) for first, last in pairwise(cuts)]
+        for first, last in pairwise(cuts):
+            yield batch.part(slice(first, last))
 
 
 def _long_sizes(column: pa.Array | Indexed) -> np.ndarray | None:

@@ -26,6 +26,8 @@ from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
 from hedgerow.tables.columns import TableColumns, no_fault, order_fault
 
+MOST_NARROW_COLUMNS = 16  # batches of no more leave a worker more room for lookups
+
 
 @dataclass(frozen=True)
 class PipelineSpec:
@@ -110,7 +112,8 @@ class PipelineSpec:
                 shapes.append((columns.shape_of(table, key, is_unique=role == "the lookup"), table.source))
         problems.raise_any()
         catalogue = Catalogue(*shapes.pop(0)) if self.catalogue else None
-        indexed = lookups_for(shapes)
+        has_large_batches = bool(catalogue) or len(columns.required_of_candidates()) > MOST_NARROW_COLUMNS
+        indexed = lookups_for(shapes, has_large_batches)
         return catalogue, indexed[: len(self.lookups)], indexed[len(self.lookups) :]
 
     def bind_by_position(self) -> Pipeline:
