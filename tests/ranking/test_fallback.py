@@ -120,6 +120,36 @@ def test_keys_that_are_not_among_a_frames_categories(library, shape):
     assert {user: [item for item, _ in rows] for user, rows in lists.items()} == {"ann": ["tea", "jam"], "bob": ["jam"]}
 
 
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize(("group", "expected"), [("user", {9: [(7, None)]}), (None, {None: [(7, None)]})])
+def test_a_frame_with_no_row_left(group, expected, is_lazy):
+    frame = dd.from_pandas(candidates([5, 5]), npartitions=9) if is_lazy else candidates([5, 5])
+    spare = {"items": pa.table({"item": [7]}), "users": pa.table({"user": [9]}) if group else None}
+    best = ranker_for().top_k(frame, 2, group, "item", min_score=99, fallback=spare, shape="lists")
+    assert lists_in(pa.table(best.compute(scheduler="sync") if is_lazy else best), group) == expected
+
+
+def test_a_rerun_takes_over_finished_tasks(space, shrink):
+    space.write(candidates([9] * 9).sample(frac=1, random_state=0), row_group_size=20)
+    write(space, popular={"item": [98, 99], "country": ["X", "Y"]}, users={"user": range(30)})
+    shrink(partition_rows=20, bucket_bytes=1000)
+    keys = {"max_per": {"country": 1}, "top_k": 6, "fallback": {"items": "popular.parquet", "users": "users.parquet"}}
+    job = hedgerow.Job.load(space.job_file(run={"workers": 1}, **keys))
+
+    def stop_midway(phase, done, total):
+        if phase == "merging" and done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        job.run(stop_midway)
+    resumed = job.run()
+    rows = space.result()
+    fresh = job.run(force=True)
+    assert resumed.tasks_reused
+    assert rows.equals(space.result())
+    assert (resumed.distinct_items, resumed.rows_filled) == (fresh.distinct_items, fresh.rows_filled)
+
+
 def test_filled_rows_take_columns_from_the_catalogue_lookups_and_derive(space):
     ids = pa.array([uuid.UUID(int=number).bytes for number in range(5)], pa.uuid())
     items = pa.table(candidates([4])[["b", "country"]]).append_column("item", ids[:4])

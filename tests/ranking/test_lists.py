@@ -157,6 +157,24 @@ def test_contenders_in_long_runs(seed):
     assert contenders(groups, scores, k).tolist() == [row for row, g in enumerate(groups) if scores[row] >= least[g]]
 
 
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (pa.nulls(4), [0, 1, 2, 3]),
+        (pa.array([0.0, -0.0, np.nan, np.nan]), [0, 2, 3]),
+        (pa.array([True, True, None, False]), [0, 2, 3]),
+        (pa.array(["", None, "", None], pa.string_view()), [0, 1, 3]),
+        (pa.DictionaryArray.from_arrays([0, 1, 2, 2], ["x", "x", None]), [0, 2, 3]),
+    ],
+)
+@pytest.mark.parametrize("in_lookup", [False, True])
+def test_a_cap_goes_by_what_a_value_means(values, expected, in_lookup):
+    items = pa.table({"item": range(4), "value": values})
+    ranker = hedgerow.Ranker(score="-item", lookups=[{"table": items, "key": "item"}] if in_lookup else [])
+    best = ranker.top_k(items.select(["item"]) if in_lookup else items, 4, item="item", max_per={"value": 1})
+    assert best["item"].to_pylist() == expected
+
+
 def test_min_score_without_top_k(space):
     frame = candidates([30, 30])
     space.write(frame)
@@ -199,6 +217,7 @@ def test_lists_have_a_list_for_every_column_but_the_group(space):
         ({"max_per": {"country": 1}, "top_k": None}, "max_per needs top_k"),
         ({"max_per": {"country": 1}, "cascade": {"trees": 2, "keep": 5}}, "cannot be used with cascade"),
         ({"output": {"path": "recs", "shape": "lists"}, "top_k": None}, "lists needs top_k"),
+        ({"max_per": {"rank": 1}, "derive": {"rank": "c"}}, "2 columns named 'rank'"),
         ({"min_score": "nan"}, "min_score"),
     ],
 )

@@ -1,12 +1,14 @@
 """Finds, without sorting, the rows that could be among their group's best k."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hedgerow.kernels.jit import inline, kernel
 
 LONG_RUN = 8  # times k: from this length, a run of one group's rows is thinned out by a running threshold
 GROWTH = 4  # the threshold is raised each time that the rows seen have grown by this factor
 BLOCK_ROWS = 128
+WORD_BITS = 64
 
 
 def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> np.ndarray:
@@ -93,6 +95,26 @@ def _end_of_run(groups: np.ndarray, first: int) -> int:
     return last
 
 
+@inline
+def _append_at_least(
+    scores: np.ndarray, first: int, last: int, threshold: float, rows: np.ndarray, count: np.uint64
+) -> np.uint64:
+    """Add to the `count` in `rows` those from `first` to `last` that reach the threshold, and return the new count."""
+    while first + WORD_BITS <= last:
+        reached = np.uint64(0)  # a bit for each row, which the compiler finds with vector code
+        for bit in range(np.uint64(WORD_BITS)):
+            reached |= np.uint64(scores[np.uint64(first) + bit] >= threshold) << bit
+        while reached:
+            rows[count] = np.uint64(first) + trailing_zeros(reached)
+            count += np.uint64(1)
+            reached &= reached - np.uint64(1)
+        first += WORD_BITS
+    for row in range(np.uint64(first), np.uint64(last)):
+        rows[count] = row
+        count += np.uint64(scores[row] >= threshold)
+    return count
+
+
 @kernel
 def _thin_runs(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray, work: np.ndarray, rows: np.ndarray) -> int:
     """Fill `rows` with all but those that are beaten by k rows of their own long run, and return their count."""
@@ -107,9 +129,7 @@ def _thin_runs(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray, work:
         seen = first
         while seen < last:
             stop = min(last, first + GROWTH * max(k, seen - first)) if is_long else last
-            for row in range(np.uint64(seen), np.uint64(stop)):
-                rows[count] = row
-                count += np.uint64(scores[row] >= threshold)
+            count = _append_at_least(scores, seen, stop, threshold, rows, count)
             seen = stop
             if is_long:
                 run_end = count

@@ -144,9 +144,9 @@ def _check_result(result: ResultSpec, problems: Problems) -> None:
     if result.cascade and (result.k or ALL) > result.cascade.keep:
         keep = result.cascade.keep
         problems.add(ConfigError(f"cascade needs top_k to be a number no greater than its `keep`, {keep}"))
-    for name, count in (Counter(result.output_columns) | Counter(result.scored_columns)).items():
+    for name, count in (Counter([*result.output_columns, *result.carried]) | Counter(result.scored_columns)).items():
         if count > 1:
-            remedy = "the keys, rank, score, models and kept columns each need their own name"
+            remedy = "the keys, rank, score, models, and kept or capped columns each need their own name"
             problems.add(ConfigError(f"the output would have {count} columns named '{name}'; {remedy}"))
 
 

@@ -41,8 +41,9 @@ def value_numbers(columns: Sequence[pa.Array | Indexed]) -> np.ndarray:
 
 def _numbered(column: pa.Array | Indexed) -> np.ndarray:
     if isinstance(column, Indexed):
-        is_small = len(column.values) < len(column.rows)
-        return _numbered(column.values).take(column.rows) if is_small else _numbered(column.copied())
+        if len(column.values) >= len(column.rows):
+            return _numbered(column.copied())
+        return to_numpy(Indexed(from_numpy(_numbered(column.values)), column.rows).copied())
     values = as_key("", column, column.type, may_be_null=True)
     is_null = to_numpy(values.is_null(nan_is_null=True))
     return np.where(is_null, UNCAPPED, to_numpy(pc.dictionary_encode(values).indices))
