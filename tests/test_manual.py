@@ -104,7 +104,7 @@ def first_rows(folder, count):
 
 
 def test_readme(checkout):
-    job, commands, snippet = code_blocks(README)
+    catalogue_job, job, commands, snippet = code_blocks(README)
     shell = Shell(checkout)
     shell.run(commands.text)
     (checkout / "snippet.py").write_text(snippet.text)
@@ -113,6 +113,7 @@ def test_readme(checkout):
     demo = checkout / "hedgerow-demo"
     rows_in, rows_out, _pages = tables(README)
     assert yaml.safe_load(job.text) == yaml.safe_load((demo / "job.yaml").read_text())
+    assert yaml.safe_load(catalogue_job.text) == yaml.safe_load((demo / "catalogue.yaml").read_text())
     assert rows_in == first_rows(demo / "candidates/date=2026-01-01", count=3)
     assert rows_out == first_rows(demo / "recs/date=2026-01-01", count=3)
 

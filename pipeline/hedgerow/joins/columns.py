@@ -59,7 +59,7 @@ class JoinedColumns:
             home.columns.require(name, purpose, fault_of, problems, filled)
         else:
             hint = suggestion(name, [known for home in homes for known in home.columns.types])
-            tables = ", ".join(home.name for home in homes)
+            tables = ", ".join(dict.fromkeys(home.name for home in homes))
             problems.add(DataError(f"column '{name}' ({purpose}) is missing{hint}; it is in none of {tables}"))
 
     def common_type(self, name: str, is_key: bool = False) -> pa.DataType:
