@@ -135,3 +135,15 @@ def test_repeated_composite_key_is_refused(loaded_bytes, space, monkeypatch):
     pq.write_table(pa.table(affinity), space.folder / "affinity.parquet")
     with pytest.raises(DataError, match="more than one row where user is 2 and genre is folk"):
         space.run(lookups=[{"path": "affinity.parquet", "key": ["user", "genre"]}])
+
+
+@pytest.mark.parametrize("loaded_bytes", [-1, 1 << 20])
+@pytest.mark.parametrize("seen_users", [[], [None] * 3], ids=["no rows", "only nulls"])
+def test_exclusion_without_a_whole_key_drops_nothing(seen_users, loaded_bytes, space, monkeypatch):
+    monkeypatch.setattr(loaded, "LOADED_BYTES", loaded_bytes)
+    space.write(pa.table({"user": [0, 1], "b": [0.5, 0.1], "country": ["FR", "US"]}))
+    pq.write_table(pa.table({"item": [0, 1], "a": [1.0, 2.0], "c": [1, 2]}), space.folder / "items.parquet")
+    seen = {"user": pa.array(seen_users, pa.int64()), "item": np.zeros(len(seen_users), int)}
+    pq.write_table(pa.table(seen), space.folder / "seen.parquet")
+    space.run(catalogue={"path": "items.parquet"}, exclude=[{"path": "seen.parquet", "key": ["user", "item"]}])
+    assert len(space.result()) == 4

@@ -15,14 +15,14 @@ import pyarrow.compute as pc
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket, Spill
 from hedgerow.cluster.runner import Outcome, Runner
-from hedgerow.joins.index import Keys, hashes_of
+from hedgerow.joins.index import Keys, are_whole, hashes_of
 from hedgerow.joins.loaded import Scanned, read_rows
 from hedgerow.joins.lookups import FETCHED_COPIES, Lookup, LookupRows
 from hedgerow.joins.runs import positions_in_runs
 from hedgerow.joins.shapes import JoinKey, TableShape
 from hedgerow.publishing.staging import Stage, drafting, writing
 from hedgerow.tables.partitions import Partition, cut
-from hedgerow.values.arrays import filled, from_numpy, to_numpy, whole
+from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.widths import LONG_COPIES, SHORT_BYTES, fixed_bytes, row_bytes
 
 MOST_LED_BYTES = 32 << 20  # that `rows_led_by` fetches
@@ -195,13 +195,20 @@ def _distinct(places: np.ndarray) -> np.ndarray:
 
 def _spill_partition(staging: _Staging, partition: Partition) -> Outcome:
     outcome = Outcome()
-    for rows in exchange.in_loads(read_rows(staging.shape, staging.types, partition.pieces)):
+    tables = read_rows(staging.shape, staging.types, partition.pieces)
+    for rows in exchange.in_loads(_with_whole_keys(staging, table) for table in tables):
         slots = hashes_of([whole(rows[name]) for name in staging.lead.ours])
         slots >>= np.uint64(32)
         name = f"{staging.prefix}-part{partition.number}-{len(outcome.spills)}"
         outcome.spills.append(exchange.spill(rows, slots, staging.stage, name))
         del rows  # or two loads would be held while the next is read
     return outcome
+
+
+def _with_whole_keys(staging: _Staging, rows: pa.Table) -> pa.Table:
+    """A key with a null matches nothing, and an exclusion may have millions, which would all share a few places."""
+    is_whole = are_whole(staging.keys_of(rows))
+    return rows if is_whole.all() else rows.filter(from_numpy(is_whole))
 
 
 def _gather_bucket(staging: _Staging, bucket: Bucket) -> Outcome:
@@ -244,8 +251,10 @@ def _write_in_order(staging: _Staging, rows: pa.Table, name: str) -> Spill:
 def _without_repeats(keys: Sequence[pa.Array], order: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Leave out each row whose key is that of the row before it in the order, so that a search finds few rows."""
     suspects = np.flatnonzero(places[1:] == places[:-1]) + 1
+    if not len(suspects):
+        return order, places
     rows = from_numpy(order[suspects])
     rows_before = from_numpy(order[suspects - 1])
-    agreements = [filled(pc.equal(part.take(rows), part.take(rows_before)), False) for part in keys]
+    agreements = [to_numpy(pc.equal(part.take(rows), part.take(rows_before))) for part in keys]
     repeats = suspects[np.logical_and.reduce(agreements)]
-    return (np.delete(order, repeats), np.delete(places, repeats)) if len(repeats) else (order, places)
+    return np.delete(order, repeats), np.delete(places, repeats)
