@@ -104,7 +104,7 @@ def first_rows(folder, count):
 
 
 def test_readme(checkout):
-    catalogue_job, job, commands, snippet = code_blocks(README)
+    commands, snippet, catalogue_job, job = code_blocks(README)
     shell = Shell(checkout)
     shell.run(commands.text)
     (checkout / "snippet.py").write_text(snippet.text)
