@@ -4,6 +4,7 @@ import json
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,24 @@ USERS = 2000
 ITEMS = 10_000
 PREDICTED_USERS = 20
 SEEN_A_USER = 1000
+
+
+class Shape(NamedTuple):
+    users: int
+    items: int
+    excludes: bool = False
+
+    def __str__(self):
+        less_seen = f", less {self.users * SEEN_A_USER:,} seen" if self.excludes else ""
+        return f"{self.users:,} by {self.items:,}{less_seen}"
+
+    def tenth(self):
+        if self.users > self.items:
+            return self._replace(users=self.users // 10)
+        return self._replace(items=self.items // 10)
+
+
+BILLIONS = Shape(100_000, 10_000), Shape(100, 10_000_000), Shape(100_000, 10_000, excludes=True)
 
 
 def side(folder, key, names, count):
@@ -82,32 +101,32 @@ def against_predict(folder, scratch):
         np.testing.assert_array_equal(best, np.sort(model.predict(pairs[:ITEMS]))[::-1][:50])
 
 
+def timed_job(folder, scratch, shape, workers):
+    """Start-up is left out of the times, but not of the memory."""
+    users, items = users_and_items(folder, shape.users, shape.items)
+    keys = {"catalogue": {"path": str(items)}, "run": {"workers": workers}}
+    if shape.excludes:
+        keys["exclude"] = [{"path": str(seen(folder, shape.users, shape.items)), "key": ["user_id", "item_id"]}]
+    used = run_command("-m", "benchmarks.timed_job", write_job(scratch, users, folder / "lgb_256x32.txt", **keys))
+    return json.loads(used.output) | {"peak": used.peak_megabytes}
+
+
 def at_scale(folder, scratch):
-    """Each shape is run at a tenth of its size too. Start-up is left out of the times, but not of the memory."""
-    shapes = {
-        "100,000 by 10,000": ((100_000, 10_000), (10_000, 10_000), False),
-        "100 by 10 million": ((100, 10_000_000), (100, 1_000_000), False),
-        "100,000 by 10,000, less 100 million seen": ((100_000, 10_000), (10_000, 10_000), True),
-    }
+    print_header("Users by items, 256 x 32, top 50", "CPU seconds", "Times that of a tenth", "Peak MB")
+    for shape in BILLIONS:
+        tenth = timed_job(folder, scratch, shape.tenth(), workers=1)
+        whole = timed_job(folder, scratch, shape, workers=1)
+        print_row(shape, whole["cpu"], ratio(whole["cpu"], tenth["cpu"]), whole["peak"])
 
-    def job(size, excludes, workers):
-        users, items = users_and_items(folder, *size)
-        keys = {"catalogue": {"path": str(items)}, "run": {"workers": workers}}
-        if excludes:
-            keys["exclude"] = [{"path": str(seen(folder, *size)), "key": ["user_id", "item_id"]}]
-        used = run_command("-m", "benchmarks.timed_job", write_job(scratch, users, folder / "lgb_256x32.txt", **keys))
-        return json.loads(used.output) | {"peak": used.peak_megabytes}
 
-    columns = "CPU seconds", "Times that of a tenth", "Peak MB", "Two workers, times as fast"
-    print_header("Users by items, 256 x 32, top 50", *columns)
-    for name, (size, tenth, excludes) in shapes.items():
-        small = job(tenth, excludes, workers=1)
-        one = job(size, excludes, workers=1)
-        two = job(size, excludes, workers=2)
-        print_row(name, one["cpu"], ratio(one["cpu"], small["cpu"]), one["peak"], ratio(one["wall"], two["wall"]))
+def two_workers(folder, scratch):
+    print_header("Users by items", "Seconds on one worker", "On two", "Times as fast")
+    for shape in BILLIONS:
+        one, two = (timed_job(folder, scratch, shape.tenth(), workers)["wall"] for workers in (1, 2))
+        print_row(shape.tenth(), f"{one:.1f}", f"{two:.1f}", ratio(one, two))
 
 
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
-        against_predict(folder, Path(scratch))
-        at_scale(folder, Path(scratch))
+        for part in against_predict, at_scale, two_workers:
+            part(folder, Path(scratch))
