@@ -108,8 +108,8 @@ def test_lookup_faults(loaded_bytes, space, monkeypatch):
 
 def test_lookup_is_binned_once_and_keeps_the_input_order(space, shrink, monkeypatch):
     shrink()
-    tables, binned, bin_side = Tables(space, seed=1), [], Bitslice._bin_side
-    monkeypatch.setattr(Bitslice, "_bin_side", lambda *all: binned.append(all[1].values.rows) or bin_side(*all))
+    tables, binned, bin_side = Tables(space, seed=1), [], Bitslice._bin_lookup
+    monkeypatch.setattr(Bitslice, "_bin_lookup", lambda *all: binned.append(all[1].values.rows) or bin_side(*all))
     space.run(lookups=LOOKUPS, top_k=None, run={"engine": "bitslice", "workers": 1})
     assert binned == [len(tables.users) + 1, len(tables.items) + 1]
     assert pd.read_parquet(space.output).click.tolist() == with_scores(tables.joined).click.tolist()

@@ -17,15 +17,8 @@ from hedgerow.errors import PlatformError, some_of
 from hedgerow.job.fallback_users import spill_fallback_users
 from hedgerow.job.plan import Plan
 from hedgerow.job.repeated_pairs import count_repeated_pairs
-from hedgerow.job.tasks import (
-    CountedOutcome,
-    Work,
-    gather_partition,
-    rank_bucket,
-    rank_partition,
-    score_partition,
-    thin_bucket,
-)
+from hedgerow.job.tasks import gather_partition, rank_bucket, rank_partition, score_partition, thin_bucket
+from hedgerow.job.work import CountedOutcome, Work
 from hedgerow.joins.staged import stage_large_lookups
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.leads import leading_columns

@@ -10,7 +10,7 @@ from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.job.blocks import Block
-from hedgerow.job.tasks import CountedOutcome, Work
+from hedgerow.job.work import CountedOutcome, Work
 from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.tally import Tally

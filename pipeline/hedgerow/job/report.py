@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
 from hedgerow.job.plan import Plan
-from hedgerow.job.tasks import CountedOutcome, engine_summary
+from hedgerow.job.work import CountedOutcome, engine_summary
 from hedgerow.ranking.distinct import EXACT_BELOW, distinct_count
 from hedgerow.ranking.result import ALL
 from hedgerow.tables.urls import Location

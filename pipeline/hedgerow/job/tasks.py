@@ -1,73 +1,31 @@
 """What a worker does with one partition of the input, or with one bucket of spilled rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
-from hedgerow.cluster.exchange import Bucket, Spill
-from hedgerow.cluster.progress import log
-from hedgerow.cluster.runner import Outcome
-from hedgerow.engines.calibration import Calibration
+from hedgerow.cluster.exchange import Bucket
 from hedgerow.errors import DataError
-from hedgerow.job.blocks import Block
-from hedgerow.publishing.staging import Stage
-from hedgerow.ranking.fallback import Fallback
-from hedgerow.ranking.pipeline import Pipeline
-from hedgerow.ranking.result import ResultSpec
+from hedgerow.job.scoring import scored_rows
+from hedgerow.job.work import CountedOutcome, Work
 from hedgerow.ranking.shapes import shaped, shaped_schema
-from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, output_rows, ranked, user_keys
-from hedgerow.tables.batches import BATCH_BYTES, read_batches
 from hedgerow.tables.footers import as_statistic
 from hedgerow.tables.keys import short_hashes
-from hedgerow.tables.partitions import Partition, rows_within
+from hedgerow.tables.partitions import Partition
 from hedgerow.values.arrays import rows_where, to_numpy, whole
 from hedgerow.values.widths import working_bytes
-
-USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
-
-
-@dataclass(frozen=True)
-class Work:
-    """What every task of a run shares."""
-
-    pipeline: Pipeline
-    result: ResultSpec
-    declared_types: Mapping[str, str]
-    stage: Stage
-    spills: Sequence[Spill] = ()  # from the phase before
-    fallback: Fallback | None = None
-    user_spills: Sequence[Spill] = ()  # of the users who must get a list, even from the fallback alone
-
-
-@dataclass
-class CountedOutcome(Outcome):
-    tally: Tally = field(default_factory=Tally)
-
-    def add(self, other: Self) -> None:
-        """The driver calls this as each task ends, so a new choice of engine is logged at once."""
-        for calibration in sorted(other.tally.calibrations - self.tally.calibrations):
-            log.info("engine: %s", engine_summary(calibration))
-        super().add(other)
-        self.tally.add(other.tally)
-
-
-def engine_summary(calibration: Calibration) -> str:
-    """Which engine scored which models. The block sizes are left to the report."""
-    remark = f"; {calibration.card}" if calibration.card else ""
-    return f"{calibration.engine} for {', '.join(calibration.models)}, on {calibration.hardware}{remark}"
 
 
 def score_partition(work: Work, partition: Partition) -> CountedOutcome:
     """For a job without `top_k`: write every row's scores, in the input's order."""
     outcome = CountedOutcome()
-    _write(work, partition.number, _scored_rows(work, partition, outcome.tally), outcome)
+    _write(work, partition.number, scored_rows(work, partition, outcome.tally), outcome)
     return outcome
 
 
@@ -82,7 +40,7 @@ def rank_partition(work: Work, partition: Partition) -> CountedOutcome:
         return best
 
     with outcome.tally.timing("rank"):
-        for rows in _scored_rows(work, partition, outcome.tally):
+        for rows in scored_rows(work, partition, outcome.tally):
             top.add(rows)
             if top.nbytes > exchange.HELD_BYTES:
                 _spill_by_user(work, partition.number, take_best(), outcome)
@@ -109,7 +67,7 @@ def gather_partition(work: Work, partition: Partition) -> CountedOutcome:
         return rows, users
 
     with outcome.tally.timing("rank"):
-        for scored in filter(len, _scored_rows(work, partition, outcome.tally)):
+        for scored in filter(len, scored_rows(work, partition, outcome.tally)):
             if held_bytes > exchange.HELD_BYTES:
                 _spill_by_pair(work, partition.number, take_held()[0], outcome)
                 held_bytes = 0
@@ -160,34 +118,6 @@ def _spill_by_pair(work: Work, number: int, rows: pa.Table, outcome: CountedOutc
 def _spill(work: Work, number: int, rows: pa.Table, slots: np.ndarray, outcome: CountedOutcome) -> None:
     with outcome.tally.timing("exchange"):
         outcome.spills.append(exchange.spill(rows, slots, work.stage, f"{number}-{len(outcome.spills)}"))
-
-
-def _scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.Table]:
-    """Read the partition, and put it through the pipeline."""
-    pipeline = work.pipeline
-    categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
-    # A catalogue job reads users, and pairs them with its own span of the items.
-    users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
-    most_bytes = USER_BYTES if users else BATCH_BYTES
-    path = None
-
-    def read() -> Iterator[pa.RecordBatch]:
-        nonlocal path
-        for piece in partition.pieces:
-            path = piece.file.path
-            yield from read_batches(piece, pipeline.needed_columns, categories, work.declared_types, most_bytes)
-
-    batches = rows_within(read(), users) if users else read()
-    while True:
-        with tally.timing("read"):
-            candidates = next(batches, None)
-        if candidates is None:
-            break
-        try:
-            yield from pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
-        except DataError as error:
-            raise DataError(f"scoring {path}: {error}") from None
-        del candidates  # or two batches would be held while the next is read
 
 
 def _write_ranked(
