@@ -21,6 +21,7 @@ class TileBuffers(NamedTuple):
     kinds: np.ndarray
     places: np.ndarray  # each kind's place in its page
     pages: np.ndarray
+    gathered: np.ndarray  # eight bytes that were binned earlier, for a lookup's row
 
     @classmethod
     def of(cls, rows: int) -> "TileBuffers":
@@ -30,6 +31,7 @@ class TileBuffers(NamedTuple):
             kinds=aligned_zeros(rows, np.uint32),
             places=aligned_zeros(rows, np.uint8),
             pages=aligned_zeros(rows, np.uint8),
+            gathered=aligned_zeros(rows, np.uint64),
         )
 
 
@@ -107,11 +109,11 @@ def bin_tile(
 def bin_whole(
     plan: BinPlan, searches: np.ndarray, vectors: np.ndarray, paths: np.ndarray, buffers: TileBuffers
 ) -> None:
-    """Fill `paths`, which is `(searches, rows)`, by running each search on the vector at the same position."""
-    for number, search in enumerate(searches):
-        vector = vectors[number]
-        for first in range(0, paths.shape[1], BLOCK_ROWS):
-            rows = min(BLOCK_ROWS, paths.shape[1] - first)
+    """Fill `paths`, which is `(rows, searches)`, by running each search on the vector at the same position."""
+    for first in range(0, len(paths), BLOCK_ROWS):
+        rows = min(BLOCK_ROWS, len(paths) - first)
+        for number, search in enumerate(searches):
+            vector = vectors[number]
             bin_tile(plan, search, vector, vector, first, rows, buffers, expect_runs=False)
             for row in range(rows):
-                paths[number, first + row] = buffers.row_bytes[row]
+                paths[first + row, number] = buffers.row_bytes[row]

@@ -12,7 +12,7 @@ from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
-from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
+from hedgerow.engines.bitslice.run_conditions import BINNED, GATHERED_BYTES, mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
@@ -88,23 +88,26 @@ class Bitslice:
         return Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
 
     def _binned_lookups(self, features: Vectors, space: Workspace) -> np.ndarray:
-        """Return, for each search, the address of its paths for a lookup's rows, or 0 if its feature is no lookup's."""
-        addresses = np.zeros(len(self._conditions.bins.searches), np.int64)
+        """Return a BINNED for each search."""
+        binned = np.zeros(len(self._conditions.bins.searches), BINNED)
         for lookup, _ in features.lookups:
             if self not in lookup.prepared:
                 # Of two threads that both bin it, the second must not free the paths that the first is reading.
                 lookup.prepared.setdefault(self, self._bin_lookup(lookup, space))
             searches, paths = lookup.prepared[self]
-            addresses[searches] = paths.ctypes.data + np.arange(len(paths)) * paths.strides[0]
-        return addresses
+            binned["address"][searches] = paths.ctypes.data + np.arange(len(searches))
+            binned["stride"][searches] = len(searches)
+        return binned
 
     def _bin_lookup(self, lookup: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
-        """Return the numbers of the searches on a lookup's features, and their `(searches, lookup rows)` paths."""
+        """Return the numbers of the searches on a lookup's features, and their `(lookup rows, searches)` paths."""
         plan = self._conditions.bins
         numbers = np.flatnonzero(np.isin(plan.searches["feature"], lookup.features))
         searches = plan.searches[numbers]
         vectors = lookup.values.table[np.searchsorted(lookup.features, searches["feature"])]
-        paths = np.empty((len(numbers), lookup.values.rows), np.uint8)
+        rows = lookup.values.rows
+        padded = np.zeros(rows * len(numbers) + GATHERED_BYTES, np.uint8)  # a gather reads past the byte that it wants
+        paths = padded[:-GATHERED_BYTES].reshape(rows, len(numbers))
         bin_whole(plan, searches, vectors, paths, space.binning)
         return numbers, paths
 

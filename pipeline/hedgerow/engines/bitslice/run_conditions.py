@@ -8,19 +8,32 @@ from hedgerow.bins.sets import answer_eight, find_kinds
 from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
-from hedgerow.kernels.jit import inline, stage
-from hedgerow.kernels.lanes import all_same, fill, load, pointer, store
+from hedgerow.kernels.jit import inline, record, stage
+from hedgerow.kernels.lanes import all_same, fill, load, pointer
+
+# Where a search's byte lies for a lookup's first row, and the step to the next row's. The address is 0 for no lookup.
+BINNED = record("address", "stride")
+GATHERED_BYTES = 8
 
 
 @stage
-def _gather(paths: Any, index: Any, rows: int, row_bytes: np.ndarray) -> None:
-    """Set each row's byte to `paths[index[row]]`, and 64 at once where they have the same index."""
+def _gather(binned: Any, index: Any, rows: int, gathered: np.ndarray) -> None:
+    """Fetch each row's byte with the seven after it, which are the next searches', as scattered loads are slow."""
     for first in range(0, rows, 64):
         if first + 64 <= rows and all_same(load(index, first, 64), fill(load(index, first, 64), index[first])):
-            store(row_bytes, first, fill(load(row_bytes, 0, 64), paths[index[first]]))
+            shared = pointer(binned.address + np.int64(index[first]) * binned.stride, np.uint64)[0]
+            for row in range(64):
+                gathered[np.uint64(first + row)] = shared
         else:
             for row in range(first, min(first + 64, rows)):
-                row_bytes[np.uint64(row)] = paths[index[row]]
+                gathered[np.uint64(row)] = pointer(binned.address + np.int64(index[row]) * binned.stride, np.uint64)[0]
+
+
+@stage
+def _pick_byte(gathered: np.ndarray, byte: int, rows: int, row_bytes: np.ndarray) -> None:
+    shift = np.uint64(8 * byte)
+    for row in range(rows):
+        row_bytes[row] = np.uint8(gathered[row] >> shift)
 
 
 @inline
@@ -37,15 +50,20 @@ def mask_thresholds(
 ) -> None:
     """Fill the mask of each condition `x > threshold`, for `rows` rows from row `first`.
 
-    `binned` has, for each search on a lookup's feature, the address of its paths for the lookup's rows, or else 0.
+    `binned` has a BINNED for each search.
     """
     plan = conditions.bins
+    gathered_address = np.int64(0)
     for number, search in enumerate(plan.searches):
         vector = vectors[search.feature]
         following = vectors[next_feature(plan, number)]
-        if binned[number]:
-            lookup_rows = pointer(vector.index + 4 * first, np.uint32)
-            _gather(pointer(binned[number], np.uint8), lookup_rows, rows, buffers.row_bytes)
+        place = binned[number]
+        if place.address:
+            # One lookup's addresses rise with its searches, and are never within eight bytes of another's.
+            if np.uint64(place.address - gathered_address) >= GATHERED_BYTES:
+                _gather(place, pointer(vector.index + 4 * first, np.uint32), rows, buffers.gathered)
+                gathered_address = place.address
+            _pick_byte(buffers.gathered, place.address - gathered_address, rows, buffers.row_bytes)
         else:
             bin_tile(plan, search, vector, following, first, rows, buffers, expect_runs)
         bytes_to_planes(buffers.row_bytes, masks, words, PLANES)
