@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.bins.plan import PAGE, BinPlan
 from hedgerow.bins.tiles import TileBuffers, consecutive
 from hedgerow.kernels import permutes
-from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import equal, fill, load, store, where
 from hedgerow.kernels.sorted_sets import kind_of
 from hedgerow.kernels.table_lookup import REGISTER_BYTES, lookup
@@ -15,7 +15,7 @@ from hedgerow.kernels.table_lookup import REGISTER_BYTES, lookup
 MOST_PERMUTED_PAGES = 8 if permutes.has_permute(PAGE, 8) else 0  # beyond these, a load for each row is quicker
 
 
-@stage
+@subkernel
 def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: TileBuffers) -> None:
     kinds = buffers.kinds
     places = buffers.places
@@ -49,7 +49,7 @@ def find_kinds(plan: BinPlan, group: Any, vector: Any, first: int, rows: int, bu
         _kinds_of(wide, rows, plan.members, group, buffers)
 
 
-@stage
+@subkernel
 def answer_eight(answers: np.ndarray, group: Any, byte: int, rows: int, buffers: TileBuffers) -> None:
     """Put one of the group's bytes in `buffers.row_bytes`, for each row whose kind `find_kinds` has noted."""
     row_bytes = buffers.row_bytes

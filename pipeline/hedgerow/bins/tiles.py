@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.bins.plan import BinPlan
 from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, stage
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, subkernel
 from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.kernels.vectors import value_at
 
@@ -35,7 +35,7 @@ class TileBuffers(NamedTuple):
         )
 
 
-@stage
+@subkernel
 def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following: Any) -> None:
     """Make the values consecutive, with NaN for each null. Scattered rows are also fetched from the next vector."""
     step = vector.stride // vector.itemsize

@@ -15,7 +15,7 @@ from hedgerow.engines.engine import Blocks
 from hedgerow.engines.walk_tables import WalkTables, walk_tables
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
-from hedgerow.kernels.jit import inline, kernel, stage
+from hedgerow.kernels.jit import inline, kernel, subkernel
 from hedgerow.kernels.lanes import constant, load, pointer, prefetch, size_in_bytes, store_negative, store_non_negative
 from hedgerow.kernels.sorted_sets import kind_of
 from hedgerow.kernels.vectors import Vectors, value_at
@@ -90,7 +90,7 @@ def _fill_tile(model: WalkTables, vectors: np.ndarray, first: int, rows: int, ti
     return any_missing
 
 
-@stage
+@subkernel
 def _step(model: WalkTables, handles: tuple[int, ...], tile: np.ndarray, walks: np.ndarray, count: int) -> None:
     """Take each walk down one level. Indexes are unsigned, so that numba does not test for a negative one."""
     halves = pointer(walks.ctypes.data, np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.forests.catboost.ctrs import KEY_FACTOR
 from hedgerow.forests.forest import Combination, KeyPart
 from hedgerow.kernels.hashing import HashTable, slot_of
-from hedgerow.kernels.jit import kernel, stage
+from hedgerow.kernels.jit import kernel, subkernel
 from hedgerow.kernels.lanes import pointer
 from hedgerow.kernels.vectors import Vectors
 
@@ -43,7 +43,7 @@ def _kind_and_operand(part: KeyPart) -> tuple[int, float]:
     return HASH, 0
 
 
-@stage
+@subkernel
 def _mix(values: np.ndarray, step: int, kind: int, operand: float, factor: np.uint64, keys: np.ndarray) -> None:
     """Mixes one part into each row's key. A row's value is `values[row * step]`."""
     for row in range(len(keys)):

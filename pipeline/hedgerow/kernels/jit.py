@@ -22,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def stage(function: Callable[..., Any]) -> Any:
+def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
 

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hedgerow.kernels.cache import KernelCache
-from hedgerow.kernels.jit import stage
+from hedgerow.kernels.jit import subkernel
 from hedgerow.kernels.lanes import element
 
 _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
@@ -48,7 +48,7 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
     """Compiles `work(task, thread, *arguments)`, to be called as `(tasks, *arguments)` for every task below `tasks`."""
     compiled = stage(work)
 
-    @stage
+    @subkernel
     def take_tasks(thread: int, tasks: int, counter: np.ndarray, shared: Any) -> None:
         task = _next_task(counter)
         while task < tasks:

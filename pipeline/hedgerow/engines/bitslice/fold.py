@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Routes, arrange
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.forests.trees import Trees
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, stage
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, subkernel
 from hedgerow.kernels.lanes import constant, load, pointer
 from hedgerow.kernels.table_lookup import store_sliced
 
@@ -105,7 +105,7 @@ class Folded(NamedTuple):
         )
 
 
-@stage
+@subkernel
 def _fold_tree(foldable: Foldable, root: int, answers: np.ndarray, folded: Folded, first_step: int) -> int:
     """Write a step for each open node that the owner can reach, list the leaves likewise, and count those."""
     nodes = foldable.nodes
@@ -181,7 +181,7 @@ def _slice(width: Any, values: Any, table: Any) -> None:
         store_sliced(table, width, first, load(values, first, TINY))
 
 
-@stage
+@subkernel
 def _write_tables(dtype: Any, chain: Any, window: Any, folded: Folded, first: int, leaf_count: int) -> None:
     """Write the leaf tables of the window that starts at live leaf `first`, of `leaf_count` in the tree."""
     leaves = pointer(chain.leaves, dtype)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.bins.tiles import BLOCK_ROWS
-from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import (
     both,
     constant,
@@ -78,7 +78,7 @@ def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, la
         store(masks, target * words, differ(otherwise, both(change, load(masks, condition * words, tile))))
 
 
-@stage
+@subkernel
 def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last: int) -> None:
     """Run steps `first` to `last - 1`, by the code compiled for masks of this many words."""
     if words == len(SMALL):
@@ -128,7 +128,7 @@ def _transpose(source: Any, starts: Any, target: Any, first: int, stride: int) -
     store(target, first + 7 * stride, h)
 
 
-@stage
+@subkernel
 def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: int) -> None:
     """Bit b of each row's byte becomes its bit of the mask in `slot + b`."""
     for word in range(0, words, BLOCK_WORDS):
@@ -136,7 +136,7 @@ def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: 
         _transpose(block, (0, 8, 16, 24, 32, 40, 48, 56), masks, slot * words + word, words)
 
 
-@stage
+@subkernel
 def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
     """Each row's bit of the mask in `slots[b]` becomes bit b of its byte. The bytes start at `first`."""
     low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
@@ -146,7 +146,7 @@ def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.nda
         _transpose(pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)
 
 
-@stage
+@subkernel
 def four_planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
     """As `planes_to_bytes`, in half the work, where the upper four bits of every byte are clear."""
     starts = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words

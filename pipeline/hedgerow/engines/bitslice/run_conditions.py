@@ -8,7 +8,7 @@ from hedgerow.bins.sets import answer_eight, find_kinds
 from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
-from hedgerow.kernels.jit import inline, record, stage
+from hedgerow.kernels.jit import inline, record, subkernel
 from hedgerow.kernels.lanes import all_same, fill, load, pointer
 
 # Where a search's byte lies for a lookup's first row, and the step to the next row's. The address is 0 for no lookup.
@@ -16,7 +16,7 @@ BINNED = record("address", "stride")
 GATHERED_BYTES = 8
 
 
-@stage
+@subkernel
 def _gather(binned: Any, index: Any, rows: int, gathered: np.ndarray) -> None:
     """Fetch each row's byte with the seven after it, which are the next searches', as scattered loads are slow."""
     for first in range(0, rows, 64):
@@ -29,7 +29,7 @@ def _gather(binned: Any, index: Any, rows: int, gathered: np.ndarray) -> None:
                 gathered[np.uint64(row)] = pointer(binned.address + np.int64(index[row]) * binned.stride, np.uint64)[0]
 
 
-@stage
+@subkernel
 def _pick_byte(gathered: np.ndarray, byte: int, rows: int, row_bytes: np.ndarray) -> None:
     shift = np.uint64(8 * byte)
     for row in range(rows):

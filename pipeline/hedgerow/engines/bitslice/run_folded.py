@@ -8,12 +8,12 @@ from hedgerow.engines.bitslice.fold import MIDDLING, NARROW, ONE_LEAF, TINY, WID
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, SMALL, four_planes_to_bytes, planes_to_bytes, run_steps_of
 from hedgerow.engines.bitslice.run_trees import LANES, fences_to_planes
-from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import add_floats, fill, load, pointer, store
 from hedgerow.kernels.table_lookup import from_sliced_order, lookup_sliced_as, to_sliced_order
 
 
-@stage
+@subkernel
 def _route(tile: Any, folded: Folded, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
     words = len(tile)
     for number in range(first, last):
@@ -48,7 +48,7 @@ def _add(width: Any, table: Any, reached: np.ndarray, first: int, sums: Any, row
         store(sums, row, add_floats(load(sums, row, LANES), values))
 
 
-@stage
+@subkernel
 def add_folded(
     dtype: Any, windows: np.ndarray, tables: int, output: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int
 ) -> None:
@@ -70,7 +70,7 @@ def add_folded(
                 store(sums, row, add_floats(load(sums, row, LANES), value))
 
 
-@stage
+@subkernel
 def take_sums(source: Any, places: np.ndarray, sums: Any) -> None:
     """Copy a tile's running sums from their places in `source`, in the order in which `add_folded` needs them."""
     for row, place in enumerate(places):
@@ -79,7 +79,7 @@ def take_sums(source: Any, places: np.ndarray, sums: Any) -> None:
         store(sums, row, to_sliced_order(load(sums, row, LANES), TINY))
 
 
-@stage
+@subkernel
 def return_sums(sums: Any, places: np.ndarray, target: Any) -> None:
     """Undo `take_sums`, for the wanted cells."""
     for row in range(0, len(places), LANES):

@@ -13,7 +13,7 @@ from hedgerow.engines.bitslice.run_folded import add_folded, return_sums, route_
 from hedgerow.engines.bitslice.run_symmetric import TEAM, add_for_team
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
-from hedgerow.kernels.jit import inline, kernel, stage
+from hedgerow.kernels.jit import inline, kernel, subkernel
 from hedgerow.kernels.lanes import pointer
 
 
@@ -36,7 +36,7 @@ class Turn(NamedTuple):
     tile_sums: np.ndarray  # room for a copy of one tile's
 
 
-@stage
+@subkernel
 def _mask(axis: Axis, first: int, rows: int, words: int, space: Workspace) -> None:
     mask_thresholds(axis.conditions, axis.vectors, axis.binned, first, rows, space.masks, words, space.binning, True)
     mask_sets(axis.conditions, axis.vectors, first, rows, space.masks, words, space.binning)

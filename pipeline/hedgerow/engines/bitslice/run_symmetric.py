@@ -12,7 +12,7 @@ from hedgerow.engines.bitslice.fold import CACHE_LINE, Foldable, Folded, fold_sy
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import planes_to_bytes
 from hedgerow.engines.bitslice.workspace import Workspace
-from hedgerow.kernels.jit import inline, kernel, stage
+from hedgerow.kernels.jit import inline, kernel, subkernel
 from hedgerow.kernels.lanes import add_floats, load, pointer, store
 
 TEAM = 8
@@ -20,7 +20,7 @@ TEAM = 8
 MOST_RANGE_TREES = 32
 
 
-@stage
+@subkernel
 def _write_lane(dtype: Any, chain: Any, live_leaves: np.ndarray, window: Any, tables: int, lane: int) -> None:
     leaves = pointer(chain.leaves, dtype)
     for output in range(chain.outputs):
@@ -57,7 +57,7 @@ def fold_teams(
                     table_end += chain.outputs * window.table_bytes
 
 
-@stage
+@subkernel
 def _add(
     dtype: Any, windows: np.ndarray, tables: int, output: int, reached: Any, size: int, sums: Any, rows: int
 ) -> None:

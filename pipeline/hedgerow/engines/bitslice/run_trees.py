@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
-from hedgerow.kernels.jit import inline, stage
+from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import add_floats, constant, differ, load, pointer, store
 from hedgerow.kernels.table_lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
 
@@ -29,7 +29,7 @@ def fences_to_planes(tile: Any, masks: np.ndarray, fences: int, leaves: int, bit
         store(masks, (PLANES + bit) * words, plane)
 
 
-@stage
+@subkernel
 def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
     words = len(tile)
     for number in range(first, last):
@@ -50,7 +50,7 @@ def route(routes: Routes, first: int, last: int, words: int, masks: np.ndarray, 
         _route(LARGE, routes, first, last, masks, reached)
 
 
-@stage
+@subkernel
 def _add(width: Any, tables: Any, windows: int, reached: np.ndarray, tile_rows: int, sums: Any, rows: int) -> None:
     for first in range(0, rows, LANES):
         total = to_sliced_order(load(sums, first, LANES), width)
