@@ -46,7 +46,7 @@ def _load_tbb() -> None:
 
 def threaded(work: Callable[..., None]) -> Callable[..., None]:
     """Compiles `work(task, thread, *arguments)`, to be called as `(tasks, *arguments)` for every task below `tasks`."""
-    compiled = stage(work)
+    compiled = subkernel(work)
 
     @subkernel
     def take_tasks(thread: int, tasks: int, counter: np.ndarray, shared: Any) -> None:
