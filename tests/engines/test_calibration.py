@@ -86,7 +86,7 @@ def test_job_calibrates_once_logs_it_and_can_be_pinned(space, shrink, caplog):
     for run, how in ({}, "measured"), ({}, "remembered"), ({"tile_rows": 512, "range_trees": 3}, "pinned"):
         (chosen,) = space.run(run={"engine": "bitslice", **run}).calibrations
         assert chosen.how.startswith(how)
-        assert str(chosen) in caplog.text
+        assert f"engine: bitslice for click, on {chosen.hardware}" in caplog.text
         assert_same_rows(space.result(), expected_top_k(frame))
     assert chosen.blocks == (512, 3)
     assert space.run(run={"tile_rows": 2048}).calibrations[0].blocks.tile_rows == 2048
