@@ -80,7 +80,8 @@ def test_features_are_those_that_scoring_sees(kind):
 
     wide = events.merge(users).merge(items)
     products = np.stack(wide.taste) * np.stack(wide.traits)
-    assert features.b.tolist() == [sum(row) for row in products.tolist()]
+    in_index_order = np.cumsum(products, axis=1)[:, -1]  # from Python 3.12, `sum` compensates for rounding
+    assert features.b.tolist() == in_index_order.tolist()
     assert features.gap.tolist() == (features.b - wide.budget.to_numpy()).tolist()
     assert features.item_price.tolist() == wide.price.tolist()
     assert scored.score.tolist() == trainer_scores(features)[9:].tolist()
