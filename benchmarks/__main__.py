@@ -11,6 +11,7 @@ from hedgerow.kernels import cpu
 
 PARTS = [
     "peers",
+    "untuned",
     "method",
     "whole_job",
     "lookups",
