@@ -4,6 +4,7 @@ numba's own cache has one index for each function, on which processes that fill 
 reads. Here each entry is one file, written in one step, with a checksum.
 """
 
+import fcntl
 import hashlib
 import os
 import pickle
@@ -11,27 +12,34 @@ import re
 import sys
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import llvmlite
+import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
 from numba.core import caching, compiler, serialize
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+from hedgerow.kernels import cpu
 from hedgerow.kernels.sources import digest_behind
 from hedgerow.version import SOURCES, VERSION, read_sources
 
 CHECKSUM_BYTES = 32  # a SHA-256 starts each entry
 UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
 FOLDER_NAME = re.compile(r"[0-9a-f]{16}")
-ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32})?")  # with a suffix while it is a draft
-SETTINGS_WITHOUT_EFFECT = re.compile(r"NUM_THREADS|THREADING_LAYER|CUDA|GDB_BINARY|CACHE_DIR")  # on compiled code
+ENTRY_NAME = re.compile(r"[0-9a-f]{32}(\.[0-9a-f]{32}|\.lock)?")  # a draft and a lock have a suffix
+# These have no effect on compiled code, or none but through `cpu.LEVEL`.
+SETTINGS_WITHOUT_EFFECT = re.compile(
+    r"NUM_THREADS|THREADING_LAYER|CUDA|GDB_BINARY|CACHE_DIR|^CPU_NAME$|^CPU_FEATURES$|^ENABLE_AVX$"
+)
+PATIENCE_SECONDS = 120  # with a process that is making an entry, and may have been frozen
+POLL_SECONDS = 0.02
 
 
 def _numba_settings() -> list[tuple[str, Any]]:
@@ -110,18 +118,54 @@ def recall(key: object) -> bytes | None:
     return _read(_path(key))
 
 
+def _make_folder() -> None:
+    # It holds code, so it is private whatever the umask. A folder that was made for sharing is left as it is.
+    cache_folder().parent.mkdir(0o700, parents=True, exist_ok=True)
+    cache_folder().mkdir(exist_ok=True)
+
+
 def remember(key: object, content: bytes) -> None:
     """Store the content under the key, or do nothing if the cache cannot be written."""
     draft = _path(key).with_suffix(f".{uuid.uuid4().hex}")
     with suppress(OSError):
         try:
-            # It holds code, so it is private whatever the umask. A folder that was made for sharing is left as it is.
-            cache_folder().parent.mkdir(0o700, parents=True, exist_ok=True)
-            cache_folder().mkdir(exist_ok=True)
+            _make_folder()
             draft.write_bytes(hashlib.sha256(content).digest() + content)
             draft.replace(_path(key))
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_maker(key: object) -> Iterator[None]:
+    """Wait until no other process is making this entry, and make others wait during the block.
+
+    The system frees the lock if its holder dies. If the lock cannot be had, the block runs without it: at worst, two
+    processes then make the same entry.
+    """
+    path = _path(key).with_suffix(".lock")
+    with ExitStack() as held:
+        with suppress(OSError):
+            _make_folder()
+            lock = held.enter_context(path.open("ab"))
+            _wait_for(lock)
+            held.callback(_release, lock, path)
+        yield
+
+
+def _wait_for(lock: IO[bytes]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(POLL_SECONDS)
+    raise TimeoutError
+
+
+def _release(lock: IO[bytes], path: Path) -> None:
+    with suppress(OSError):
+        fcntl.flock(lock, fcntl.LOCK_UN)  # closing is not enough if a forked child has the file open too
+        path.unlink()
 
 
 def _describe(kind: Any) -> object:
@@ -140,15 +184,23 @@ class KernelCache(caching.NullCache):
         # What a closure holds, or another package's source, is in no key.
         self._can_be_kept = self._module in SOURCES and not function.__closure__
 
-    def _key(self, signature: Any, codegen: Any, sources: dict[str, bytes]) -> object:
+    def _key(self, signature: Any, sources: dict[str, bytes] = SOURCES) -> object:
         source = self._module, self._name, digest_behind(self._module, sources)
-        return source, _describe(signature), codegen.magic_tuple(), _numba_settings()  # they may change in mid-process
+        target = llvmlite.binding.get_process_triple(), cpu.LEVEL
+        return source, _describe(signature), target, _numba_settings()  # the settings may change in mid-process
+
+    def has(self, signature: Any) -> bool:
+        return self._can_be_kept and recall(self._key(signature)) is not None
+
+    def sole_compiler(self, signature: Any) -> AbstractContextManager[None]:
+        """Keep other processes from compiling this signature during a block, so that they load it afterwards."""
+        return sole_maker(self._key(signature)) if self._can_be_kept else nullcontext()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if not self._can_be_kept:
-            return None
-        rtsys.initialize(context)  # all that loading needs of numba's start-up, which takes a third of a second
-        stored = recall(self._key(signature, context.codegen(), SOURCES))
+        # This is all that loading needs of numba's start-up, which takes a third of a second. The user's functions
+        # share the runtime, so it is made in numba's own context.
+        rtsys.initialize(cpu_target.target_context)
+        stored = recall(self._key(signature)) if self._can_be_kept else None
         if stored is None:
             return None
         return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
@@ -157,8 +209,8 @@ class KernelCache(caching.NullCache):
         # Unoptimised code, as with NUMBA_OPT=0, holds addresses that are good only in this process.
         if not self._can_be_kept or compiled.library.has_dynamic_globals:
             return
-        key = self._key(signature, compiled.codegen, SOURCES)
+        key = self._key(signature)
         with suppress(OSError):
             # After an upgrade under a running process, a module that was imported late is not the one in the key.
-            if key == self._key(signature, compiled.codegen, read_sources()):
+            if key == self._key(signature, read_sources()):
                 remember(key, serialize.dumps(compiled._reduce()))

@@ -6,30 +6,27 @@ Kernels are serial and release the GIL. None uses `fastmath`, which would reorde
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 
-from hedgerow.kernels.cache import KernelCache
+from hedgerow.kernels.dispatch import Kernel, Subkernel
 
 # Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and keep it on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
-    return compiled
+    return Kernel(function, _OPTIONS)
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return Subkernel(function, _OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function into its callers, so that vectors stay in registers."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+    return Subkernel(function, _OPTIONS | {"forceinline": True})
 
 
 def aligned_zeros(count: int, dtype: type | np.dtype) -> np.ndarray:

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hedgerow.kernels.cache import KernelCache
+from hedgerow.kernels.dispatch import Kernel
 from hedgerow.kernels.jit import subkernel
 from hedgerow.kernels.lanes import element
 
@@ -55,14 +55,14 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
             compiled(task, thread, *shared[0])
             task = _next_task(counter)
 
-    @numba.njit(nogil=True, parallel=True, no_cfunc_wrapper=True)
     def on_all(threads: int, tasks: int, counter: np.ndarray, arguments: tuple) -> None:
         shared = _pointer_to(arguments)  # nested tuples cannot enter a parallel loop
         for thread in numba.prange(threads):
             take_tasks(np.int64(thread), tasks, counter, shared)
 
-    on_all._cache = KernelCache(work)
-    return lambda tasks, *arguments: on_all(numba.get_num_threads(), tasks, np.zeros(1, np.int64), arguments)
+    options = {"nopython": True, "nogil": True, "parallel": True, "no_cfunc_wrapper": True}
+    parallel = Kernel(on_all, options, named_after=work)
+    return lambda tasks, *arguments: parallel(numba.get_num_threads(), tasks, np.zeros(1, np.int64), arguments)
 
 
 @intrinsic
