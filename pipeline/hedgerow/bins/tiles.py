@@ -21,7 +21,7 @@ class TileBuffers(NamedTuple):
     kinds: np.ndarray
     places: np.ndarray  # each kind's place in its page
     pages: np.ndarray
-    gathered: np.ndarray  # eight bytes that were binned earlier, for a lookup's row
+    gathered: np.ndarray  # (8, rows): the results of eight searches that were made earlier, on a lookup's rows
 
     @classmethod
     def of(cls, rows: int) -> "TileBuffers":
@@ -31,7 +31,7 @@ class TileBuffers(NamedTuple):
             kinds=aligned_zeros(rows, np.uint32),
             places=aligned_zeros(rows, np.uint8),
             pages=aligned_zeros(rows, np.uint8),
-            gathered=aligned_zeros(rows, np.uint64),
+            gathered=aligned_zeros(8 * rows, np.uint8),
         )
 
 

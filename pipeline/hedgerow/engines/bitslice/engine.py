@@ -12,7 +12,8 @@ from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
 from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
-from hedgerow.engines.bitslice.run_conditions import BINNED, GATHERED_BYTES, mask_sets, mask_thresholds
+from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
+from hedgerow.engines.bitslice.run_lookups import BINNED, GATHERED_BYTES
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks

@@ -32,6 +32,10 @@ FIRST_FREE_SLOT = PLANES + 8
 BLOCK_WORDS = BLOCK_ROWS // 64  # the unit of a transpose
 TILE_ROWS = 512, 1024, 2048
 SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)  # the words of a mask, for each size of tile
+# For each round of a transpose: how far its pieces move, and the bits that stay.
+BITS = (1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)
+BYTES = (8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0x00000000FFFFFFFF)
+IN_A_ROW = 0, 8, 16, 24, 32, 40, 48, 56  # the first words of eight vectors that lie end to end
 LOOKAHEAD = 12  # steps; a large model's condition masks lie beyond the nearer caches
 
 
@@ -101,23 +105,25 @@ def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
 
 
 @inline
-def _transpose(source: Any, starts: Any, target: Any, first: int, stride: int) -> None:
-    """Turn a block's bytes into eight bit planes, or the planes back into bytes: this is its own inverse.
+def transpose(rounds: Any, source: Any, starts: Any, target: Any, first: int, stride: int) -> None:
+    """Transpose squares of 8 x 8 `BITS` or `BYTES`, each of which lies across eight vectors. It is its own inverse.
 
+    With bits, that turns a block's bytes into eight bit planes, or the planes back into bytes.
     Eight vectors of 64 bytes are read from the words `starts`, and eight written `stride` words apart from `first`.
     """
-    a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), 1, 0x5555555555555555)
-    c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), 1, 0x5555555555555555)
-    e, f = _swap(load(source, starts[4], 8), load(source, starts[5], 8), 1, 0x5555555555555555)
-    g, h = _swap(load(source, starts[6], 8), load(source, starts[7], 8), 1, 0x5555555555555555)
-    a, c = _swap(a, c, 2, 0x3333333333333333)
-    b, d = _swap(b, d, 2, 0x3333333333333333)
-    e, g = _swap(e, g, 2, 0x3333333333333333)
-    f, h = _swap(f, h, 2, 0x3333333333333333)
-    a, e = _swap(a, e, 4, 0x0F0F0F0F0F0F0F0F)
-    b, f = _swap(b, f, 4, 0x0F0F0F0F0F0F0F0F)
-    c, g = _swap(c, g, 4, 0x0F0F0F0F0F0F0F0F)
-    d, h = _swap(d, h, 4, 0x0F0F0F0F0F0F0F0F)
+    near, middling, far = rounds
+    a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), *near)
+    c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), *near)
+    e, f = _swap(load(source, starts[4], 8), load(source, starts[5], 8), *near)
+    g, h = _swap(load(source, starts[6], 8), load(source, starts[7], 8), *near)
+    a, c = _swap(a, c, *middling)
+    b, d = _swap(b, d, *middling)
+    e, g = _swap(e, g, *middling)
+    f, h = _swap(f, h, *middling)
+    a, e = _swap(a, e, *far)
+    b, f = _swap(b, f, *far)
+    c, g = _swap(c, g, *far)
+    d, h = _swap(d, h, *far)
     store(target, first, a)
     store(target, first + stride, b)
     store(target, first + 2 * stride, c)
@@ -133,7 +139,7 @@ def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: 
     """Bit b of each row's byte becomes its bit of the mask in `slot + b`."""
     for word in range(0, words, BLOCK_WORDS):
         block = pointer(row_bytes.ctypes.data + 64 * word, np.uint64)
-        _transpose(block, (0, 8, 16, 24, 32, 40, 48, 56), masks, slot * words + word, words)
+        transpose(BITS, block, IN_A_ROW, masks, slot * words + word, words)
 
 
 @subkernel
@@ -143,7 +149,7 @@ def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.nda
     high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
     target = pointer(row_bytes.ctypes.data + first, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
-        _transpose(pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)
+        transpose(BITS, pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)
 
 
 @subkernel
