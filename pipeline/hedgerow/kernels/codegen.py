@@ -7,7 +7,6 @@ optimises and assembles every function, and then again inside each caller, this 
 from functools import cached_property
 from typing import Any
 
-from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.registry import CPUTarget, cpu_target
 
