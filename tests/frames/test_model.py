@@ -13,6 +13,7 @@ import xgboost
 
 import hedgerow
 from hedgerow.features import extractor
+from hedgerow.features.categories import CategoryCoder
 from tests.support.exact import assert_same_bits
 from tests.support.jobs import booster, candidates, trainer_scores
 
@@ -79,6 +80,57 @@ def test_arrays_bind_by_position_and_hold_codes(convert, model):
 def test_slices_and_threads_change_nothing(threads, model, monkeypatch):
     monkeypatch.setattr(extractor, "MOST_BATCH_ROWS", 100)
     assert_same_bits(model.predict(FRAME, threads=threads), trainer_scores(FRAME))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "uint16", "int32", "int64", "uint64"])
+def test_numbers_are_found_however_a_frame_lays_them_out(dtype, tmp_path, monkeypatch):
+    monkeypatch.setattr(extractor, "MOST_BATCH_ROWS", 128)
+    rows = np.random.default_rng(0).integers(100, size=(300, 6)).astype(dtype)
+    frame = pd.DataFrame(rows, columns=list("uvwxyz"), copy=False)
+    features = frame[list("zvx")].astype(float)
+    expected = fit(features, features.sum(axis=1), tmp_path / "model.txt").predict(features)
+    model = hedgerow.load_model(tmp_path / "model.txt")
+    layouts = [
+        frame,
+        frame.copy(),
+        frame[list("zyxwvu")],
+        frame.astype({"v": "float64"}),
+        frame.astype({"x": "float64"}),
+        frame.assign(x=frame.x.copy(), z=frame.z.copy()),
+        pa.table(frame),
+        frame[list("zvx")].to_numpy(),
+    ]
+    for layout in layouts:
+        assert_same_bits(model.predict(layout), expected)
+        assert_same_bits(model.predict(layout[:0]), expected[:0])
+    assert_same_bits(model.predict(frame[::-2]), expected[::-2].copy())
+
+
+def test_frame_that_is_changed_between_calls_is_read_afresh(model):
+    frame = FRAME.copy()
+    model.predict(frame)
+    frame["a"] = frame.a[::-1].to_numpy()
+    frame.loc[:100, "b"] = 0.25
+    assert_same_bits(model.predict(frame), trainer_scores(frame))
+    frame.columns = [{"a": "b", "b": "a"}.get(name, name) for name in frame.columns]
+    assert_same_bits(model.predict(frame), trainer_scores(frame))
+
+
+def test_nulls_in_a_sliced_integer_column(model):
+    frame = FRAME.assign(c=FRAME.c.where(FRAME.a > 1))
+    table = pa.table(frame.astype({"c": "Int32"})).slice(3)
+    assert_same_bits(model.predict(table), trainer_scores(frame[3:]))
+
+
+def test_dictionary_is_coded_once_until_it_changes(model, monkeypatch):
+    coded = []
+    codes = CategoryCoder.codes
+    monkeypatch.setattr(CategoryCoder, "codes", lambda coder, values: coded.append(values) or codes(coder, values))
+    first = FRAME.assign(country=FRAME.country.fillna("FR").astype("category"))
+    second = first.assign(country=first.country.cat.reorder_categories(first.country.cat.categories[::-1]))
+    for frame in first, first[:1], first[5:], second, second[:2]:
+        assert_same_bits(model.predict(frame), trainer_scores(frame.astype({"country": str})))
+    assert len(coded) == 2
 
 
 def test_shapes(model, tmp_path):

@@ -39,7 +39,7 @@ class Walk:
 
     def __init__(self, models: Sequence[Trees]) -> None:
         self._models = models
-        self._features = [np.unique(trees.feature).tolist() for trees in models]
+        self._features = [np.unique(trees.feature) for trees in models]
         self._lowered = cache(lambda number, dtype: walk_tables(models[number], dtype))
         self._thread = threading.local()
 

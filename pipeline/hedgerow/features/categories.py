@@ -37,8 +37,9 @@ class CategoryCoder:
             self._tables[column.type] = values, np.append(codes, UNSEEN).astype(np.int32)
         values, codes = self._tables[column.type]
         positions = filled(pc.index_in(column, value_set=values), -1)  # the last code is `UNSEEN`
-        found = codes[positions]
-        found[to_numpy(column.is_null(nan_is_null=True))] = MISSING
+        found = codes.take(positions)
+        if column.null_count or pa.types.is_floating(column.type):
+            found[to_numpy(column.is_null(nan_is_null=True))] = MISSING
         return found
 
 

@@ -3,17 +3,21 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
-from hedgerow.features.hashes import hash_distinct, hash_text, is_hashable
+from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
 from hedgerow.forests.forest import Column
-from hedgerow.values.arrays import filled, from_texts, is_text, plain_type
+from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
+
+SMALL_DICTIONARY = 1 << 16  # up to this many entries are all worked out, even for fewer rows, to serve the next call
 
 
 @dataclass
@@ -31,6 +35,22 @@ class MatchCounts:
             self.unseen[position] += count
 
 
+class _Entries(NamedTuple):
+    """What some category values mean to a model. Each array has one element for each value."""
+
+    numbers: np.ndarray  # the code or hash that the trees test, where any fill has taken a null's place
+    is_unseen: np.ndarray | None  # None if the model knows them all, or does not tell
+    is_missing: np.ndarray | None  # None if no value is
+
+    def take(self, positions: np.ndarray) -> "_Entries":
+        """Returns the entries at these positions."""
+        return _Entries(
+            self.numbers.take(positions, mode="clip"),
+            None if self.is_unseen is None else self.is_unseen.take(positions, mode="clip"),
+            None if self.is_missing is None else self.is_missing.take(positions, mode="clip"),
+        )
+
+
 class ColumnReader:
     """Turns the data for one of a model's columns into numbers. It counts categories under the key `position`."""
 
@@ -40,6 +60,7 @@ class ColumnReader:
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
+        self._last_dictionary: tuple[pa.Array, _Entries] | None = None
 
     def numbers(
         self, data: pa.Array | np.ndarray, counts: MatchCounts, weights: np.ndarray | None = None
@@ -51,70 +72,114 @@ class ColumnReader:
         """
         column = self._column
         if column.hashed:
-            return self._hashes(data, counts, weights)
-        values = self._codes(self._coder, data, counts, weights) if self._coder else self._floats(data, weights)
+            return self._categories(data, counts, weights)
+        values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
         return without_band(values, column.marker) if column.marker else values
 
     def _floats(self, data: pa.Array | np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         values = as_floats(data)
         if self._must_fill:
             is_missing = np.isnan(values)
-            if self._fills(is_missing if weights is None else weights[is_missing], is_missing):
+            if self._column.fill is None:
+                self._refuse_nulls(_candidates(is_missing, weights))
+            elif is_missing.any():
                 return np.where(is_missing, np.float64(self._fill()), values)
         return values
 
-    def _codes(
-        self, coder: CategoryCoder, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None
-    ) -> np.ndarray:
-        """Codes each row. Where the data has a dictionary, it codes the entries, and then picks one for each row."""
-        column = self._column
-        if pa.types.is_dictionary(data.type) and len(data.dictionary) <= len(data):
-            codes = np.append(coder.codes(data.dictionary), MISSING)
-            entry_of_row = filled(data.indices.cast(pa.int64()), len(codes) - 1)
-            row_counts = np.bincount(entry_of_row, weights, minlength=len(codes))
-        else:
-            codes = coder.codes(data)
-            entry_of_row = None
-            row_counts = np.broadcast_to(1, len(data)) if weights is None else weights
-        counts.matched[self._position] += int(row_counts.sum(where=codes >= 0))
-        counts.unseen[self._position] += int(row_counts.sum(where=codes == UNSEEN))
+    def _categories(self, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None) -> np.ndarray:
+        rows = self._entries_of_rows(data)
+        unseen = _candidates(rows.is_unseen, weights)
+        missing = _candidates(rows.is_missing, weights)
+        if self._coder or self._column.seen_hashes is not None:
+            total = len(data) if weights is None else int(weights.sum())
+            counts.matched[self._position] += total - unseen - missing
+            counts.unseen[self._position] += unseen
+        if self._column.needs_value and self._column.fill is None:
+            self._refuse_nulls(missing)
+        return rows.numbers
 
-        if self._must_fill:
-            is_missing = codes == MISSING
-            if self._fills(row_counts[is_missing], is_missing):
-                codes[is_missing] = coder.codes(from_texts([self._fill()]))
+    def _entries_of_rows(self, data: pa.Array) -> _Entries:
+        """Works out each entry of a dictionary only once, for as long as the data keeps that dictionary."""
+        if pa.types.is_dictionary(data.type) and len(data.dictionary) <= max(len(data), SMALL_DICTIONARY):
+            dictionary = data.dictionary
+            last = self._last_dictionary  # read once, since another thread may replace it
+            if last is None or not last[0].equals(dictionary):
+                copy = pa.concat_arrays([dictionary])  # its owner may reuse the memory
+                last = self._last_dictionary = copy, self._entries(dictionary)
+            return self._picked(last[1], data.indices)
+        if self._column.hashed:  # a hash costs far more than finding the distinct values
+            encoded = pc.dictionary_encode(plain(data))
+            return self._picked(self._entries(encoded.dictionary), encoded.indices)
+        return self._entries(data)
+
+    def _picked(self, entries: _Entries, indices: pa.Array) -> _Entries:
+        """The entry that each row's index picks. A null index stands for a null."""
+        positions = to_numpy(indices).astype(np.intp)
+        if not indices.null_count:
+            return entries.take(positions)
+        is_null = to_numpy(indices.is_null())
+        null_entry = self._entries(pa.nulls(1))
+        if not len(entries.numbers):
+            return null_entry.take(positions)
+        numbers, is_unseen, is_missing = entries.take(positions)
+        numbers[is_null] = null_entry.numbers[0]
+        return _Entries(
+            numbers,
+            is_unseen=None if is_unseen is None else is_unseen & ~is_null,
+            is_missing=is_null if is_missing is None else is_missing | is_null,
+        )
+
+    def _entries(self, values: pa.Array) -> _Entries:
+        return self._coded(self._coder, values) if self._coder else self._hashed(values)
+
+    def _coded(self, coder: CategoryCoder, values: pa.Array) -> _Entries:
+        column = self._column
+        codes = coder.codes(values)
+        if codes.min(initial=0) >= 0:
+            return _Entries(codes.astype(np.float32), is_unseen=None, is_missing=None)
+        is_unseen = codes == UNSEEN
+        is_missing = codes == MISSING
+        if column.fill is not None:
+            codes[is_missing] = coder.codes(from_texts([self._fill()]))
         if column.null_code is not None:
             codes[codes == MISSING] = column.null_code
         for_others = np.nan if column.other_code is None else column.other_code
-        values = np.where(codes >= 0, codes.astype(np.float32), for_others)
-        return values if entry_of_row is None else values.take(entry_of_row, mode="clip")
+        numbers = np.where(codes >= 0, codes.astype(np.float32), for_others)
+        return _Entries(numbers, _unless_all_false(is_unseen), _unless_all_false(is_missing))
 
-    def _hashes(self, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None) -> np.ndarray:
-        hashes, entry_of_row = hash_distinct(data)
-        row_counts = np.bincount(entry_of_row, weights, minlength=len(hashes))
+    def _hashed(self, values: pa.Array) -> _Entries:
+        hashes = hash_values(values)
         is_missing = np.isnan(hashes)
-        seen = self._column.seen_hashes
-        if seen is not None:
-            is_known = np.array([value in seen for value in hashes.tolist()])
-            counts.matched[self._position] += int(row_counts[is_known].sum())
-            counts.unseen[self._position] += int(row_counts[~is_known & ~is_missing].sum())
-        if self._fills(row_counts[is_missing], is_missing):
-            hashes[is_missing] = hash_text(self._fill().encode())
-        return hashes.take(entry_of_row, mode="clip")
+        is_unseen = None
+        if self._column.seen_hashes is not None:
+            is_known = np.fromiter(map(self._column.seen_hashes.__contains__, hashes.tolist()), bool, len(hashes))
+            is_unseen = _unless_all_false(~is_known & ~is_missing)
+        # Without a fill, a null is refused or stands for no candidate, so any number will do.
+        hashes[is_missing] = 0 if self._column.fill is None else hash_texts([self._fill().encode()])
+        return _Entries(hashes, is_unseen, _unless_all_false(is_missing))
 
-    def _fills(self, candidates_with_null: np.ndarray, is_missing: np.ndarray) -> bool:
-        """Whether to put `_fill` in for the nulls. Without a value to put, only a candidate's null needs one."""
-        return bool(candidates_with_null.any() if self._column.fill is None else is_missing.any())
-
-    def _fill(self) -> str:
-        """Returns the text of the value that stands in for a null, or raises `DataError` if there is none."""
-        fill = self._column.fill
-        if fill is None:
+    def _refuse_nulls(self, count: int) -> None:
+        if count:
             raise DataError(
                 f"column '{self.name}' holds a null, which the model's trainer refuses; "
                 f"give the model the value that stood for it in training, as `fill: {{{self.name}: ...}}`"
             )
+
+    def _fill(self) -> str:
+        """Returns the text of the value that stands in for a null."""
+        fill = self._column.fill
         return str(int(fill) if isinstance(fill, bool) else fill)
+
+
+def _unless_all_false(truths: np.ndarray) -> np.ndarray | None:
+    return truths if truths.any() else None
+
+
+def _candidates(truths: np.ndarray | None, weights: np.ndarray | None) -> int:
+    """How many candidates something is true of, given its truth for each row, and how many each row stands for."""
+    if truths is None:
+        return 0
+    return int(np.count_nonzero(truths) if weights is None else weights[truths].sum())
 
 
 def type_fault(column: Column, kind: pa.DataType) -> str | None:

@@ -1,11 +1,12 @@
 """CatBoost's categories: each value is known by a hash of its text."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from clickhouse_cityhash.cityhash import CityHash64
 
-from hedgerow.values.arrays import filled, is_text, plain, plain_type
+from hedgerow.values.arrays import is_text, plain, plain_type, to_numpy
 from hedgerow.values.conversion import convert
 from hedgerow.values.uuids import is_uuid
 
@@ -17,19 +18,20 @@ def is_hashable(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks) or (pa.types.is_decimal(kind) and kind.scale == 0)
 
 
-def hash_text(text: bytes) -> int:
-    """Returns CatBoost's hash of a text: the low 32 bits of the 1.0 series of CityHash64, signed."""
-    return (CityHash64(text) + 2**31) % 2**32 - 2**31
+def hash_texts(texts: Sequence[bytes]) -> np.ndarray:
+    """Returns CatBoost's hash of each text: the low 32 bits of the 1.0 series of CityHash64, as int32."""
+    return np.fromiter(map(CityHash64, texts), np.uint64, len(texts)).astype(np.int32)
 
 
-def hash_distinct(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the distinct values' hashes as floats, followed by NaN for null, and each row's position among them."""
-    if not pa.types.is_dictionary(column.type) or len(column.dictionary) > len(column):
-        column = pc.dictionary_encode(plain(column))
-    values = plain(column.dictionary)
+def hash_values(column: pa.Array) -> np.ndarray:
+    """Returns each value's hash as a float64, or NaN for a null."""
+    values = plain(column)
+    if values.null_count:
+        hashes = np.full(len(values), np.nan)
+        hashes[to_numpy(values.is_valid())] = hash_values(values.drop_null())
+        return hashes
     if pa.types.is_boolean(values.type):
         values = values.cast(pa.int8())
     if not is_text(values.type):
         values = convert(values, pa.large_string())
-    hashes = [np.nan if text is None else hash_text(text) for text in values.cast(pa.large_binary()).to_pylist()]
-    return np.array([*hashes, np.nan]), filled(column.indices.cast(pa.int64()), len(hashes))
+    return hash_texts(values.cast(pa.large_binary()).to_pylist()).astype(np.float64)

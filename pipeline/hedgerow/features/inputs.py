@@ -1,57 +1,40 @@
-"""Takes NumPy, pandas, Arrow and Polars data to a matrix or an Arrow table, and cuts it into batches."""
+"""Takes NumPy, pandas, Arrow and Polars data to the forms that a pipeline reads, and cuts it into batches."""
 
 import math
+import sys
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
 from hedgerow.features.columns import type_fault
+from hedgerow.features.pandas_rows import PandasRows, as_arrow
 from hedgerow.forests.forest import Column
 
 FEWEST_BATCH_ROWS = 1 << 13
 
-
-def roughly(name: object) -> str:
-    """A spelling that a column's name shares with any name that a trainer may have stored it under."""
-    return str(name).lower().replace(" ", "_")
+# The rows of one batch. Only `predict` takes the last two, since other steps need their columns in Arrow.
+Rows: TypeAlias = pa.RecordBatch | PandasRows | np.ndarray
 
 
-def as_table(data: Any, rough_names: Collection[str] | None) -> pa.Table | pa.RecordBatch | None:
+def as_frame(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | PandasRows | None:
     """None if it is not a frame. Of a pandas frame, only the columns that are `roughly` among any names given."""
+    if isinstance(data, np.ndarray):
+        return None
     if isinstance(data, pa.Table | pa.RecordBatch):
         return data
-    if hasattr(data, "iloc") and hasattr(data, "columns") and not hasattr(data, "dask"):
-        columns = pandas_columns(data, rough_names)
-        arrays = [_as_arrow(name, values) for name, values in columns]
-        return pa.table(arrays, [name for name, _ in columns]) if columns else pa.table({"": pa.nulls(len(data))})
+    pandas = sys.modules.get("pandas")  # which is never imported here
+    if pandas and isinstance(data, pandas.DataFrame):
+        return PandasRows.of(data, rough_names)
     return pa.table(data) if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2 else None
 
 
-def pandas_columns(frame: Any, rough_names: Collection[str] | None) -> list[tuple[str, Any]]:
-    """The wanted columns with their names. A named level of the index is a column too, unless one has its name."""
-    names = [column_name(label, rough_names) for label in frame.columns]
-    columns = [(name, values) for name, (_, values) in zip(names, frame.items(), strict=True) if name is not None]
-    for level, label in enumerate(frame.index.names):
-        if label is not None and (name := column_name(label, rough_names)) is not None and name not in names:
-            columns.append((name, frame.index.get_level_values(level)))
-    return columns
-
-
-def column_name(label: object, rough_names: Collection[str] | None) -> str | None:
-    """The name under which a pandas column is wanted, if it is. XGBoost joins a label's levels with spaces."""
-    spellings = [str(label)]
-    if isinstance(label, tuple):
-        joined = " ".join(map(str, label))
-        spellings = [joined.strip(), joined, *spellings]
-    return next((name for name in spellings if rough_names is None or roughly(name) in rough_names), None)
-
-
-def wanted_labels(frame: Any, rough_names: Collection[str]) -> list[object]:
-    """Of a pandas or Dask frame's columns."""
-    return [label for label in frame.columns if column_name(label, rough_names) is not None]
+def as_table(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | None:
+    """As `as_frame`, but always in Arrow."""
+    frame = as_frame(data, rough_names)
+    return frame.as_table() if isinstance(frame, PandasRows) else frame
 
 
 def only_columns(data: pa.Table | pa.RecordBatch, names: Collection[str]) -> pa.Table | pa.RecordBatch:
@@ -71,9 +54,7 @@ def as_matrix(data: Any, width: int) -> np.ndarray:
     return matrix
 
 
-def batches_of(
-    data: pa.Table | pa.RecordBatch | np.ndarray, most_rows: int, threads: int
-) -> list[pa.RecordBatch | np.ndarray]:
+def batches_of(data: pa.Table | Rows, most_rows: int, threads: int) -> list[Rows]:
     """At least one batch, even of no rows. They are under `most_rows` only to give every thread a share."""
     share = math.ceil(len(data) / threads / FEWEST_BATCH_ROWS) * FEWEST_BATCH_ROWS
     rows = min(most_rows, max(share, FEWEST_BATCH_ROWS))
@@ -87,20 +68,13 @@ def batches_of(
     return [batch for batch in batches if len(batch)]
 
 
-def _as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
-    try:
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind == "f":
-            return pa.array(np.asarray(values))  # NaN stays NaN, which saves a pass
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise DataError(f"column '{name}' does not hold one kind of value: {error}") from None
-
-
-def matrix_column(column: Column, matrix: np.ndarray) -> pa.Array | np.ndarray:
-    """One column of a bare array, whose name is its position."""
-    values = matrix[:, int(column.name)]
+def stored_column(column: Column, data: pa.Table | Rows) -> pa.Array | pa.ChunkedArray | np.ndarray:
+    """The data for one of a model's columns. In a bare array, a column's name is its position."""
+    if not isinstance(data, np.ndarray):
+        return data.column(column.name)
+    values = data[:, int(column.name)]
     if column.hashed or column.categories is not None:
-        array = _as_arrow(column.name, values)
+        array = as_arrow(column.name, values)
         if fault := type_fault(column, array.type):
             raise DataError(f"column {column.name} of the array {fault}")
         return array

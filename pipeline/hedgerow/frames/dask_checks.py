@@ -13,7 +13,7 @@ import dask
 import pyarrow as pa
 
 from hedgerow.errors import Problems
-from hedgerow.features import inputs
+from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.in_memory import Extent, FrameRunner
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, knows_its_values, limit_for
@@ -63,7 +63,7 @@ def with_checks(mapped: Any, frame: Any, spec: PipelineSpec, pipeline: Pipeline,
     if not categories and all(limit_for(spec.checks, "max_absent_share", key) == 1 for key in keys):
         return mapped
     names = [*categories, *pipeline.selecting_columns]
-    partitions = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, names)))].to_delayed()
+    partitions = frame[wanted_labels(frame, names)].to_delayed()
 
     # Counting needs only the models' columns, and the trees should go to each worker just once.
     stand_ins = [replace(model, forest=model.forest.just_columns()) for model in spec.models]

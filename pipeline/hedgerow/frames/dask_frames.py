@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.features import inputs
+from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
 from hedgerow.frames.given_tables import FallbackTables
@@ -85,7 +85,7 @@ def _map_partitions(
     no_rows = runner.as_table(frame._meta, result)
     pipeline = runner.bind(no_rows, result)
     if not needs_all_columns:
-        frame = frame[inputs.wanted_labels(frame, set(map(inputs.roughly, pipeline.needed_columns)))]
+        frame = frame[wanted_labels(frame, pipeline.needed_columns)]
     mapped = frame.map_partitions(function, _shared(runner), result, meta=function(frame._meta, runner, result))
     return with_checks(mapped, frame, spec, pipeline, no_rows)
 

@@ -14,6 +14,7 @@ from hedgerow.config.loader import validated
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.expressions.expression import Expression
 from hedgerow.features import inputs
+from hedgerow.features.labels import roughly
 from hedgerow.forests.forest import Column
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.batching import Data
@@ -63,14 +64,14 @@ class FrameRunner:
         names += [name for table in tables for name in table.key]
         # A frame's column that a table supplies too must be seen, to be refused if it is used.
         names += [*spec.derive, *(name for table in spec.joined_tables for name in table.supplied_columns().types)]
-        self._rough_names = set(map(inputs.roughly, names))
+        self._rough_names = frozenset(map(roughly, names))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrameRunner, (self.spec, self._extent)
 
-    def rough_names(self, result: ResultSpec | None) -> set[str]:
-        """The columns that could be needed, as `inputs.roughly` spells them."""
-        return self._rough_names.union(map(inputs.roughly, result.copied)) if result else self._rough_names
+    def rough_names(self, result: ResultSpec | None) -> frozenset[str]:
+        """The columns that could be needed, as `roughly` spells them."""
+        return self._rough_names.union(map(roughly, result.copied)) if result else self._rough_names
 
     def as_table(self, frame: Any, result: ResultSpec) -> pa.Table | pa.RecordBatch:
         table = inputs.as_table(frame, self.rough_names(result))
@@ -121,6 +122,6 @@ class FrameRunner:
 
 
 def _has_two_values(data: Data, column: Column) -> bool:
-    values = inputs.matrix_column(column, data) if isinstance(data, np.ndarray) else data[column.name]
-    distinct = pc.unique(plain(whole(values) if isinstance(values, pa.ChunkedArray) else values))
+    values = inputs.stored_column(column, data)
+    distinct = pc.unique(plain(whole(values)))
     return int(np.count_nonzero(~to_numpy(distinct.is_null(nan_is_null=True)))) > 1

@@ -15,6 +15,7 @@ from hedgerow.config.loader import location_of, validated
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError
 from hedgerow.features import inputs
+from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
 from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.loader import load_with_keys
@@ -109,8 +110,8 @@ class Model(Shown):
         runner = self._runner(self.loaded.raw if raw is None else raw, engine, alveo, checks)
         rough_names = runner.rough_names(None)
         if hasattr(type(X), "__dask_graph__") and hasattr(X, "columns"):
-            X = X[inputs.wanted_labels(X, rough_names)].compute()
-        data = inputs.as_table(X, rough_names)
+            X = X[wanted_labels(X, rough_names)].compute()
+        data = inputs.as_frame(X, rough_names)
         if data is None:
             data = inputs.as_matrix(X, len(self.loaded.forest.columns))
             if isinstance(runner.spec.checks.max_unseen_share, Mapping):

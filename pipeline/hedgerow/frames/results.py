@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.features import inputs
+from hedgerow.features.labels import pandas_dtypes
 from hedgerow.ranking.result import RANK, ResultSpec
 from hedgerow.ranking.shapes import shaped
 from hedgerow.values.arrays import plain, whole
@@ -46,8 +46,7 @@ def like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType]) -> Any:
     """The rows as the frame's library holds them. Only the `copied` columns take their types from the frame."""
     rows = _in_types(rows, copied)
     if library_of(frame) == "pandas":
-        columns = inputs.pandas_columns(frame, set(map(inputs.roughly, copied)))
-        return to_pandas(rows, {name: values.dtype for name, values in columns if name in copied})
+        return to_pandas(rows, {name: dtype for name, dtype in pandas_dtypes(frame, copied).items() if name in copied})
     if library_of(frame) == "polars":
         import polars
 
@@ -79,8 +78,7 @@ def output_like(
 def _with_closed_categories(frame: Any, names: Sequence[str]) -> list[str]:
     """Those of the columns whose dtype lists all the values that it can hold."""
     if library_of(frame) == "pandas":
-        columns = inputs.pandas_columns(frame, set(map(inputs.roughly, names)))
-        return [name for name, values in columns if values.dtype.name == "category"]
+        return [name for name, dtype in pandas_dtypes(frame, names).items() if dtype.name == "category"]
     if library_of(frame) == "polars":
         import polars
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.features.inputs import Rows
 from hedgerow.joins.lookups import Join, LookupRows
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.vectors import Vectors
@@ -51,7 +52,7 @@ class Batch:
     """Steps fill in its fields, from the top down, and may drop rows with `keep`."""
 
     # These have an entry for every row that the batch began with.
-    data: pa.RecordBatch | np.ndarray | Pairs
+    data: Rows | Pairs
     is_from_large_input: bool = False  # so calibrating the engines, and checking some of their sums, is worth its time
     input_rows: range | np.ndarray = range(0)  # where each row of `data` was in its table, for frames in memory
     joins: dict[int, Join] = field(default_factory=dict)  # by the lookup's number

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.features.inputs import batches_of
+from hedgerow.features.inputs import Rows, batches_of
 from hedgerow.joins.catalogue import Catalogue
 from hedgerow.joins.lookups import Lookup
 from hedgerow.ranking import pairing
@@ -21,7 +21,7 @@ from hedgerow.tables.partitions import Span
 from hedgerow.values.indexed import Indexed
 from hedgerow.values.widths import SHORT_BYTES, cuts_within, fixed_bytes, value_bytes
 
-Data: TypeAlias = pa.Table | pa.RecordBatch | np.ndarray
+Data: TypeAlias = pa.Table | Rows
 
 JOINED_BYTES = 64 << 20  # what a batch may fetch from its lookups, with the copies that are made of it
 EXCLUDED_BYTES = 16 << 20  # what a side may fetch from the exclusions

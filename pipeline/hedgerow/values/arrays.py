@@ -41,8 +41,10 @@ def from_texts(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
 
-def whole(column: pa.ChunkedArray) -> pa.Array:
-    """Returns a chunked column as one array, without a copy if it has just one chunk."""
+def whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """Returns a column as one array, without a copy unless it has several chunks."""
+    if isinstance(column, pa.Array):
+        return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
