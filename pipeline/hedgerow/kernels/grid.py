@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow.kernels.vectors import VECTOR, TableFeatures, Vectors
 
 USER, ITEM, PAIR = 0, 1, 2
+ITEMS_A_CELL = 8  # binning every item pays even for fewer cells than items, since later grids share the work
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ class Grid:
         user_of_cell = cells // max(self.items.rows, 1)
         item_of_cell = cells - user_of_cell * self.items.rows
 
-        if ITEM not in self.prepared:
-            self.prepared.setdefault(ITEM, self._as_lookup(ITEM))
         users = self.on_axis(USER).take(user_of_cell)
         if len(cells) > self.users.rows:  # otherwise it is cheaper to bin each cell than each user
             users = users.joined(self._as_lookup(USER), user_of_cell)
-        items = self.on_axis(ITEM).take(item_of_cell).joined(self.prepared[ITEM], item_of_cell)
+        items = self.on_axis(ITEM).take(item_of_cell)
+        if len(cells) * ITEMS_A_CELL > self.items.rows:
+            if ITEM not in self.prepared:
+                self.prepared.setdefault(ITEM, self._as_lookup(ITEM))
+            items = items.joined(self.prepared[ITEM], item_of_cell)
         pairs = self.on_axis(PAIR)
         pairs = pairs.between(first, last) if self.cells is None else pairs.take(cells)
 

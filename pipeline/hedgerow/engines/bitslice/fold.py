@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Routes, arrange
+from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, subkernel
@@ -22,18 +22,20 @@ MOST_OWNERS = 64  # so many of a block's first rows have their answers in the lo
 OPEN = 2  # in place of an answer, for a condition that the owner does not decide
 
 # A symmetric tree has `levels` conditions, and any other has 0.
-TREE = record("root", "first_leaf", "levels")
+TREE = record("first_node", "first_leaf", "leaves", "levels")
 # Trees that feed the same outputs. `leaves` is the address of their model's leaf values.
 TREE_CHAIN = record("first_tree", "last_tree", "model", "leaves", "itemsize", "first_output", "outputs")
 # As a `WINDOW`. Its leaf tables, one for each output, start at byte `table` and are `table_bytes` apart.
 FOLDED_WINDOW = record("first_step", "last_step", "fences", "leaves", "width", "table", "table_bytes")
-SLOT, LEFT, RIGHT = range(3)
+# The slot of a node's condition, the span of the leaves under it, and its children. A tree's leaves are numbered from 0,
+# and its nodes after them.
+NODE = np.dtype([(name, np.uint32) for name in ("slot", "low", "middle", "high", "left", "right")])
 
 
 class Foldable(NamedTuple):
     """Several models' trees, with each model's leaves numbered from left to right."""
 
-    nodes: np.ndarray  # (nodes, 3): the slot of the condition, and the two children
+    nodes: np.ndarray  # tree by tree, parents first
     trees: np.ndarray
     planes: np.ndarray  # (trees, 8): a symmetric tree's conditions, from the bottom up
     chains: np.ndarray
@@ -48,14 +50,13 @@ def make_foldable(
     first_node = first_tree = 0
     for model, (trees, slots) in enumerate(zip(models, condition_slots, strict=True)):
         arranged = arrange(trees, slots)
-        # A child indexes this directly: nodes from the front and, being negative, leaves from the back.
-        renumbered = np.concatenate([first_node + np.arange(len(slots)), ~np.argsort(arranged.leaf_order)[::-1]])
-        nodes.append(np.column_stack([slots, renumbered[trees.left], renumbered[trees.right]]))
+        nodes.append(_nodes_of(trees, slots, arranged))
 
         records = np.zeros(len(trees), TREE)
-        records["root"] = renumbered[trees.root[arranged.order]]
+        records["first_node"] = first_node + arranged.starts - np.arange(len(trees))
+        records["leaves"] = trees.leaf_count[arranged.order]
         records["first_leaf"] = arranged.starts
-        records["levels"] = np.where(arranged.is_symmetric, np.log2(trees.leaf_count[arranged.order]), 0)
+        records["levels"] = np.where(arranged.is_symmetric, np.log2(records["leaves"]), 0)
         tree_records.append(records)
         planes.append(arranged.symmetric_planes)
 
@@ -67,13 +68,32 @@ def make_foldable(
             first_tree = last_tree
         first_node += len(slots)
     foldable = Foldable(
-        nodes=np.concatenate(nodes).astype(np.int32),
+        nodes=np.concatenate(nodes),
         trees=np.concatenate(tree_records),
         planes=np.concatenate(planes).astype(np.uint32),
         chains=np.array(chains, TREE_CHAIN),
         first_fence=first_fence,
     )
     return foldable, leaves
+
+
+def _nodes_of(trees: Trees, slots: np.ndarray, arranged: Arrangement) -> np.ndarray:
+    """Return a NODE for each of one model's nodes."""
+    spans = arranged.spans
+    tree = arranged.tree_of_node
+    first_leaf = arranged.starts[tree]
+    order = np.lexsort([spans.depth, tree])
+    first_node = first_leaf - tree  # each tree has one node fewer than it has leaves
+    numbers = np.argsort(order) - first_node + trees.leaf_count[arranged.order][tree]
+
+    nodes = np.zeros(len(slots), NODE)
+    nodes["slot"] = slots
+    nodes["low"] = spans.low - first_leaf
+    nodes["middle"] = spans.middle - first_leaf
+    nodes["high"] = spans.high - first_leaf
+    nodes["left"] = np.where(trees.left < 0, nodes["low"], numbers[trees.left.clip(0)])
+    nodes["right"] = np.where(trees.right < 0, nodes["middle"], numbers[trees.right.clip(0)])
+    return nodes[order]
 
 
 class Folded(NamedTuple):
@@ -86,7 +106,10 @@ class Folded(NamedTuple):
     chain_starts: np.ndarray  # the first window of each chain of each owner, and then the end of the last
     # These serve one tree at a time.
     live_leaves: np.ndarray  # those that the owner can reach
-    waiting: np.ndarray  # (nodes, 2): the step and the right child of each node whose left side is being visited
+    is_live: np.ndarray  # for each leaf, and then each node
+    live_before: np.ndarray  # for each leaf, how many to its left are live
+    fences: np.ndarray  # the slot of each fence
+    open_nodes: np.ndarray  # those that are live and undecided
     values: np.ndarray  # one leaf table, before it is sliced
 
     @classmethod
@@ -99,48 +122,58 @@ class Folded(NamedTuple):
             planes=np.zeros((windows, 8), np.uint32),
             leaf_tables=aligned_zeros(owners * len(unfolded.leaf_tables), np.uint8),
             chain_starts=np.zeros(owners * len(foldable.chains) + 1, np.int64),
-            live_leaves=np.zeros(most_leaves, np.uint32),
-            waiting=np.zeros((most_leaves, 2), np.int32),
+            live_leaves=np.zeros(most_leaves + 1, np.uint32),
+            is_live=np.zeros(2 * most_leaves, np.uint8),
+            live_before=np.zeros(most_leaves + 1, np.uint32),
+            fences=np.array([ALL_ROWS, *(foldable.first_fence + 1 + np.arange(most_leaves))], np.uint32),
+            open_nodes=np.zeros(most_leaves, np.uint32),
             values=aligned_zeros(len(WIDE), np.float64),
         )
 
 
-@subkernel
-def _fold_tree(foldable: Foldable, root: int, answers: np.ndarray, folded: Folded, first_step: int) -> int:
-    """Write a step for each open node that the owner can reach, list the leaves likewise, and count those."""
-    nodes = foldable.nodes
+@inline
+def _fold_tree(foldable: Foldable, tree: Any, answers: np.ndarray, folded: Folded, first_step: int) -> int:
+    """List the leaves that the owner can reach, write a step for each open node that it can, and count the leaves.
+
+    A branch on an answer would be mispredicted, so entries are written in any case, and kept by moving a count on.
+    Indexes are unsigned, so that numba does not test for negative ones.
+    """
+    nodes = foldable.nodes[tree.first_node :]
+    leaves = np.uint64(tree.leaves)
+    is_live = folded.is_live
+    live_before = folded.live_before
+
+    is_live[leaves if tree.leaves > 1 else np.uint64(0)] = True  # the root
+    open_count = np.uint64(0)
+    for number in range(leaves - np.uint64(1)):
+        node = nodes[number]
+        is_open = answers[node.slot] >> 1
+        goes_right = answers[node.slot] & 1
+        is_reached = is_live[leaves + number]
+        is_live[node.left] = is_reached & ~goes_right
+        is_live[node.right] = is_reached & (goes_right | is_open)
+        folded.open_nodes[open_count] = number
+        open_count += np.uint64(is_reached & is_open)
+
+    first_leaf = np.uint64(tree.first_leaf)
+    leaf_count = np.uint64(0)
+    for leaf in range(leaves):
+        live_before[leaf] = leaf_count
+        folded.live_leaves[leaf_count] = first_leaf + leaf
+        leaf_count += is_live[leaf]
+    live_before[leaves] = leaf_count
+
+    fences = folded.fences
+    fences[leaf_count] = NO_ROWS
     steps = folded.steps[first_step:]
-    waiting = folded.waiting
-    leaf_count = step_count = waiting_count = 0
-    node = root
-    while True:
-        while node >= 0:
-            at = np.uint64(node)  # unsigned, so that numba does not test for a negative index
-            slot = np.uint32(nodes[at, SLOT])
-            answer = answers[slot]
-            # The step is written in any case and kept only if the node is open, since a branch would be mispredicted.
-            step = steps[np.uint64(step_count)]
-            step[1] = slot
-            step[2] = foldable.first_fence + leaf_count if leaf_count else ALL_ROWS
-            # The fence above this node's leaves is not yet numbered: note the step that sets it, counting from 1.
-            step[3] = waiting[np.uint64(waiting_count), 0]
-            waiting[np.uint64(waiting_count + 1), 0] = step_count + 1
-            waiting[np.uint64(waiting_count + 1), 1] = nodes[at, RIGHT]
-            kept = 1 if answer == OPEN else 0
-            step_count += kept
-            waiting_count += kept
-            node = nodes[at, np.uint64(LEFT + (answer & 1))]
-        folded.live_leaves[np.uint64(leaf_count)] = ~node
-        leaf_count += 1
-        if not waiting_count:
-            break
-        steps[np.uint64(waiting[np.uint64(waiting_count), 0] - 1), 0] = foldable.first_fence + leaf_count
-        node = waiting[np.uint64(waiting_count), 1]
-        waiting_count -= 1
-    for number in range(step_count):
-        above = steps[number, 3]
-        steps[number, 3] = steps[above - 1, 0] if above else NO_ROWS
-    return leaf_count
+    for number in range(open_count):
+        node = nodes[folded.open_nodes[number]]
+        steps[number, 0] = fences[live_before[node.middle]]
+        steps[number, 1] = node.slot
+        steps[number, 2] = fences[live_before[node.low]]
+        steps[number, 3] = fences[live_before[node.high]]
+    fences[leaf_count] = foldable.first_fence + np.int64(leaf_count)
+    return int(np.int64(leaf_count))
 
 
 @inline
@@ -222,7 +255,7 @@ def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: 
                 planes = folded.planes[window_count]
                 leaf_count = fold_symmetric(tree, foldable.planes[number], answers, folded.live_leaves, planes)
             else:
-                leaf_count = _fold_tree(foldable, tree.root, answers, folded, first_step)
+                leaf_count = _fold_tree(foldable, tree, answers, folded, first_step)
                 step_count += leaf_count - 1
             for first in range(0, max(leaf_count - 2, 1), WINDOW_STRIDE):
                 leaves = min(leaf_count - first, len(WIDE))

@@ -50,7 +50,7 @@ class GridEngine:
         self._most_leaves = max(int(trees.leaf_count.max()) for trees in models)
         owner_bytes = unfolded.steps.nbytes + unfolded.leaf_tables.nbytes + 3 * unfolded.windows.nbytes
         self._most_owners = int(np.clip(FOLDED_BYTES // owner_bytes, 1, MOST_OWNERS))
-        is_symmetric = (self._foldable.trees["levels"] > 0) | (self._foldable.trees["root"] < 0)
+        is_symmetric = (self._foldable.trees["levels"] > 0) | (self._foldable.trees["leaves"] == 1)
         self._suits_teams = is_symmetric.all() and self._most_owners >= TEAM
         self._splits: dict[bytes, _Split] = {}
         self._thread = threading.local()

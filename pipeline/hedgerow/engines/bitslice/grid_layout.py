@@ -13,7 +13,7 @@ from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.jit import kernel
 
 # Rough costs, where 1 is that of a cell scored as an ordinary row.
-FOLDING_COST = 450  # for each owner
+FOLDING_COST = 300  # for each owner
 MASKING_COST = 0.3  # for each row
 CELL_COST = 0.4  # for each cell, wanted or not, if no feature is a pair's
 
