@@ -8,7 +8,7 @@ import xgboost
 
 import hedgerow
 from hedgerow.errors import DataError, HedgerowError, PlatformError
-from hedgerow.job import blocks, tasks
+from hedgerow.job import blocks
 from hedgerow.ranking import pairing
 from tests.support.catalogues import users_and_items, write_parts, written_pairs
 from tests.support.jobs import FEATURES, assert_same_rows, expected_top_k
@@ -182,15 +182,12 @@ def test_without_top_k_every_pair_is_written(space, small_blocks):
 def test_failed_run_is_resumed(space, small_blocks, monkeypatch):
     users, items = users_and_items(20, 90)
     write_tables(space, users, items)
-    write_ranked = tasks._write_ranked
 
-    def fail_in_the_merge(work, *arguments):
-        if work.spills:
-            raise PlatformError("the merge fails")
-        write_ranked(work, *arguments)
+    def fail_in_the_merge(work, buckets):
+        raise PlatformError("the merge fails")
 
     with monkeypatch.context() as patch, pytest.raises(PlatformError, match="the merge fails"):
-        patch.setattr(tasks, "_write_ranked", fail_in_the_merge)
+        patch.setattr("hedgerow.job.execution.rank_bucket", fail_in_the_merge)
         space.run(force=False, catalogue=EVERY_ITEM)
 
     assert space.run(force=False, catalogue=EVERY_ITEM).tasks_reused > 1

@@ -161,7 +161,7 @@ def test_partition_sizes_its_files_by_all_rows_and_not_the_first(space, shrink):
 def test_bucket_holds_none_of_its_neighbours_rows(tmp_path):
     stage = Stage(tmp_path, "run", {})
     spill = exchange.spill(pa.table({"text": DISTINCT}), np.arange(ROWS)[::-1], stage, "rows")
-    (rows,) = exchange.read_bucket(exchange.Bucket(0, 500, 502), [spill], stage)
+    (rows,) = exchange.read_bucket(exchange.Bucket(0, 500, 502, [spill]), stage)
     assert rows["text"].to_pylist() == DISTINCT[::-1][500:503]
     assert rows.get_total_buffer_size() < 4000
 

@@ -1,61 +1,154 @@
 """Brings together rows that belong together, from any number of partitions.
 
 A task spills rows to one file, sorted by a *slot*: usually a hash of the key. A bucket is a range of slots, so the
-number of buckets can wait until the spilled bytes are known, and each reads just its own chunks of every file.
+number of buckets can wait until the spilled bytes are known.
+
+A spill is an Arrow stream of small *chunks*. Its index goes back to the driver with the task's outcome, and on to the
+tasks that read it. So a bucket fetches its *piece* of a spill, the chunks that may hold its slots, in one request.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pydantic import PlainSerializer, PlainValidator
 
 from hedgerow.publishing.staging import Stage, drafting
+from hedgerow.tables.urls import Url, map_requests
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
-from hedgerow.values.widths import working_bytes
+from hedgerow.values.widths import cuts_within, working_bytes
 
 BUCKET_BYTES = 32 << 20
 HELD_BYTES = 40 << 20  # of rows that a task gathers before it spills; sorting them takes three times as much
 CHUNK_BYTES = 128 << 10
+LEAST_CHUNK_COLUMN_BYTES = 4 << 10  # each column of a chunk has a cost of its own, so a wide table's are larger
 CHUNKS_A_WRITE = 32
-_FIRST_SLOTS = b"first slots"
+MOST_KEPT_HEADER_BYTES = 16 << 10
+FETCHED_BYTES = 8 << 20  # of pieces, that are requested side by side from object storage
+SLOTS = 1 << 32
+
+_CHUNK = np.dtype([("first_slot", np.uint32), ("start", np.int64)])
+
+# Bytes that are hexadecimal in a marker's JSON.
+_Binary = Annotated[
+    bytes, PlainValidator(lambda text: bytes.fromhex(str(text))), PlainSerializer(bytes.hex, return_type=str)
+]
 
 
-class Spill(NamedTuple):
-    """A file of rows in staging, sorted by slot."""
+@dataclass(frozen=True)
+class Spill:
+    """A file of rows in staging, sorted by slot. It has at least one."""
 
     name: str
-    nbytes: int  # as `working_bytes` counts them
-    widest_row: int = 0  # in bytes; only a staged lookup's files give it
+    nbytes: int  # of the rows, as `working_bytes` counts them
+    file_bytes: int
+    first_slot: int
+    last_slot: int
+    index: _Binary = field(repr=False)  # a `_CHUNK` for each chunk
+    header: _Binary = field(repr=False)  # a copy of what comes before the chunks; empty if that is long
+
+    @property
+    def first_slots(self) -> np.ndarray:
+        """The slot of each chunk's first row."""
+        return np.frombuffer(self.index, _CHUNK)["first_slot"]
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Where each chunk starts in the file, and then where the last one ends."""
+        return np.append(np.frombuffer(self.index, _CHUNK)["start"], self.file_bytes)
 
 
 class Bucket(NamedTuple):
-    """A range of slots, whose rows one task reads from every spill."""
+    """A range of slots that one task reads, and the spills that may have rows in it."""
 
     number: int
     first_slot: int
     last_slot: int
+    spills: Sequence[Spill] = ()
 
 
-def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str, in_chunks: bool = True) -> Spill:
-    """Write rows to staging in order of their `slots`. In chunks, a bucket can read its own without the rest."""
+def plan_buckets(nbytes: int, first_number: int = 0) -> list[Bucket]:
+    """Equal ranges of hashes, enough that each holds about `BUCKET_BYTES` of so many. They have no spills yet."""
+    count = -(-nbytes // BUCKET_BYTES)
+    return [
+        Bucket(first_number + number, number * SLOTS // count, (number + 1) * SLOTS // count - 1)
+        for number in range(count)
+    ]
+
+
+def bytes_in(spills: Iterable[Spill]) -> int:
+    return sum(spilled.nbytes for spilled in spills)
+
+
+def in_loads(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, in tables of about as many bytes as a task may hold. None is empty."""
+    held: list[pa.Table] = []
+
+    def hand_over() -> pa.Table:
+        load = pa.concat_tables(held).combine_chunks()
+        held.clear()
+        return load
+
+    size = 0
+    for table in filter(len, tables):
+        held.append(table)
+        size += working_bytes(table)
+        if size > HELD_BYTES:
+            yield hand_over()
+            size = 0
+    if held:
+        yield hand_over()
+
+
+# Writing
+
+
+def spill_all(
+    tables: Iterable[pa.Table], slots_of: Callable[[pa.Table], np.ndarray], stage: Stage, task_name: str
+) -> list[Spill]:
+    """Spill any number of rows, a load at a time."""
+    spills: list[Spill] = []
+    for rows in in_loads(tables):
+        spills.append(spill(rows, slots_of(rows), stage, f"{task_name}-{len(spills):06}"))
+        del rows  # or two loads would be held while the next is read
+    return spills
+
+
+def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
+    """Write some rows to staging in order of their `slots`. Rows with the same slot stay in their order."""
     order, slots = in_order(slots)
-    size = rows.nbytes
-    rows = rows.combine_chunks()  # or each `take` would do so again
-    chunk_rows = max(1, CHUNK_BYTES * len(rows) // max(1, size) if in_chunks else len(rows))
-    schema = rows.schema.append(pa.field("slot", pa.uint32()))
-    schema = schema.with_metadata({_FIRST_SLOTS: slots[::chunk_rows].tobytes()})
-    with (
-        drafting(stage.folder / f"{name}.spill") as draft,
-        pa.OSFile(str(draft), "wb") as file,
-        pa.ipc.new_file(file, schema) as out,
-    ):
-        # A few chunks at a time, so that there is never a whole sorted copy of the rows.
-        step = chunk_rows * CHUNKS_A_WRITE
-        for first in range(0, len(rows), step):
-            part = rows.take(from_numpy(order[first : first + step]))
-            out.write_table(part.append_column("slot", from_numpy(slots[first : first + step])), chunk_rows)
-    return Spill(f"{name}.spill", working_bytes(rows))
+    (batch,) = rows.combine_chunks().to_batches()
+    chunk_bytes = max(CHUNK_BYTES, LEAST_CHUNK_COLUMN_BYTES * batch.num_columns)
+    chunk_rows = max(1, chunk_bytes * len(batch) // max(1, batch.nbytes))
+    no_rows = batch[:0].append_column("slot", from_numpy(slots[:0]))
+    # A task that runs again may cut its rows into other loads. Those must not be read by this one's index.
+    name = f"{name}-{hashlib.sha256(slots).hexdigest()[:12]}.spill"
+
+    with drafting(stage.folder / name) as draft:
+        with pa.output_stream(draft, compression=None, buffer_size=1 << 20) as file:
+            writer = pa.ipc.new_stream(file, no_rows.schema)
+            writer.write_batch(no_rows)  # so that the schema and any dictionaries come before the first chunk
+            bounds = [file.tell()]
+            # A few chunks at a time, so that there is never a whole sorted copy of the rows.
+            step = chunk_rows * CHUNKS_A_WRITE
+            for first in range(0, len(batch), step):
+                part = batch.take(from_numpy(order[first : first + step]))
+                part = part.append_column("slot", from_numpy(slots[first : first + step]))
+                for start in range(0, len(part), chunk_rows):
+                    writer.write_batch(part.slice(start, chunk_rows))
+                    bounds.append(file.tell())
+        with draft.open("rb") as written:
+            header = written.read(bounds[0]) if bounds[0] <= MOST_KEPT_HEADER_BYTES else b""
+
+    index = np.empty(len(bounds) - 1, _CHUNK)
+    index["first_slot"] = slots[::chunk_rows]
+    index["start"] = bounds[:-1]
+    return Spill(name, working_bytes(rows), bounds[-1], int(slots[0]), int(slots[-1]), index.tobytes(), header)
 
 
 def in_order(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,57 +163,77 @@ def in_order(slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order, packed.astype(np.uint32)
 
 
-def in_loads(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows, in tables of about as many bytes as a task may hold."""
-    held: list[pa.Table] = []
-
-    def hand_over() -> pa.Table:
-        load = pa.concat_tables(held).combine_chunks()
-        held.clear()
-        return load
-
-    size = 0
-    for table in tables:
-        held.append(table)
-        size += working_bytes(table)
-        if size > HELD_BYTES:
-            yield hand_over()
-            size = 0
-    if held:
-        yield hand_over()
+# Reading
 
 
-def plan_buckets(spills: Sequence[Spill], first_number: int = 0) -> list[Bucket]:
-    """Equal ranges of 32-bit hashes, enough of them that each holds about `BUCKET_BYTES` of these spills."""
-    count = -(-sum(spill.nbytes for spill in spills) // BUCKET_BYTES)
-    return [
-        Bucket(first_number + number, (number << 32) // count, ((number + 1) << 32) // count - 1)
-        for number in range(count)
-    ]
+class _Piece(NamedTuple):
+    """Some consecutive chunks of a spill, by their bytes in its file."""
+
+    spill: Spill
+    start: int
+    end: int
 
 
-def rows_and_slots(spilled: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    """Part what was read from a spill into the rows as they were given, and their slots."""
-    rows = spilled.remove_column(spilled.num_columns - 1).replace_schema_metadata()
-    return rows, to_numpy(whole(spilled.columns[-1]))
+def read_bucket(bucket: Bucket, stage: Stage) -> Iterator[pa.Table]:
+    """The bucket's rows from each spill that has any, in the order of the spills."""
+    for rows in read_with_slots(bucket, stage):
+        yield without_slots(rows)
 
 
-def read_bucket(bucket: Bucket, spills: Sequence[Spill], stage: Stage) -> Iterator[pa.Table]:
-    """The bucket's rows from each spill that has any."""
-
-    def range_within(sorted_slots: np.ndarray) -> tuple[int, int]:
-        first = sorted_slots.searchsorted(np.uint32(bucket.first_slot))
-        last = sorted_slots.searchsorted(np.uint32(bucket.last_slot), "right")
-        return int(first), int(last)
-
-    for spilled in spills:
-        with stage.opened(spilled.name) as file:
-            reader = pa.ipc.open_file(file)
-            first, last = range_within(np.frombuffer(reader.schema.metadata[_FIRST_SLOTS], np.uint32))
-            # The chunk before the first that starts within the bucket may end within it.
-            chunks = [reader.get_batch(number) for number in range(max(0, first - 1), last)]
-        rows, slots = rows_and_slots(pa.Table.from_batches(chunks, reader.schema))
-        first, last = range_within(slots)
+def read_with_slots(bucket: Bucket, stage: Stage) -> Iterator[pa.Table]:
+    """As `read_bucket`, with each row's slot in a further column."""
+    pieces = [piece for spilled in bucket.spills if (piece := _piece_of(spilled, bucket))]
+    for chunks in _fetched(pieces, stage):
+        first, last = range_within(slots_in(chunks), bucket)
         if last > first:
-            # A copy: a slice would keep the chunks at both ends, or the mapped pages, of every file.
-            yield pa.Table.from_batches([pa.concat_batches(rows.slice(first, last - first).to_batches())])
+            # A copy: a slice would keep the chunks at both ends of every piece.
+            yield pa.Table.from_batches([pa.concat_batches(chunks[first:last].to_batches())])
+
+
+def slots_in(rows: pa.Table) -> np.ndarray:
+    """The slots of rows from `read_with_slots`."""
+    return to_numpy(whole(rows.column(rows.num_columns - 1)))
+
+
+def without_slots(rows: pa.Table) -> pa.Table:
+    return rows.remove_column(rows.num_columns - 1)
+
+
+def range_within(sorted_slots: np.ndarray, bucket: Bucket) -> tuple[int, int]:
+    """Where the bucket's slots start among these, and where they stop."""
+    first = sorted_slots.searchsorted(np.uint32(bucket.first_slot))
+    last = sorted_slots.searchsorted(np.uint32(bucket.last_slot), "right")
+    return int(first), int(last)
+
+
+def _piece_of(spilled: Spill, bucket: Bucket) -> _Piece | None:
+    if spilled.last_slot < bucket.first_slot or spilled.first_slot > bucket.last_slot:
+        return None
+    first, last = range_within(spilled.first_slots, bucket)
+    first = max(0, first - 1)  # the chunk before the first that starts within the bucket may end within it
+    bounds = spilled.bounds
+    return _Piece(spilled, int(bounds[first]), int(bounds[last]))
+
+
+def _fetched(pieces: list[_Piece], stage: Stage) -> Iterator[pa.Table]:
+    fetch = partial(_fetch, stage)
+    if not isinstance(stage.folder, Url):
+        yield from map(fetch, pieces)
+        return
+    sizes = np.array([piece.end - piece.start for piece in pieces], np.int64)
+    for first, last in pairwise(cuts_within(sizes, FETCHED_BYTES)):
+        yield from map_requests(fetch, pieces[first:last], [stage.folder])
+
+
+def _fetch(stage: Stage, piece: _Piece) -> pa.Table:
+    """A spill's header, followed by any of its chunks, is itself a stream."""
+    spilled = piece.spill
+    header_bytes = int(spilled.bounds[0])
+    stream = pa.allocate_buffer(header_bytes + piece.end - piece.start)
+    content = memoryview(stream).cast("B")
+    if spilled.header:
+        content[:header_bytes] = spilled.header
+    else:
+        stage.read_into(content[:header_bytes], spilled.name, 0)
+    stage.read_into(content[header_bytes:], spilled.name, piece.start)
+    return pa.ipc.open_stream(stream).read_all()

@@ -70,7 +70,8 @@ class Runner:
                 to_run.append((marker, item))
         if to_run:
             self.cluster.run(partial(_run_and_mark, function), (shared, self.stage), to_run, done, phase, needs)
-        total.spills.sort()  # so that later phases do not depend on which task ended first
+        # Later phases must not depend on which task ended first.
+        total.spills.sort(key=lambda spill: spill.name)
         return total
 
     def gather(self, phase: str, function: Callable[[Any, Any], Any], shared: Any, items: Sequence[Any]) -> list[Any]:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from hedgerow.cluster.exchange import plan_buckets
+from hedgerow.cluster.combining import hashed_buckets, with_spills
+from hedgerow.cluster.exchange import bytes_in, plan_buckets
 from hedgerow.cluster.interface import Cluster
 from hedgerow.cluster.progress import Progress, log
 from hedgerow.cluster.runner import Runner
@@ -14,7 +15,7 @@ from hedgerow.config.job_file import JobSpec, Placement
 from hedgerow.engines.engine import WorkerNeeds
 from hedgerow.engines.evaluator import Device
 from hedgerow.errors import PlatformError, some_of
-from hedgerow.job.fallback_users import spill_fallback_users
+from hedgerow.job.fallback_users import bytes_of_lists, spill_fallback_users
 from hedgerow.job.plan import Plan
 from hedgerow.job.repeated_pairs import count_repeated_pairs
 from hedgerow.job.tasks import gather_partition, rank_bucket, rank_partition, score_partition, thin_bucket
@@ -62,9 +63,10 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
             pipeline = replace(plan.pipeline, lookups=tables[:lookup_count], exclusions=tables[lookup_count:])
             work = replace(work, pipeline=pipeline)
 
+        user_spills = spill_fallback_users(plan, runner)
         if plan.fallback:
             fallback = replace(plan.fallback, lookups=work.pipeline.lookups, exclusions=work.pipeline.exclusions)
-            work = replace(work, fallback=fallback, user_spills=spill_fallback_users(plan, runner))
+            work = replace(work, fallback=fallback, has_spilled_users=bool(user_spills))
 
         if not plan.result.k:
             task = score_partition
@@ -74,15 +76,16 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
         task_count = len(plan.partitions)  # by which the files of later tasks get names of their own
 
         if not plan.result.can_drop_early:
-            by_pair = replace(work, spills=total.spills)
+            buckets = hashed_buckets(total.spills, runner, task_count)
             total.spills = []
-            buckets = plan_buckets(by_pair.spills, task_count)
-            runner.run("thinning", thin_bucket, by_pair, buckets, total)
+            runner.run("thinning", thin_bucket, work, buckets, total)
             task_count += len(buckets)
 
         # Users who may have rows in several partitions were spilled, and are finished a bucket at a time.
-        buckets = plan_buckets([*total.spills, *work.user_spills], task_count)
-        runner.run("merging", rank_bucket, replace(work, spills=list(total.spills)), buckets, total)
+        buckets = plan_buckets(bytes_in(total.spills) + bytes_of_lists(user_spills, plan.result), task_count)
+        of_rows = with_spills(buckets, total.spills, runner)
+        of_users = with_spills(buckets, user_spills, runner)
+        runner.run("merging", rank_bucket, work, list(zip(of_rows, of_users, strict=True)), total)
         return total, runner.tasks_reused
 
 

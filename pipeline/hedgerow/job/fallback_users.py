@@ -1,20 +1,22 @@
 """Passes `fallback.users` through the exchange, so that each meets any rows that were scored for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Spill
 from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.job.plan import Plan
+from hedgerow.joins.index import short_hashes_of
 from hedgerow.joins.shapes import TableFiles
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.fallback_binding import keys_of
+from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.top_k import only_user
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.keys import short_hashes
 from hedgerow.tables.partitions import Partition, cut
 from hedgerow.values.arrays import whole
 
@@ -34,16 +36,18 @@ def spill_fallback_users(plan: Plan, runner: Runner) -> list[Spill]:
     """Spills, with one column, of those who must get a list even if no row of theirs is left."""
     group = plan.result.group
     if plan.fallback and group is None:
-        return [_spill(only_user(), runner.stage, "users")]
+        return exchange.spill_all([pa.table({"user": only_user()})], _slots, runner.stage, "users")
     if not plan.fallback_users or group is None:
         return []
     source = plan.fallback_users.source
     assert isinstance(source, TableFiles)
     users = _Users(plan.fallback_users.name, group, plan.pipeline.types[group], dict(source.types), runner.stage)
-    spills = runner.run("reading users", _spill_partition, users, cut(source.footers), Outcome()).spills
-    # Each user may become a whole list, so a bucket should have fewer of them than their bytes would allow.
-    weight = min(plan.result.k or 1, MOST_WEIGHT)
-    return [spill._replace(nbytes=spill.nbytes * weight) for spill in spills]
+    return runner.run("reading users", _spill_partition, users, cut(source.footers), Outcome()).spills
+
+
+def bytes_of_lists(spills: Sequence[Spill], result: ResultSpec) -> int:
+    """What the users in these spills count for in a bucket. Each may become a whole list."""
+    return exchange.bytes_in(spills) * min(result.k or 1, MOST_WEIGHT)
 
 
 def _spill_partition(users: _Users, partition: Partition) -> Outcome:
@@ -52,13 +56,9 @@ def _spill_partition(users: _Users, partition: Partition) -> Outcome:
             for batch in read_batches(piece, [users.group], (), users.declared_types):
                 yield pa.table({"user": keys_of(users.table_name, users.group, batch[users.group], users.kind)})
 
-    outcome = Outcome()
-    for rows in exchange.in_loads(tables()):
-        outcome.spills.append(
-            _spill(whole(rows["user"]), users.stage, f"users{partition.number}-{len(outcome.spills)}")
-        )
-    return outcome
+    return Outcome(spills=exchange.spill_all(tables(), _slots, users.stage, f"users{partition.number}"))
 
 
-def _spill(keys: pa.Array, stage: Stage, name: str) -> Spill:
-    return exchange.spill(pa.table({"user": keys}), short_hashes(keys), stage, name)
+def _slots(users: pa.Table) -> np.ndarray:
+    """The same as `user_slots` gives their scored rows."""
+    return short_hashes_of([whole(users["user"])])

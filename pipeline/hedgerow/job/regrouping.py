@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
-from hedgerow.cluster.exchange import Bucket, Spill
+from hedgerow.cluster.combining import with_spills
+from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.errors import DataError
 from hedgerow.publishing.staging import Stage
@@ -34,7 +35,6 @@ class Regrouping:
     schema: pa.Schema
     stage: Stage
     boundaries: pa.Array | None = None
-    spills: Sequence[Spill] = ()
 
 
 def regroup(work: Regrouping, partitions: Sequence[Partition], runner: Runner) -> list[str]:
@@ -46,7 +46,7 @@ def regroup(work: Regrouping, partitions: Sequence[Partition], runner: Runner) -
     spills = runner.run("reading", _spill, work, partitions, Outcome()).spills
     # Each bucket is a gap, and the boundary above it.
     buckets = [Bucket(number, 2 * number, 2 * number + 1) for number in range(len(boundaries) + 1)]
-    return runner.run("writing", _write, replace(work, spills=spills), buckets, Outcome()).parts
+    return runner.run("writing", _write, work, with_spills(buckets, spills, runner), Outcome()).parts
 
 
 def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
@@ -78,15 +78,14 @@ def _sample(work: Regrouping, partition: Partition) -> pa.Array:
 
 
 def _spill(work: Regrouping, partition: Partition) -> Outcome:
-    outcome = Outcome()
     boundaries = _searchable(work.boundaries)
-    for rows in exchange.in_loads(_tables(work, partition, work.schema.names)):
+
+    def slots_of(rows: pa.Table) -> np.ndarray:
         keys = _searchable(whole(rows[work.group]))
-        slots = sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right"))
-        name = f"{partition.number:09}-{len(outcome.spills):06}"
-        outcome.spills.append(exchange.spill(rows, np.asarray(slots), work.stage, name))
-        del rows, keys  # or two loads would be held while the next is read
-    return outcome
+        return np.asarray(sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right")))
+
+    tables = _tables(work, partition, work.schema.names)
+    return Outcome(spills=exchange.spill_all(tables, slots_of, work.stage, f"{partition.number:09}"))
 
 
 def _searchable(keys: pa.Array) -> pa.Array:
@@ -105,9 +104,9 @@ def _write(work: Regrouping, bucket: Bucket) -> Outcome:
     boundary = bucket._replace(first_slot=bucket.last_slot)
 
     def in_order() -> Iterator[pa.Table]:
-        if parts := list(exchange.read_bucket(gap, work.spills, work.stage)):
+        if parts := list(exchange.read_bucket(gap, work.stage)):
             rows = pa.concat_tables(parts)
             yield rows.take(pc.sort_indices(rows[work.group]))
-        yield from exchange.read_bucket(boundary, work.spills, work.stage)
+        yield from exchange.read_bucket(boundary, work.stage)
 
     return Outcome(parts=[work.stage.write_part(bucket.number, work.schema, exchange.in_loads(in_order()))])

@@ -1,21 +1,23 @@
 """Counts repeated (user, item) pairs in the whole input, by a pass over just those two columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.cluster import exchange
+from hedgerow.cluster.combining import hashed_buckets
 from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.job.blocks import Block
+from hedgerow.job.slots import pair_slots
 from hedgerow.job.work import CountedOutcome, Work
 from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.keys import as_key, group_numbers, short_hashes
+from hedgerow.tables.keys import as_key, group_numbers
 from hedgerow.tables.partitions import Partition, rows_within
 from hedgerow.values.arrays import whole
 
@@ -23,8 +25,7 @@ from hedgerow.values.arrays import whole
 def count_repeated_pairs(work: Work, partitions: Sequence[Partition], runner: Runner) -> int:
     """The rows whose user and item an earlier row has too. The exchange brings equal pairs to one bucket."""
     spills = runner.run("reading pairs", _spill_pairs, work, partitions, Outcome()).spills
-    buckets = exchange.plan_buckets(spills)
-    counted = runner.run("counting pairs", _count, replace(work, spills=spills), buckets, CountedOutcome())
+    counted = runner.run("counting pairs", _count, work, hashed_buckets(spills, runner), CountedOutcome())
     return counted.tally.repeated_pairs
 
 
@@ -43,17 +44,13 @@ def _pairs(work: Work, partition: Partition) -> Iterator[pa.Table]:
 
 
 def _spill_pairs(work: Work, partition: Partition) -> Outcome:
-    outcome = Outcome()
-    for rows in exchange.in_loads(_pairs(work, partition)):
-        user_hashes, item_hashes = (short_hashes(whole(column)) for column in rows.columns)
-        name = f"pairs{partition.number}-{len(outcome.spills)}"
-        outcome.spills.append(exchange.spill(rows, user_hashes * np.uint32(31) + item_hashes, work.stage, name))
-    return outcome
+    slots_of = partial(pair_slots, work.result)
+    return Outcome(spills=exchange.spill_all(_pairs(work, partition), slots_of, work.stage, f"pairs{partition.number}"))
 
 
 def _count(work: Work, bucket: Bucket) -> CountedOutcome:
     outcome = CountedOutcome()
-    if parts := list(exchange.read_bucket(bucket, work.spills, work.stage)):
+    if parts := list(exchange.read_bucket(bucket, work.stage)):
         users, items = map(whole, pa.concat_tables(parts).columns)
         user_numbers, _ = group_numbers(users)
         outcome.tally.repeated_pairs = int(np.count_nonzero(~is_first_of_pair(user_numbers, items)))

@@ -1,7 +1,7 @@
 """What a worker does with one partition of the input, or with one bucket of spilled rows."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +12,12 @@ from hedgerow.cluster import exchange
 from hedgerow.cluster.exchange import Bucket
 from hedgerow.errors import DataError
 from hedgerow.job.scoring import scored_rows
+from hedgerow.job.slots import pair_slots, user_slots
 from hedgerow.job.work import CountedOutcome, Work
+from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.shapes import shaped, shaped_schema
 from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, output_rows, ranked, user_keys
 from hedgerow.tables.footers import as_statistic
-from hedgerow.tables.keys import short_hashes
 from hedgerow.tables.partitions import Partition
 from hedgerow.values.arrays import rows_where, to_numpy, whole
 from hedgerow.values.widths import working_bytes
@@ -34,19 +35,23 @@ def rank_partition(work: Work, partition: Partition) -> CountedOutcome:
     outcome = CountedOutcome()
     top = TopK(work.result)
 
-    def take_best() -> pa.Table | None:
-        if best := top.take():
+    def spill_best() -> None:
+        if best := top.take_unsorted():
             _check_key_range(user_keys(best, work.result), partition)
-        return best
+            _spill(work, partition.number, best, user_slots, outcome)
 
     with outcome.tally.timing("rank"):
         for rows in scored_rows(work, partition, outcome.tally):
             top.add(rows)
             if top.nbytes > exchange.HELD_BYTES:
-                _spill_by_user(work, partition.number, take_best(), outcome)
-        if best := take_best():
-            finished, unfinished = _parted(best, _finished_here(user_keys(best, work.result), work, partition, outcome))
-            _spill_by_user(work, partition.number, unfinished, outcome)
+                spill_best()
+        if not _may_finish_users(work, partition, outcome):
+            spill_best()
+        elif best := top.take():
+            users = user_keys(best, work.result)
+            _check_key_range(users, partition)
+            finished, unfinished = _parted(best, _only_here(users, partition))
+            _spill(work, partition.number, unfinished, user_slots, outcome)
             _write_ranked(work, partition.number, finished, outcome)
     return outcome
 
@@ -58,26 +63,27 @@ def gather_partition(work: Work, partition: Partition) -> CountedOutcome:
     held: list[pa.Table] = []
     held_bytes = 0
 
-    def take_held() -> tuple[pa.Table, pa.Array]:
-        """The rows, and their distinct users in order."""
+    def take_held() -> pa.Table:
         rows = pa.concat_tables(held).combine_chunks()
         held.clear()
-        users = pc.unique(user_keys(rows, result)).sort()
-        _check_key_range(users, partition)
-        return rows, users
+        _check_key_range(user_keys(rows, result), partition)
+        return rows
 
     with outcome.tally.timing("rank"):
         for scored in filter(len, scored_rows(work, partition, outcome.tally)):
             if held_bytes > exchange.HELD_BYTES:
-                _spill_by_pair(work, partition.number, take_held()[0], outcome)
+                _spill(work, partition.number, take_held(), pair_slots, outcome)
                 held_bytes = 0
             held.append(scored)
             held_bytes += working_bytes(scored)
-        if held:
-            rows, users = take_held()
-            finished_users, _ = _parted(pa.table({"user": users}), _finished_here(users, work, partition, outcome))
+        if held and not _may_finish_users(work, partition, outcome):
+            _spill(work, partition.number, take_held(), pair_slots, outcome)
+        elif held:
+            rows = take_held()
+            users = pc.unique(user_keys(rows, result)).sort()
+            finished_users, _ = _parted(pa.table({"user": users}), _only_here(users, partition))
             is_finished = to_numpy(pc.is_in(user_keys(rows, result), whole(finished_users["user"])))
-            _spill_by_pair(work, partition.number, rows_where(rows, ~is_finished), outcome)
+            _spill(work, partition.number, rows_where(rows, ~is_finished), pair_slots, outcome)
             _write_ranked(work, partition.number, best_of_whole_pairs(rows_where(rows, is_finished), result), outcome)
     return outcome
 
@@ -86,38 +92,36 @@ def thin_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
     """Of a bucket of rows that were spilled by pair, spill by user those that could be listed."""
     outcome = CountedOutcome()
     with outcome.tally.timing("exchange"):
-        if parts := list(exchange.read_bucket(bucket, work.spills, work.stage)):
-            _spill_by_user(work, bucket.number, best_of_whole_pairs(pa.concat_tables(parts), work.result), outcome)
+        if parts := list(exchange.read_bucket(bucket, work.stage)):
+            best = best_of_whole_pairs(pa.concat_tables(parts), work.result)
+            _spill(work, bucket.number, best, user_slots, outcome)
     return outcome
 
 
-def rank_bucket(work: Work, bucket: Bucket) -> CountedOutcome:
-    """Finish the users whose rows were spilled to this bucket."""
+def rank_bucket(work: Work, buckets: tuple[Bucket, Bucket]) -> CountedOutcome:
+    """Finish the users in one range of slots, given its bucket of scored rows and that of the fallback's users."""
+    bucket, fallback_bucket = buckets
     outcome = CountedOutcome()
     top = TopK(replace(work.result, caps_are_fixed=True))  # if they were not, each pair now has just one row
     with outcome.tally.timing("exchange"):
-        for rows in exchange.read_bucket(bucket, work.spills, work.stage):
+        for rows in exchange.read_bucket(bucket, work.stage):
             top.add(rows)
-        users = [whole(rows.column(0)) for rows in exchange.read_bucket(bucket, work.user_spills, work.stage)]
+        users = [whole(rows.column(0)) for rows in exchange.read_bucket(fallback_bucket, work.stage)]
         _write_ranked(work, bucket.number, top.take(), outcome, pa.concat_arrays(users) if users else None)
     return outcome
 
 
-def _spill_by_user(work: Work, number: int, rows: pa.Table | None, outcome: CountedOutcome) -> None:
+def _spill(
+    work: Work,
+    number: int,
+    rows: pa.Table,
+    slots_of: Callable[[ResultSpec, pa.Table], np.ndarray],
+    outcome: CountedOutcome,
+) -> None:
     if rows:
-        _spill(work, number, rows, short_hashes(user_keys(rows, work.result)), outcome)
-
-
-def _spill_by_pair(work: Work, number: int, rows: pa.Table, outcome: CountedOutcome) -> None:
-    if rows:
-        user_hashes = short_hashes(user_keys(rows, work.result))
-        item_hashes = short_hashes(whole(rows[work.result.item]))
-        _spill(work, number, rows, user_hashes * np.uint32(31) + item_hashes, outcome)
-
-
-def _spill(work: Work, number: int, rows: pa.Table, slots: np.ndarray, outcome: CountedOutcome) -> None:
-    with outcome.tally.timing("exchange"):
-        outcome.spills.append(exchange.spill(rows, slots, work.stage, f"{number}-{len(outcome.spills)}"))
+        with outcome.tally.timing("exchange"):
+            name = f"{number}-{len(outcome.spills)}"
+            outcome.spills.append(exchange.spill(rows, slots_of(work.result, rows), work.stage, name))
 
 
 def _write_ranked(
@@ -147,11 +151,25 @@ def _write(work: Work, number: int, tables: Iterable[pa.Table], outcome: Counted
         outcome.parts.append(work.stage.write_part(number, shaped_schema(schema, work.result), counted()))
 
 
-def _finished_here(sorted_users: pa.Array, work: Work, partition: Partition, outcome: CountedOutcome) -> range:
-    """The positions of the users who have no rows anywhere else."""
+def _may_finish_users(work: Work, partition: Partition, outcome: CountedOutcome) -> bool:
+    """Whether some user could have no rows but those that the task holds now."""
     # Once some rows have been spilled, any user here may have rows among them, or be among the fallback's users.
-    if outcome.spills or work.user_spills or partition.exclusive_keys is None:
-        return range(0)
+    if outcome.spills or work.has_spilled_users or partition.exclusive_keys is None:
+        return False
+    if partition.keys is None:  # it is the only partition
+        return True
+    above, below = partition.exclusive_keys
+    low, high = partition.keys
+    return all(
+        lower < upper  # type: ignore[operator]
+        for lower, upper in [(above, high), (low, below), (above, below)]
+        if lower is not None and upper is not None
+    )
+
+
+def _only_here(sorted_users: pa.Array, partition: Partition) -> range:
+    """The positions of the users who are in no other partition."""
+    assert partition.exclusive_keys is not None
     above, below = partition.exclusive_keys
     first = 0 if above is None else bisect_right(sorted_users, above, key=as_statistic)
     last = len(sorted_users) if below is None else bisect_left(sorted_users, below, key=as_statistic)
@@ -164,9 +182,11 @@ def _parted(rows: pa.Table, chosen: range) -> tuple[pa.Table, pa.Table]:
     return rows.slice(chosen.start, len(chosen)), others
 
 
-def _check_key_range(sorted_users: pa.Array, partition: Partition) -> None:
+def _check_key_range(users: pa.Array, partition: Partition) -> None:
     """The plan rests on the footers' statistics, so a wrong one would silently split a user."""
-    keys = partition.keys
-    if keys and (as_statistic(sorted_users[0]) < keys.low or as_statistic(sorted_users[-1]) > keys.high):
+    if partition.keys is None:
+        return
+    ends = pc.min_max(users)
+    if as_statistic(ends["min"]) < partition.keys.low or as_statistic(ends["max"]) > partition.keys.high:
         files = ", ".join(str(piece.file.path) for piece in partition.pieces[:3])
         raise DataError(f"the group column has values outside its footer's statistics in {files}; rewrite the input")

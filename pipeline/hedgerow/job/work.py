@@ -1,10 +1,9 @@
 """What a job's tasks are given, and what they give back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from hedgerow.cluster.exchange import Spill
 from hedgerow.cluster.progress import log
 from hedgerow.cluster.runner import Outcome
 from hedgerow.engines.calibration import Calibration
@@ -23,9 +22,8 @@ class Work:
     result: ResultSpec
     declared_types: Mapping[str, str]
     stage: Stage
-    spills: Sequence[Spill] = ()  # from the phase before
     fallback: Fallback | None = None
-    user_spills: Sequence[Spill] = ()  # of the users who must get a list, even from the fallback alone
+    has_spilled_users: bool = False  # those who must get a list, even from the fallback alone, wait in the exchange
 
 
 @dataclass

@@ -106,6 +106,13 @@ def hashes_of(keys: Keys) -> np.ndarray:
     return hashes
 
 
+def short_hashes_of(keys: Keys) -> np.ndarray:
+    """The upper half of `hashes_of`, as uint32."""
+    hashes = hashes_of(keys)
+    hashes >>= np.uint64(32)
+    return hashes.astype(np.uint32)
+
+
 def _values_of(column: pa.Array) -> KeyValues:
     """A key column's bytes, which are equal just where its values are."""
     kind = column.type

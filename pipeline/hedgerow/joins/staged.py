@@ -3,19 +3,20 @@
 import tempfile
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.cluster import exchange
-from hedgerow.cluster.exchange import Bucket, Spill
+from hedgerow.cluster.combining import hashed_buckets
+from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
-from hedgerow.joins.index import Keys, are_whole, hashes_of
+from hedgerow.joins.index import Keys, are_whole, hashes_of, short_hashes_of
 from hedgerow.joins.loaded import Scanned, read_rows
 from hedgerow.joins.lookups import FETCHED_COPIES, Lookup, LookupRows
 from hedgerow.joins.runs import positions_in_runs
@@ -28,6 +29,26 @@ from hedgerow.values.widths import LONG_COPIES, SHORT_BYTES, fixed_bytes, row_by
 MOST_LED_BYTES = 32 << 20  # that `rows_led_by` fetches
 LED_ROW_BYTES = 16  # for indexing a fetched row
 _LOW_HALF = np.uint64(0xFFFFFFFF)
+
+
+class PlacedFile(NamedTuple):
+    """A file of a staged table, whose rows are in order of their places."""
+
+    name: str
+    first_slot: int  # a slot is the upper half of a place
+    last_slot: int
+    widest_row: int  # in bytes
+
+
+@dataclass
+class _Placed(Outcome):
+    """The files that tasks wrote. Their names are also its `parts`, so that a rerun notices if one is lost."""
+
+    files: list[PlacedFile] = field(default_factory=list)
+
+    def add(self, other: Self) -> None:
+        super().add(other)
+        self.files += other.files
 
 
 class _Found(NamedTuple):
@@ -53,7 +74,7 @@ class Staged:
 
     shape: TableShape
     lead: JoinKey
-    files: Sequence[tuple[Bucket, Spill]]
+    files: Sequence[PlacedFile]
     stage: Stage
 
     def __post_init__(self) -> None:
@@ -103,7 +124,7 @@ class Staged:
 
     @cached_property
     def _widest_row(self) -> int:
-        return max((file.widest_row for _, file in self.files), default=0)
+        return max((file.widest_row for file in self.files), default=0)
 
     def _copied(self, found: _Found) -> pa.Table:
         columns = range(len(self.shape.key.ours) + len(self.shape.columns))
@@ -112,10 +133,10 @@ class Staged:
     def _search(self, lowest: np.ndarray, highest: np.ndarray) -> Iterator[_Found]:
         """Search each file that could hold any of these ranges of places. They ascend, and each has one lead."""
         slots = lowest >> np.uint64(32)
-        starts = slots.searchsorted(np.array([bucket.first_slot for bucket, _ in self.files], np.uint64))
-        stops = slots.searchsorted(np.array([bucket.last_slot for bucket, _ in self.files], np.uint64), "right")
+        starts = slots.searchsorted(np.array([file.first_slot for file in self.files], np.uint64))
+        stops = slots.searchsorted(np.array([file.last_slot for file in self.files], np.uint64), "right")
         for number in np.flatnonzero(starts < stops).tolist():
-            _, file = self.files[number]
+            file = self.files[number]
             with writing(self.stage.folder), pa.memory_map(str(self._local(file.name))) as mapped:
                 rows = pa.ipc.open_file(mapped).get_batch(0)
             places = to_numpy(rows.column(rows.num_columns - 1))
@@ -141,13 +162,9 @@ class _Staging(NamedTuple):
     types: Mapping[str, str]
     stage: Stage
     prefix: str
-    spills: Sequence[Spill] = ()
 
     def keys_of(self, rows: pa.Table) -> list[pa.Array]:
         return [whole(rows[name]) for name in self.shape.key.ours]
-
-    def name_of(self, bucket: Bucket) -> str:
-        return f"{self.prefix}-bucket{bucket.number:09}"
 
 
 def stage_large_lookups(
@@ -169,12 +186,9 @@ def stage_large_lookups(
             lead = key
         staging = _Staging(lookup.shape, lead, lookup.source.types, runner.stage, f"lookup{number}")
         spilled = runner.run("reading a lookup", _spill_partition, staging, cut(lookup.source.footers), Outcome())
-        buckets = exchange.plan_buckets(spilled.spills)
-        staging = staging._replace(spills=spilled.spills)
-        indexed = runner.run("indexing a lookup", _gather_bucket, staging, buckets, Outcome())
-        bucket_named = {staging.name_of(bucket): bucket for bucket in buckets}
-        files = [(bucket_named[file.name.rpartition("-")[0]], file) for file in indexed.spills]
-        ready.append(Staged(lookup.shape, lead, files, runner.stage))
+        buckets = hashed_buckets(spilled.spills, runner)
+        indexed = runner.run("indexing a lookup", _gather_bucket, staging, buckets, _Placed())
+        ready.append(Staged(lookup.shape, lead, sorted(indexed.files), runner.stage))
         seconds += spilled.seconds + indexed.seconds
     return ready, seconds
 
@@ -194,15 +208,12 @@ def _distinct(places: np.ndarray) -> np.ndarray:
 
 
 def _spill_partition(staging: _Staging, partition: Partition) -> Outcome:
-    outcome = Outcome()
-    tables = read_rows(staging.shape, staging.types, partition.pieces)
-    for rows in exchange.in_loads(_with_whole_keys(staging, table) for table in tables):
-        slots = hashes_of([whole(rows[name]) for name in staging.lead.ours])
-        slots >>= np.uint64(32)
-        name = f"{staging.prefix}-part{partition.number}-{len(outcome.spills)}"
-        outcome.spills.append(exchange.spill(rows, slots, staging.stage, name))
-        del rows  # or two loads would be held while the next is read
-    return outcome
+    def slots_of(rows: pa.Table) -> np.ndarray:
+        return short_hashes_of([whole(rows[name]) for name in staging.lead.ours])
+
+    tables = (_with_whole_keys(staging, rows) for rows in read_rows(staging.shape, staging.types, partition.pieces))
+    name = f"{staging.prefix}-part{partition.number}"
+    return Outcome(spills=exchange.spill_all(tables, slots_of, staging.stage, name))
 
 
 def _with_whole_keys(staging: _Staging, rows: pa.Table) -> pa.Table:
@@ -211,9 +222,9 @@ def _with_whole_keys(staging: _Staging, rows: pa.Table) -> pa.Table:
     return rows if is_whole.all() else rows.filter(from_numpy(is_whole))
 
 
-def _gather_bucket(staging: _Staging, bucket: Bucket) -> Outcome:
+def _gather_bucket(staging: _Staging, bucket: Bucket) -> _Placed:
     """Write one range of places to a file, or to several where one lead of an exclusion has very many rows."""
-    parts = exchange.read_bucket(bucket, staging.spills, staging.stage)
+    parts = exchange.read_bucket(bucket, staging.stage)
     if staging.shape.is_unique:
         rows = pa.concat_tables([staging.shape.no_rows(), *parts]).combine_chunks()
         # Indexing the keys refuses a repeated one, even one that no candidate has.
@@ -221,14 +232,16 @@ def _gather_bucket(staging: _Staging, bucket: Bucket) -> Outcome:
         loads: Iterable[pa.Table] = [rows]
     else:
         loads = exchange.in_loads(parts)
-    outcome = Outcome()
+    outcome = _Placed()
     for load in filter(len, loads):
-        outcome.spills.append(_write_in_order(staging, load, f"{staging.name_of(bucket)}-{len(outcome.spills)}.spill"))
+        name = f"{staging.prefix}-bucket{bucket.number:09}-{len(outcome.files)}.arrow"
+        outcome.files.append(_write_in_order(staging, load, name))
+        outcome.parts.append(name)
         del load  # or two would be held while the next is read
     return outcome
 
 
-def _write_in_order(staging: _Staging, rows: pa.Table, name: str) -> Spill:
+def _write_in_order(staging: _Staging, rows: pa.Table, name: str) -> PlacedFile:
     places = _places(staging.shape.key, staging.lead, staging.keys_of(rows))
     order = np.argsort(places)
     places = places[order]
@@ -245,7 +258,7 @@ def _write_in_order(staging: _Staging, rows: pa.Table, name: str) -> Spill:
         pa.ipc.new_file(file, rows.schema) as out,
     ):
         out.write_table(rows)
-    return Spill(name, rows.nbytes, int(sizes.max()))
+    return PlacedFile(name, int(places[0]) >> 32, int(places[-1]) >> 32, int(sizes.max()))
 
 
 def _without_repeats(keys: Sequence[pa.Array], order: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

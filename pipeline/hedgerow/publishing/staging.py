@@ -1,7 +1,6 @@
 """Writes a run's files into staging. A file has its name only once it is complete."""
 
 import errno
-import io
 import json
 import os
 import tempfile
@@ -22,7 +21,6 @@ from hedgerow.tables.urls import Location, RangeReader, Url
 from hedgerow.version import VERSION
 
 FOOTER_KEY = b"hedgerow"  # in each output file's metadata, it holds the facts of the run as JSON
-REMOTE_BUFFER_BYTES = 256 << 10
 
 
 def new_run_id() -> str:
@@ -106,17 +104,16 @@ class Stage:
         with drafting(self.folder / name) as draft:
             draft.write_bytes(content)
 
-    @contextmanager
-    def opened(self, name: str) -> Iterator[pa.NativeFile]:
-        """Open a staged file to read parts of it. A local one is mapped into memory."""
+    def read_into(self, buffer: memoryview, name: str, start: int) -> None:
+        """Fill the buffer with a staged file's bytes from `start` on. On object storage that is one request."""
         path = self.folder / name
-        with writing(self.folder):
-            if isinstance(path, Url):
-                size, _ = path.identity()
-                yield pa.PythonFile(io.BufferedReader(RangeReader(path, size), REMOTE_BUFFER_BYTES), "r")
-            else:
-                with pa.memory_map(str(path)) as file:
-                    yield file
+        with (
+            writing(self.folder),
+            RangeReader(path, start + len(buffer)) if isinstance(path, Url) else path.open("rb") as file,
+        ):
+            file.seek(start)
+            if file.readinto(buffer) < len(buffer):
+                raise OSError(f"{name} is shorter than it was written")
 
     def write_part(self, number: int, schema: pa.Schema, tables: Iterable[pa.Table]) -> str:
         """Write these tables as one Parquet file of the result, and return its name in the stage."""

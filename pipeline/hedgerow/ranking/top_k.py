@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hedgerow.joins.index import short_hashes_of
 from hedgerow.ranking.caps import ranks_under_caps, rows_within_caps, values_of
 from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, may_repeat, rows_within_limits
 from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
@@ -16,6 +17,8 @@ from hedgerow.values.widths import working_bytes
 
 SETTLE_BYTES = 16 << 20
 MOST_UNSETTLED = 2  # times k for each capped column: a user with more rows left is worth a pass to drop some
+LEAST_SURPLUS = 0.25  # the share of the rows that must lie beyond their user's k-th, to repay settling them early
+MANY_ROWS = 10_000  # of one user. Those beyond count as surplus whatever k is, since they may repeat pairs.
 
 
 class TopK:
@@ -35,7 +38,7 @@ class TopK:
         self._held.append(rows)
         self.nbytes += working_bytes(rows)
         if self.nbytes > self._settle_at and (self._result.k != ALL or self._result.max_per):
-            best = self._settle()
+            best = self.take_unsorted()
             self._held = [best]
             self.nbytes = working_bytes(best)
             self._settle_at = max(SETTLE_BYTES, 2 * self.nbytes)
@@ -43,6 +46,18 @@ class TopK:
     def take(self) -> pa.Table | None:
         """Hand over the best so far, by user and then from the best down, and start afresh."""
         return self._settle() if self._held else None
+
+    def take_unsorted(self) -> pa.Table | None:
+        """As `take`, but in any order, and with the beaten rows too if those are few, as in shuffled input."""
+        if not self._held:
+            return None
+        rows = pa.concat_tables(self._held)
+        if _surplus_rows(rows, self._result) > LEAST_SURPLUS * len(rows):
+            del rows  # or the parts would be held while they are settled
+            return self._settle()
+        self._held = []
+        self.nbytes = 0
+        return rows
 
     def _settle(self) -> pa.Table:
         result = self._result
@@ -64,6 +79,14 @@ class TopK:
         if result.cascade:
             kept |= survivors(rows, result)[order]
         return rows.take(from_numpy(order[kept]))
+
+
+def _surplus_rows(rows: pa.Table, result: ResultSpec) -> int:
+    """About how many rows lie beyond as many as their user could need."""
+    needed = min(max(result.limits.values()), MANY_ROWS)
+    users = short_hashes_of([user_keys(rows, result)])
+    users.sort()
+    return int(np.count_nonzero(users[needed:] == users[:-needed]))
 
 
 def _settled_under_caps(rows: pa.Table, result: ResultSpec) -> pa.Table:
