@@ -1,4 +1,8 @@
-"""Looks up, for each row, the statistics of combinations of columns: CatBoost's CTRs."""
+"""Looks up, for each row, the statistics of combinations of columns: CatBoost's CTRs.
+
+CatBoost mixes a combination's parts into a key one after another. Multiplied out, the key is the sum of each part
+times a *weight*, which is a power of `KEY_FACTOR`. That mixes its high bits well, so they serve as its hash.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,14 +11,17 @@ import numpy as np
 
 from hedgerow.forests.catboost.ctrs import KEY_FACTOR
 from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
-from hedgerow.kernels.hashing import HashTable, slot_of
 from hedgerow.kernels.jit import inline, kernel, record
 
 HASH, ABOVE, ABOVE_OR_MISSING, EQUALS = range(4)  # the kinds of part that a key is made of
-PART = np.dtype([("kind", np.int64), ("column", np.int64), ("operand", np.float64)])
+PART = np.dtype([("kind", np.int64), ("operand", np.float64), ("column", np.int64), ("weight", np.uint64)])
 # Where a combination's share of each table begins. The share ends where the next combination's begins.
 STARTS = record("part", "key", "slot", "statistic", "value")
 CHUNK_ROWS = 1024
+
+# A hash table is at most half full. A small one is far emptier, so that few searches take a second step.
+ROOMY_SLOTS_A_KEY = 8
+MOST_ROOMY_SLOTS = 1 << 15
 
 
 class _Tables(NamedTuple):
@@ -22,10 +29,10 @@ class _Tables(NamedTuple):
 
     starts: np.ndarray  # for each combination, and one more for the ends
     parts: np.ndarray
-    keys: np.ndarray  # these three are as in a `HashTable`
-    slots: np.ndarray
-    shifts: np.ndarray
-    values: np.ndarray  # for each statistic: one for each of its combination's keys, and then one for any other key
+    keys: np.ndarray  # a combination's known keys, and then a spare that stands for any other
+    slots: np.ndarray  # its hash table, of positions among those keys. An empty slot points at the spare.
+    shifts: np.ndarray  # which take a key to its first slot
+    values: np.ndarray  # for each statistic, one for each of its combination's keys
 
 
 class CtrTables:
@@ -43,63 +50,96 @@ class CtrTables:
         self.features = np.array([number for statistics in by_combination.values() for number in statistics])
 
         place_of = {position: place for place, position in enumerate(self.columns)}
-        parts: list[tuple[int, int, float]] = []
-        hash_tables = []
+        spare_key = np.zeros(1, np.uint64)
+        parts = []
+        keys = []
         values: list[np.ndarray] = []
+        shifts = []
         sizes = [(0, 0, 0, 0, 0)]
         for (combination, columns), statistics in by_combination.items():
-            keys, slots, _ = hash_table = HashTable(combination.keys).arrays
-            parts += map(_part, combination.parts, map(place_of.__getitem__, columns))
-            hash_tables.append(hash_table)
+            for number, (part, position) in enumerate(zip(combination.parts, columns, strict=True)):
+                weight = pow(KEY_FACTOR, len(columns) - number + 1, 2**64)
+                parts.append((*_kind_and_operand(part), place_of[position], weight))
+            keys += [combination.keys, spare_key]
             values += statistics.values()
-            sizes.append((len(columns), len(keys), len(slots), len(statistics), len(statistics) * len(keys)))
-        all_keys, all_slots, shifts = zip(*hash_tables, strict=True)
+            key_count = len(combination.keys) + 1
+            slot_bits = (max(2 * key_count, min(ROOMY_SLOTS_A_KEY * key_count, MOST_ROOMY_SLOTS)) - 1).bit_length()
+            shifts.append(64 - slot_bits)
+            sizes.append((len(columns), key_count, 1 << slot_bits, len(statistics), len(statistics) * key_count))
+        starts = np.cumsum(sizes, axis=0).view(STARTS).ravel()
         self._tables = _Tables(
-            starts=np.cumsum(sizes, axis=0).view(STARTS).ravel(),
+            starts=starts,
             parts=np.array(parts, PART),
-            keys=np.concatenate(all_keys),
-            slots=np.concatenate(all_slots),
-            shifts=np.array(shifts),
+            keys=np.concatenate(keys),
+            slots=np.empty(starts["slot"][-1], np.uint32),
+            shifts=np.array(shifts, np.uint64),
             values=np.concatenate(values),
         )
+        _fill_slots(self._tables)
 
     def look_up(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Returns float32 values of shape (features, rows), given the numbers of each of its `columns`."""
         numbers = np.array(columns, np.float64)
+        with np.errstate(invalid="ignore"):  # a column that does not hold hashes is never read as such
+            hashes = numbers.astype(np.int32)
         found = np.empty((len(self.features), numbers.shape[1]), np.float32)
-        _look_up(self._tables, numbers, np.empty(CHUNK_ROWS, np.uint64), found)
+        _look_up(self._tables, numbers, hashes, np.empty(CHUNK_ROWS, np.uint64), found)
         return found
 
 
-def _part(part: KeyPart, column: int) -> tuple[int, int, float]:
-    """Returns the fields of a `PART`."""
+def _kind_and_operand(part: KeyPart) -> tuple[int, float]:
     if part.above is not None:
         kind = ABOVE_OR_MISSING if part.missing_is_above else ABOVE
-        return kind, column, part.above
+        return kind, part.above
     if part.equals is not None:
-        return EQUALS, column, part.equals
-    return HASH, column, 0
+        return EQUALS, part.equals
+    return HASH, 0
 
 
 @inline
-def _mix(values: np.ndarray, kind: int, operand: float, keys: np.ndarray) -> None:
-    """Mixes one part into each row's key."""
-    factor = np.uint64(KEY_FACTOR)
-    for row in range(len(keys)):
-        value = values[row]
-        if kind == HASH:
-            part = np.int64(np.int32(value))
-        elif kind == EQUALS:
-            part = np.int64(value == operand)
-        else:
-            # With `|` and `&`, no branch depends on the data.
-            part = np.int64((value > operand) | ((kind == ABOVE_OR_MISSING) & (value != value)))
-        keys[row] = (keys[row] + np.uint64(part) * factor) * factor
+def _slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: np.uint64) -> np.uint64:
+    """Returns the slot that holds the key, or the empty one where it would go."""
+    slot = key >> shift
+    while (keys[slots[slot]] != key) & (slots[slot] != len(keys) - 1):
+        slot = (slot + np.uint64(1)) & np.uint64(len(slots) - 1)
+    return slot
 
 
 @kernel
-def _look_up(tables: _Tables, numbers: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> None:
-    """Fills `found` from `numbers`, which is (columns, rows), working on as many rows at a time as `scratch` holds."""
+def _fill_slots(tables: _Tables) -> None:
+    for combination, shift in enumerate(tables.shifts):
+        start = tables.starts[combination]
+        end = tables.starts[combination + 1]
+        keys = tables.keys[start.key : end.key]
+        slots = tables.slots[start.slot : end.slot]
+        slots[:] = len(keys) - 1
+        for position in range(len(keys) - 1):
+            slots[_slot_of(keys[position], keys, slots, shift)] = position
+
+
+@inline
+def _add_part(part: np.void, numbers: np.ndarray, hashes: np.ndarray, keys: np.ndarray) -> None:
+    """Adds one part to each row's key, given its column both as numbers and as hashes."""
+    weight = part["weight"]
+    operand = part["operand"]
+    nothing = np.uint64(0)
+    if part["kind"] == HASH:
+        for row in range(len(keys)):
+            keys[row] += np.uint64(np.int64(hashes[row])) * weight
+    elif part["kind"] == ABOVE:
+        for row in range(len(keys)):
+            keys[row] += weight if numbers[row] > operand else nothing
+    elif part["kind"] == ABOVE_OR_MISSING:
+        for row in range(len(keys)):
+            keys[row] += nothing if numbers[row] <= operand else weight
+    else:
+        for row in range(len(keys)):
+            keys[row] += weight if numbers[row] == operand else nothing
+
+
+@kernel
+def _look_up(tables: _Tables, numbers: np.ndarray, hashes: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> None:
+    """Fills `found` from columns of shape (columns, rows), working on as many rows at a time as `scratch` holds."""
     row_count = numbers.shape[1]
     for combination, shift in enumerate(tables.shifts):
         start = tables.starts[combination]
@@ -110,10 +150,10 @@ def _look_up(tables: _Tables, numbers: np.ndarray, scratch: np.ndarray, found: n
             keys = scratch[: row_count - first]
             keys[:] = 0
             for part in tables.parts[start.part : end.part]:
-                _mix(numbers[part.column, first:], part.kind, part.operand, keys)
+                _add_part(part, numbers[part.column, first:], hashes[part.column, first:], keys)
             key_positions = keys  # each key is overwritten by its position among the known keys
             for row in range(len(keys)):
-                key_positions[row] = slots[slot_of(keys[row], known_keys, slots, shift)]
+                key_positions[row] = slots[_slot_of(keys[row], known_keys, slots, shift)]
             for statistic in range(end.statistic - start.statistic):
                 values = tables.values[start.value + statistic * len(known_keys) :]
                 results = found[start.statistic + statistic, first:]
