@@ -141,7 +141,8 @@ class Evaluator:
             if model in so_far:
                 sums[model] = so_far[model].copy()
             else:
-                sums[model] = np.full((len(forest.start), rows), forest.start[:, None])
+                sums[model] = np.empty((len(forest.start), rows), forest.start.dtype)
+                sums[model].T[:] = forest.start
         return sums
 
     def _prepare(self, engine_names: Sequence[str]) -> list[_PreparedEngine]:

@@ -68,7 +68,7 @@ class Walk:
             self._thread.space = Workspace(lists[0], lists[1], np.empty(MOST_WALKS, np.uint32))
         for number, (used, total) in enumerate(zip(self._features, sums, strict=True)):
             # Where the values allow it, float32 halves the tile and the nodes, whose cache misses are the main cost.
-            dtype = np.float32 if (vectors["itemsize"][used] == 4).all() else np.float64
+            dtype = np.float64 if np.count_nonzero(vectors["itemsize"].take(used) == 8) else np.float32
             model = self._lowered(number, dtype)
             tile = np.empty((len(model.columns), tile_rows + PADDING), dtype)
             _score(model, vectors, total, range_trees, tile, self._thread.space)

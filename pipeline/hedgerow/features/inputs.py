@@ -48,7 +48,7 @@ def as_matrix(data: Any, width: int) -> np.ndarray:
         raise DataError(f"a {type(data).__name__} cannot be bound by name; give a pandas, Arrow, Polars or Dask frame")
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
-    matrix = np.array(data, object) if isinstance(data, list) else np.require(data, requirements=["A", "E"])
+    matrix = np.array(data, object) if isinstance(data, list) else np.asarray(data)
     if matrix.ndim != 2 or matrix.shape[1] != width:
         raise DataError(f"the model takes a dense array of shape (rows, {width}), not {matrix.shape}")
     return matrix

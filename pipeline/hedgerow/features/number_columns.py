@@ -3,6 +3,8 @@
 Floats are read where they lie. Other numbers are first converted, all those of one type in one call.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -49,7 +51,7 @@ class NumberColumns:
         self._has_floats = bool(self._float_sizes.any())
 
     def locate(self, data: Rows) -> tuple[np.ndarray, object]:
-        """Returns a `VECTOR` for every feature, of which the others' are blank, and what keeps their memory alive."""
+        """Returns a `VECTOR` for every feature, with these features' filled in, and what keeps their memory alive."""
         table = np.zeros(len(self._positions), VECTOR)
         if not len(self._features):
             return table, None
@@ -60,12 +62,12 @@ class NumberColumns:
         return table, self._in_batch(data, table)
 
     def _in_matrix(self, matrix: np.ndarray, table: np.ndarray) -> object:
-        columns = matrix.T
-        places = self._feature_positions
-        if not _is_read_in_place(columns):
-            columns = as_floats(columns[places])
-            places = np.arange(len(places))
-        point_at_rows(table, self._features, columns, places)
+        if _is_read_in_place(matrix):
+            # It is quicker to fill in all entries, and a matrix lacks no column, so the others' will be overwritten.
+            point_at_rows(table, slice(None), matrix.T, self._positions)
+            return matrix
+        columns = as_floats(matrix.T[self._feature_positions])
+        point_at_rows(table, self._features, columns, np.arange(len(columns)))
         return columns
 
     def _in_batch(self, batch: pa.RecordBatch, table: np.ndarray) -> object:
@@ -106,8 +108,8 @@ def _is_read_in_place(numbers: np.ndarray) -> bool:
     return numbers.dtype in _FLOAT_DTYPES and numbers.flags.aligned
 
 
-def point_at_rows(table: np.ndarray, features: np.ndarray | list[int], floats: np.ndarray, places: np.ndarray) -> None:
-    """Points each of these features' vectors at the row of the 2-D array `floats` whose place is given for it."""
+def point_at_rows(table: np.ndarray, features: Any, floats: np.ndarray, places: np.ndarray) -> None:
+    """Points each vector in `table[features]` at the row of the 2-D array `floats` whose place is given for it."""
     table["address"][features] = floats.ctypes.data + places * floats.strides[0]
     table["stride"][features] = floats.strides[1]
     table["itemsize"][features] = floats.itemsize

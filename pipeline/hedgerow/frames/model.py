@@ -114,7 +114,7 @@ class Model(Shown):
         data = inputs.as_frame(X, rough_names)
         if data is None:
             data = inputs.as_matrix(X, len(self.loaded.forest.columns))
-            if isinstance(runner.spec.checks.max_unseen_share, Mapping):
+            if checks and isinstance(runner.spec.checks.max_unseen_share, Mapping):
                 raise ConfigError("an array's columns have no names, so give checks.max_unseen_share as one share")
 
         name = self.loaded.name

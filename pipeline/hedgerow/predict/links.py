@@ -52,9 +52,9 @@ def apply_finish(finish: Finish, sums: np.ndarray) -> np.ndarray:
     return raw
 
 
+@np.errstate(all="ignore")
 def apply_link(link: Link, raw: np.ndarray) -> np.ndarray:
     """Returns the predictions for raw scores. Both have shape (outputs, rows), and the same dtype."""
-    with np.errstate(all="ignore"):
-        is_just_a_function = link == Link(link.function)
-        scaled = raw if is_just_a_function else np.maximum(raw, link.floor) / link.divisor * link.slope
-        return _FUNCTIONS[link.function](scaled).astype(raw.dtype, copy=False)
+    is_just_a_function = link.floor == -np.inf and link.divisor == 1 and link.slope == 1
+    scaled = raw if is_just_a_function else np.maximum(raw, link.floor) / link.divisor * link.slope
+    return _FUNCTIONS[link.function](scaled).astype(raw.dtype, copy=False)
