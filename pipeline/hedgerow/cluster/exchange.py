@@ -127,7 +127,7 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
     chunk_rows = max(1, chunk_bytes * len(batch) // max(1, batch.nbytes))
     no_rows = batch[:0].append_column("slot", from_numpy(slots[:0]))
     # A task that runs again may cut its rows into other loads. Those must not be read by this one's index.
-    name = f"{name}-{hashlib.sha256(slots).hexdigest()[:12]}.spill"
+    name = f"{name}-{hashlib.sha256(slots.data).hexdigest()[:12]}.spill"
 
     with drafting(stage.folder / name) as draft:
         with pa.output_stream(draft, compression=None, buffer_size=1 << 20) as file:
