@@ -30,6 +30,7 @@ from hedgerow.ranking.steps.min_score import MinScore
 from hedgerow.ranking.steps.nulls import CountNulls
 from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.steps.score import Score
+from hedgerow.ranking.steps.screen import Screen
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.keys import as_key, in_common_type
@@ -90,6 +91,8 @@ class Pipeline:
             yield ExtractFeatures(self.extractor)
         if result and result.cascade:
             yield CutEarly(result.cascade, self._shared, score, self.engine)
+        if result and result.is_plain_top_k and len(self.models) == 1 and not self.score:
+            yield Screen(self._shared.models[0], result.limits[SCORE], self.engine)
         if self.models:
             yield Predict(self._shared.models, self.engine)
         if result and (self.models or self.score):

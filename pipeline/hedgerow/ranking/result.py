@@ -69,6 +69,11 @@ class ResultSpec:
         return not self.max_per or self.caps_are_fixed
 
     @property
+    def is_plain_top_k(self) -> bool:
+        """Whether a row is out as soon as k other items of its user's have higher scores."""
+        return self.k not in (None, ALL) and not self.max_per and not self.cascade
+
+    @property
     def copied(self) -> list[str]:
         """The columns that come from the input or its lookups."""
         return [*self.keys, *self.keep, *self.carried]

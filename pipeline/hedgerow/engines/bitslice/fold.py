@@ -27,7 +27,7 @@ TREE = record("first_node", "first_leaf", "leaves", "levels")
 TREE_CHAIN = record("first_tree", "last_tree", "model", "leaves", "itemsize", "first_output", "outputs")
 # As a `WINDOW`. Its leaf tables, one for each output, start at byte `table` and are `table_bytes` apart.
 FOLDED_WINDOW = record("first_step", "last_step", "fences", "leaves", "width", "table", "table_bytes")
-# The slot of a node's condition, the span of the leaves under it, and its children. A tree's leaves are numbered from 0,
+# The slot of a node's condition, the span of the leaves under it, and its children. A tree's leaves count from 0,
 # and its nodes after them.
 NODE = np.dtype([(name, np.uint32) for name in ("slot", "low", "middle", "high", "left", "right")])
 

@@ -1,0 +1,72 @@
+"""Drops the rows that a rough, quicker sum shows cannot be among their user's best. It never changes a result."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow.engines.evaluator import EngineChoice
+from hedgerow.engines.registry import Costs
+from hedgerow.kernels.vectors import Vectors
+from hedgerow.predict.models import LoadedModel
+from hedgerow.predict.rough import RoughModel, rough_model
+from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.contenders import contending_rows
+from hedgerow.ranking.steps.predict import Predict
+from hedgerow.ranking.steps.step import Step
+from hedgerow.ranking.tally import Tally
+
+FEWEST_ROWS = 500_000  # a smaller input would not repay preparing a second engine
+SAVED_SHARE = 0.15  # of a row's cost on `bitslice`, by looking up float32 leaves
+GATHER_NANOSECONDS = 8  # to read one feature of a row that remains from memory again
+MOST_REMAINING = 0.25  # of a batch: where more rows come that close to the best, screening is given up
+
+
+class Screen(Step):
+    """For a job whose score is its one model's prediction. The rows that remain are then scored as any others."""
+
+    stage = "score"
+
+    def __init__(self, model: LoadedModel, k: int, choice: EngineChoice) -> None:
+        self._model = model
+        self._k = k
+        self._choice = choice
+        self._rows_met = 0
+        self._is_given_up = choice.device is not None or choice.engine not in ("auto", "bitslice")
+
+    def apply(self, batch: Batch, tally: Tally) -> None:
+        self._rows_met += len(batch)
+        is_large = batch.is_from_large_input and self._rows_met >= FEWEST_ROWS
+        if self._is_given_up or not is_large or not self._would_pay(batch) or not self._rough:
+            return
+        assert batch.users is not None and batch.distinct_users is not None
+        rough, predict = self._rough
+        sums = predict.sums(batch, tally)[rough.model.name][0].astype(np.float64)
+
+        best_rows = contending_rows(batch.users, batch.items, sums, self._k)
+        least_of_best = np.full(len(batch.distinct_users), np.inf)
+        np.minimum.at(least_of_best, batch.users[best_rows], sums[best_rows])
+        floors = rough.surely_lose_below(least_of_best)
+        batch.keep(np.flatnonzero(sums >= floors[batch.users]))
+        if len(batch) > MOST_REMAINING * len(sums):
+            self._is_given_up = True
+
+    @cached_property
+    def _rough(self) -> tuple[RoughModel, Predict] | None:
+        rough = rough_model(self._model)
+        return (rough, Predict([rough.model], self._choice)) if rough else None
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs.of(self._model.forest.trees)
+
+    def _would_pay(self, batch: Batch) -> bool:
+        """Whether the saving on every row outweighs scoring each user's best a second time."""
+        if self._costs.likely_engine(len(batch)) != "bitslice":
+            return False
+        second_cost = self._costs.bitslice
+        if isinstance(batch.vectors, Vectors):
+            in_lookups = sum(len(lookup.features) for lookup, _ in batch.vectors.lookups)
+            second_cost += GATHER_NANOSECONDS * (len(batch.vectors.table) - in_lookups)
+        assert batch.distinct_users is not None
+        best_count = self._k * len(batch.distinct_users)
+        return best_count * second_cost < len(batch) * SAVED_SHARE * self._costs.bitslice

@@ -1,0 +1,116 @@
+"""Screening by float32 sums drops most rows, and never changes a result."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow
+from hedgerow.forests.forest import Finish, Link
+from hedgerow.frames import in_memory
+from hedgerow.frames.model import Model
+from hedgerow.predict.models import LoadedModel
+from hedgerow.predict.rough import rough_model
+from hedgerow.ranking.steps import screen
+from tests.support.jobs import assert_same_rows, plain_top_k
+from tests.support.random_trees import FEATURES, forest_of, random_tree
+
+NAMES = [f"x{column}" for column in range(FEATURES)]
+
+
+@pytest.fixture
+def remaining(monkeypatch):
+    """Screens every batch, and lists the share of its rows that each kept."""
+    shares = []
+    apply = screen.Screen.apply
+
+    def counted(step, batch, tally):
+        rows = len(batch)
+        apply(step, batch, tally)
+        shares.append(len(batch) / max(rows, 1))
+
+    monkeypatch.setattr(screen.Screen, "apply", counted)
+    monkeypatch.setattr(screen.Screen, "_would_pay", lambda step, batch: True)
+    monkeypatch.setattr(screen, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(in_memory, "LARGE_FRAME_ROWS", 0)
+    return shares
+
+
+def forest_with(rng, scales, mean=0.0, **fields):
+    """A tree for each scale, whose leaves are spread that widely about the mean."""
+    trees = [random_tree(rng, rng.integers(1, 20), rng.normal(size=50)) for _ in scales]
+    leaves = [mean + scale * rng.normal(size=tree.leaves.shape) for tree, scale in zip(trees, scales, strict=True)]
+    return replace(
+        forest_of([replace(tree, leaves=values) for tree, values in zip(trees, leaves, strict=True)]), **fields
+    )
+
+
+def draw_rows(rng, sizes, item_count=10**9):
+    rows = pd.DataFrame(rng.normal(size=(sum(sizes), FEATURES)), columns=NAMES)
+    return rows.assign(user=np.repeat(np.arange(len(sizes)), sizes), item=rng.integers(item_count, size=len(rows)))
+
+
+def assert_ranks_exactly(forest, rows, k, ranked_rows=None, **tables):
+    model = Model(LoadedModel("m", forest))
+    scores = model.predict(rows[NAMES], engine="flat")
+    ranker = hedgerow.Ranker({"m": model}, **tables)
+    ours = ranker.top_k(rows if ranked_rows is None else ranked_rows, k, "user", "item").astype({"item": int})
+    assert_same_rows(ours, plain_top_k(rows[["user", "item"]].assign(score=scores, m=scores), k))
+
+
+ORDINARY = [0.3] * 40
+FORESTS = {
+    "ordinary": {"scales": ORDINARY, "link": Link("sigmoid")},
+    "a large mean": {"scales": ORDINARY, "mean": 1e5},
+    "scaled and shifted": {"scales": ORDINARY, "finish": Finish(2.5, 40, np.array([-3.0])), "link": Link("exp")},
+}
+HARD_FORESTS = {
+    "differences that float32 loses": {"scales": [1] + [1e-8] * 30},
+    "differences about as large as its errors": {"scales": [1, 1] + [1e-7] * 30},
+    "a link that flattens out at 1": {"scales": [30] * 10, "link": Link("sigmoid")},
+    "a link that flattens out at 0": {"scales": [1] * 10, "mean": -76, "link": Link("exp")},
+    "a floor": {"scales": ORDINARY, "link": Link(floor=4)},
+    "a step": {"scales": ORDINARY, "link": Link("step")},
+    "a falling link": {"scales": ORDINARY, "link": Link("sigmoid", slope=-1)},
+    "a bias that swamps the sum": {"scales": ORDINARY, "finish": Finish(bias=np.array([1e16]))},
+    "leaves too small for float32": {"scales": [1e-45] * 10},
+    "leaves too large for it": {"scales": [1e39] * 10},
+    "equal leaves": {"scales": [0] * 3, "mean": 1},
+}
+
+
+@pytest.mark.parametrize("name", FORESTS)
+def test_few_rows_remain(name, remaining):
+    rng = np.random.default_rng(0)
+    assert_ranks_exactly(forest_with(rng, **FORESTS[name]), draw_rows(rng, [2000, 3, 1000]), k=10)
+    assert remaining[-1] < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", [*FORESTS, *HARD_FORESTS])
+def test_no_result_changes(name, seed, remaining):
+    rng = np.random.default_rng(seed)
+    forest = forest_with(rng, **(FORESTS | HARD_FORESTS)[name])
+    rows = draw_rows(rng, rng.integers(1, 900, 12), item_count=[10**9, 300, 12][seed])
+    assert_ranks_exactly(forest, rows.sample(frac=1, random_state=seed) if seed else rows, k=int(rng.integers(1, 30)))
+    assert remaining
+
+
+def test_a_catalogue_is_screened(remaining):
+    rng = np.random.default_rng(0)
+    users = draw_rows(rng, [1] * 9)[["user", *NAMES[:2]]]
+    items = draw_rows(rng, [3000])[["item", *NAMES[2:]]]
+    pairs = users.merge(items, how="cross")
+    assert_ranks_exactly(forest_with(rng, ORDINARY), pairs, 5, ranked_rows=users, catalogue=items)
+    assert max(remaining) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_rough_sum_is_within_its_bound(seed):
+    rng = np.random.default_rng(seed)
+    exact = LoadedModel("m", forest_with(rng, 10.0 ** rng.integers(-3, 3, 200), mean=rng.choice([0, 50])))
+    rough = rough_model(exact)
+    rows = draw_rows(rng, [2000])[NAMES]
+    errors = Model(rough.model).predict(rows).astype(float) + rough.offset - Model(exact).predict(rows)
+    assert rough.error / 1000 < np.abs(errors).max() <= rough.error
