@@ -143,6 +143,17 @@ def test_explain_prints_each_candidate_as_text(job, space):
     assert "\x1b" not in result.stdout
 
 
+def test_explain_takes_a_user_just_where_the_job_has_users(job, space, monkeypatch):
+    space.write(candidates([2, 3]))
+    assert "explain needs --group: the user whose" in command("explain", job).output
+    one_list = space.job_file(input={"path": "in", "item": "item"})
+    assert "--group needs input.group" in command("explain", one_list, "--group", "1").output
+    shown = command("explain", one_list).stdout
+    assert (shown.count("kept"), shown.count("below the top k")) == (3, 2)
+    monkeypatch.setattr("hedgerow.job.explanation.MOST_UNGROUPED_ROWS", 4)
+    assert "at most 4 candidates, and this job has 5" in command("explain", one_list).output
+
+
 def test_control_codes_in_names_and_paths_are_shown_as_text(space, monkeypatch):
     odd = "\x1b[2J\x9b\u202e\r"
     shown = r"\x1b[2J\x9b\u202e\r"

@@ -14,7 +14,7 @@ import hedgerow
 from hedgerow.errors import ConfigError, DataError
 from hedgerow.joins import loaded
 from hedgerow.ranking import distinct, fallback
-from tests.support.jobs import booster, candidates
+from tests.support.jobs import FEATURES, booster, candidates
 from tests.support.lists import ITEMS, drawn_candidates, item_table, lists_in, scored_records, walk
 
 CAPS = [{}, {"genre": 2}, {"author": 1, "genre": 2}, {"genre": 3, "shelf": 2}]
@@ -237,3 +237,12 @@ def test_many_distinct_items_are_estimated(kind):
         hashes = distinct.merged(hashes, distinct.lowest_hashes(pa.array(np.arange(200_000) + first).cast(kind)))
     assert len(hashes) == distinct.EXACT_BELOW
     assert distinct.distinct_count(hashes) == pytest.approx(500_000, rel=0.015)
+
+
+def test_explain_follows_the_one_list_of_a_job_without_users(space):
+    space.write(candidates([2])[["item", *FEATURES]])
+    pq.write_table(pa.table({"item": [1, 70, 80]}), space.folder / "popular.parquet")
+    job = space.job_file(input={"path": "in", "item": "item"}, fallback={"items": "popular.parquet"})
+    explained = hedgerow.Job.load(job).explain()
+    assert explained["fate"].to_pylist() == ["kept", "kept", "filled from the fallback"]
+    assert explained["item"][2].as_py() == 70

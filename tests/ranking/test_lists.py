@@ -63,9 +63,9 @@ def test_job(space, shrink, seed):
     assert lists_in(pq.read_table(space.output), keys["group"]) == expected
     assert report.users == len(expected)
     assert report.rows_out == sum(map(len, expected.values()))
-    if keys["group"]:
-        explained = hedgerow.Job.load(space.folder / "job.yaml").explain(0).to_pylist()
-        assert [(row["item"], row["score"]) for row in explained if row["fate"] == "kept"] == expected.get(0, [])
+    user = 0 if keys["group"] else None
+    explained = hedgerow.Job.load(space.folder / "job.yaml").explain(user).to_pylist()
+    assert [(row["item"], row["score"]) for row in explained if row["fate"] == "kept"] == expected.get(user, [])
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -111,7 +111,7 @@ def inspect(model: Annotated[str, typer.Argument(metavar="MODEL")], trust_pickle
 @app.command()
 def explain(
     job: JobFile,
-    group: Annotated[str, typer.Option(metavar="KEY", help="The user: a value of the job's group column.")],
+    group: Annotated[str | None, typer.Option(metavar="KEY", help="The user, if the job has a group column.")] = None,
     params: Params = None,
     overrides: Overrides = None,
 ) -> None:

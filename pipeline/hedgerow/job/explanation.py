@@ -21,7 +21,7 @@ from hedgerow.ranking.steps.derive import Derive
 from hedgerow.ranking.steps.join import JoinLookups
 from hedgerow.ranking.steps.min_score import MinScore
 from hedgerow.ranking.tally import Tally
-from hedgerow.ranking.top_k import sorted_order, survivors
+from hedgerow.ranking.top_k import only_user, sorted_order, survivors
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.footers import KeyRange
 from hedgerow.tables.keys import as_key
@@ -30,12 +30,13 @@ from hedgerow.values.arrays import from_numpy, from_texts, plain_type, rows_wher
 from hedgerow.values.conversion import convert
 from hedgerow.values.uuids import is_uuid, spellings_in_bytes
 
+MOST_UNGROUPED_ROWS = 1_000_000  # they are all held in memory
 
-def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Table:
-    """Every candidate of the user, with its scores and its fate, best first."""
+
+def explain(plan: Plan, declared_types: Mapping[str, str], user: str | None) -> pa.Table:
+    """Every candidate of the user, or of a job without users, with its scores and its fate, best first."""
     result = plan.result
-    if result.group is None:
-        raise ConfigError("explain needs input.group, to find the user by")
+    key = _key_of(user, plan)
     # The same steps, but with no row cut for its score: the user is in a cascade's sample, and has no top k.
     cascade = replace(result.cascade, sampled_share=1) if result.cascade else None
     pipeline = replace(plan.pipeline, result=replace(result, k=ALL if result.k else None, cascade=cascade))
@@ -43,9 +44,8 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
     while fate in result.scored_columns:
         fate += "_"
 
-    key = _as_key(user, result.group, pipeline.types[result.group])
     scored, dropped = [], []
-    for batch in _batches_of(key, result.group, plan, pipeline, declared_types):
+    for batch in _batches_of(key, plan, pipeline, declared_types):
         for step in pipeline.steps:
             if isinstance(step, JoinLookups | Derive | KeepBest | MinScore):
                 continue
@@ -54,19 +54,31 @@ def explain(plan: Plan, declared_types: Mapping[str, str], user: str) -> pa.Tabl
             step.apply(batch, Tally())
         scored.append(pipeline.scored_rows(batch))
     blocks = read_users(plan.fallback_users, result, pipeline.types) if plan.fallback_users else ()
-    must_get_list = any(pc.any(pc.is_in(block, key)).as_py() for block in blocks)
-    if not scored and not must_get_list:
-        raise DataError(f"no candidate has the {result.group} {user}")
+    must_get_list = result.group is None or any(pc.any(pc.is_in(block, key)).as_py() for block in blocks)
+    if not scored and not (plan.fallback and must_get_list):
+        raise DataError(f"no candidate has the {result.group} {user}" if result.group else "there are no candidates")
 
     tables = [_with_fates(pa.concat_tables(scored), result, fate)] if scored else []
     if plan.fallback:
         tables = _with_filled_rows(tables, plan.fallback, key if must_get_list else None, fate)
-    rows = pa.concat_tables([*tables, *dropped], promote_options="default").drop_columns(result.group)
+    rows = pa.concat_tables([*tables, *dropped], promote_options="default")
+    rows = rows.select([name for name in rows.column_names if name != result.group])
     uuids = {name: kind for name, kind in pipeline.types.items() if is_uuid(kind)}
     return rows.cast(pa.schema([field.with_type(uuids.get(field.name, field.type)) for field in rows.schema]))
 
 
-def _as_key(user: str, group: str, kind: pa.DataType) -> pa.Array:
+def _key_of(user: str | None, plan: Plan) -> pa.Array:
+    group = plan.result.group
+    if group is None:
+        if user is not None:
+            raise ConfigError("--group needs input.group, to find the user by; leave it out to see all the candidates")
+        if plan.candidate_count > MOST_UNGROUPED_ROWS:
+            limit = f"at most {MOST_UNGROUPED_ROWS:,} candidates, and this job has {plan.candidate_count:,}"
+            raise ConfigError(f"without input.group, explain takes {limit}; give it a part of the input")
+        return only_user()
+    if user is None:
+        raise ConfigError(f"explain needs --group: the {group} whose candidates to show")
+    kind = plan.pipeline.types[group]
     is_bytes = plain_type(kind) in (pa.binary(), pa.large_binary())
     try:
         return convert(spellings_in_bytes(user) if is_bytes else from_texts([user]), kind)
@@ -74,16 +86,15 @@ def _as_key(user: str, group: str, kind: pa.DataType) -> pa.Array:
         raise ConfigError(f"--group: '{user}' is not a value of {group}, which is {kind}") from None
 
 
-def _batches_of(
-    key: pa.Array, group: str, plan: Plan, pipeline: Pipeline, declared_types: Mapping[str, str]
-) -> Iterator[Batch]:
+def _batches_of(key: pa.Array, plan: Plan, pipeline: Pipeline, declared_types: Mapping[str, str]) -> Iterator[Batch]:
     """The user's candidates, joined and derived, since the group may be a column of any table."""
-    kind = pipeline.types[group]
+    group = plan.result.group
 
     def is_user(column: pa.Array) -> np.ndarray:
-        return to_numpy(pc.is_in(as_key(group, column, kind, may_be_null=True), key))
+        assert group is not None
+        return to_numpy(pc.is_in(as_key(group, column, pipeline.types[group], may_be_null=True), key))
 
-    for piece in pieces_within(plan.input.footers, KeyRange.of(key)):
+    for piece in pieces_within(plan.input.footers, None if group is None else KeyRange.of(key)):
         for rows in read_batches(piece, pipeline.needed_columns, (), declared_types):
             if group in rows.schema.names:
                 rows = rows_where(rows, is_user(rows[group]))
@@ -91,7 +102,8 @@ def _batches_of(
                 for step in pipeline.steps:
                     if isinstance(step, JoinLookups | Derive):
                         step.apply(batch, Tally())
-                batch.keep(np.flatnonzero(is_user(batch.column(group))))
+                if group is not None:
+                    batch.keep(np.flatnonzero(is_user(batch.column(group))))
                 if len(batch):
                     yield batch
 

@@ -72,17 +72,17 @@ class Job:
         """
         return preflight(self.spec, Problems())
 
-    def explain(self, group: object) -> pa.Table:
+    def explain(self, group: object = None) -> pa.Table:
         """Follow one user's candidates through the job, without writing anything.
 
         Args:
-            group: The user: a value of the job's group column, or its usual text.
+            group: The user: a value of the job's group column, or its usual text. Leave it out for a job that has none.
 
         Returns:
             A row for each candidate, best first, with each model's score and a `fate`, such as "kept".
         """
         on_cpu = Job(self.spec.model_copy(update={"run": Run()}))
-        return explain(on_cpu.check(), self.spec.input.types, str(group))
+        return explain(on_cpu.check(), self.spec.input.types, None if group is None else str(group))
 
     def run(self, progress: Progress | None = None, force: bool = False) -> Report:
         """Score, rank and publish. If the run fails or is stopped, the last result stays as it was.

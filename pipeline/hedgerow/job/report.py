@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hedgerow.config.job_file import Shape
 from hedgerow.display import Facts, Shown
 from hedgerow.engines.calibration import Calibration
 from hedgerow.job.plan import Plan
@@ -30,6 +31,7 @@ class Report(Shown):
         rows_filtered: Those that the filter dropped.
         rows_filtered_by_null: Those of them where it was null, rather than false.
         rows_out: The rows written. With `output.shape: lists`, each place in a list counts as one.
+        shape: The job's `output.shape`.
         users: The users in the result; None without `top_k`. Each has one list.
         group: The job's group column, if it has one.
         item: Its item column, if it has one.
@@ -60,6 +62,7 @@ class Report(Shown):
     rows_filtered: int
     rows_filtered_by_null: int
     rows_out: int
+    shape: Shape
     users: int | None
     group: str | None
     item: str | None
@@ -108,7 +111,10 @@ class Report(Shown):
         facts += [("engine", engine_summary(calibration)) for calibration in self.calibrations]
         if self.recall is not None:
             facts.append(("recall", f"{self.recall:.4f} of the true top k, on a sample"))
-        return [*facts, *self._facts_of_lists(), ("wrote", f"{self.rows_out:,} rows to {self.output}")]
+        written = f"{self.rows_out:,} rows"
+        if self.shape == "lists":
+            written = f"{self.users:,} lists, of {self.rows_out:,} items in all,"
+        return [*facts, *self._facts_of_lists(), ("wrote", f"{written} to {self.output}")]
 
     def _facts_of_lists(self) -> Facts:
         if self.users is None or self.distinct_items is None:
@@ -157,6 +163,7 @@ def published_report(
         rows_filtered=tally.filtered,
         rows_filtered_by_null=tally.filtered_by_null,
         rows_out=tally.rows_out,
+        shape="lists" if plan.result.as_lists else "rows",
         users=tally.users if plan.result.k else None,
         group=plan.result.group,
         item=plan.result.item,
