@@ -139,7 +139,7 @@ def _fingerprint(job: JobSpec, tables: Sequence[StoredTable], models: Sequence[L
     """A digest of everything that the result depends on. Paths are resolved, so the working folder does not count."""
     config = [(key, value) for key, value in job if key != "run"]
     files = [
-        [(str(file.path.resolve()), file.size, file.version, file.changed_at, file.hive_keys) for file in table.files]
+        [(str(file.real_path), file.size, file.version, file.changed_at, file.hive_keys) for file in table.files]
         for table in tables
     ]
     facts = [BUILD, config, files, [model.forest.sha256 for model in models]]

@@ -1,15 +1,16 @@
 """Reads one partition, and puts it through the pipeline."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from hedgerow.errors import DataError
+from hedgerow.errors import DataError, some_of
 from hedgerow.job.blocks import Block
 from hedgerow.job.work import Work
 from hedgerow.ranking.tally import Tally
-from hedgerow.tables.batches import BATCH_BYTES, read_batches
-from hedgerow.tables.partitions import Partition, rows_within
+from hedgerow.tables.batches import BATCH_BYTES, BatchReader
+from hedgerow.tables.partitions import Partition, Piece, rows_within
 
 USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
 
@@ -20,14 +21,28 @@ def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.T
     categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
     # A catalogue job reads users, and pairs them with its own span of the items.
     users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
-    most_bytes = USER_BYTES if users else BATCH_BYTES
-    path = None
+    reader = BatchReader(pipeline.needed_columns, categories, work.declared_types, USER_BYTES if users else BATCH_BYTES)
+    pieces: Sequence[Piece] = ()  # that the latest batch is from
 
     def read() -> Iterator[pa.RecordBatch]:
-        nonlocal path
-        for piece in partition.pieces:
-            path = piece.file.path
-            yield from read_batches(piece, pipeline.needed_columns, categories, work.declared_types, most_bytes)
+        nonlocal pieces
+        for rows in reader.read(partition.pieces):
+            pieces = rows.pieces
+            yield rows.batch
+            del rows
+
+    def scored(candidates: pa.RecordBatch, tally: Tally) -> Iterator[pa.Table]:
+        return pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
+
+    def naming_its_file(error: DataError) -> DataError:
+        """A batch may join many small files. They are then scored one by one, to find the first that fails."""
+        for piece in pieces if len(pieces) > 1 else ():
+            for _, candidates in reader.read([piece]):
+                try:
+                    deque(scored(candidates, Tally()), maxlen=0)
+                except DataError as error_in_piece:
+                    return _scoring_error(work, [piece], error_in_piece)
+        return _scoring_error(work, pieces, error)
 
     batches = rows_within(read(), users) if users else read()
     while True:
@@ -36,8 +51,13 @@ def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.T
         if candidates is None:
             break
         try:
-            yield from pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
+            yield from scored(candidates, tally)
         except DataError as error:
-            paired_with = f" with {pipeline.catalogue.shape.name}" if pipeline.catalogue else ""
-            raise DataError(f"scoring {path}{paired_with}: {error}") from None
+            raise naming_its_file(error) from None
         del candidates  # or two batches would be held while the next is read
+
+
+def _scoring_error(work: Work, pieces: Sequence[Piece], error: DataError) -> DataError:
+    catalogue = work.pipeline.catalogue
+    paired_with = f" with {catalogue.shape.name}" if catalogue else ""
+    return DataError(f"scoring {some_of([piece.file.path for piece in pieces])}{paired_with}: {error}")

@@ -8,15 +8,15 @@ import json
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from hedgerow.errors import ConfigError, DataError, PlatformError, some_of
 from hedgerow.publishing.staging import FOOTER_KEY, Stage
-from hedgerow.tables.footers import open_parquet
 from hedgerow.tables.listing import InputFile, Source, reading
 from hedgerow.tables.live_files import table_around
+from hedgerow.tables.opening import open_reader
 from hedgerow.tables.result_names import PART_NAME, SUCCESS, part_name
 from hedgerow.tables.retries import DiskFullError, with_retries
 from hedgerow.tables.urls import Location, lies_within
@@ -89,7 +89,7 @@ def check_apart(output: Location, sources: Sequence[Source], files: Sequence[Inp
 
     found: Sequence[object] = [source for source in sources if overlaps(source)]
     if not found:  # a link may still lead from an input into the output
-        found = [file.path for file in files if lies_within(file.path.resolve(), output)]
+        found = [file.path for file in files if lies_within(file.real_path, output)]
     if found:
         raise ConfigError(f"the output {output} overlaps the input {some_of(found)}; choose a separate folder")
 
@@ -151,17 +151,12 @@ def finished_run(destination: Destination, fingerprint: str) -> FinishedRun | No
 
 def _is_part_of(file: InputFile, fingerprint: str) -> bool:
     """Whether the file's footer has the fingerprint. If so, it is read through, and damage raises `DataError`."""
-    options: dict[str, Any] = {
-        "page_checksum_verification": True,
-        "pre_buffer": False,
-        "buffer_size": VERIFIED_BYTES_AT_ONCE,
-    }
-    with reading(file.path), open_parquet(file, **options) as parquet:
-        footer = json.loads((parquet.metadata.metadata or {}).get(FOOTER_KEY, b"{}"))
+    with reading(file.path), closing(open_reader(file, buffer_bytes=VERIFIED_BYTES_AT_ONCE)) as reader:
+        footer = json.loads((reader.metadata.metadata or {}).get(FOOTER_KEY, b"{}"))
         if footer.get("fingerprint") != fingerprint:
             return False
-        batches = parquet.iter_batches(VERIFIED_ROWS_AT_ONCE, use_threads=False)
-        if sum(map(len, batches)) != parquet.metadata.num_rows:
+        batches = reader.iter_batches(VERIFIED_ROWS_AT_ONCE, range(reader.num_row_groups), use_threads=False)
+        if sum(map(len, batches)) != reader.metadata.num_rows:
             raise DataError(f"{file.path} does not hold the rows that its footer counts")
     return True
 

@@ -1,18 +1,20 @@
 """Streams the wanted columns of some row groups."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from hedgerow.errors import DataError
 from hedgerow.tables.declared_types import convert, hive_value
-from hedgerow.tables.decoder import Decoder
-from hedgerow.tables.footers import open_parquet
+from hedgerow.tables.decoder import Decoder, Layout
+from hedgerow.tables.gathering import PieceRows, gathered
 from hedgerow.tables.listing import InputFile, reading
+from hedgerow.tables.opening import ParsedFooter, open_again
 from hedgerow.tables.partitions import Piece
-from hedgerow.tables.range_index import RangeIndex, first_rows
+from hedgerow.tables.range_index import RangeIndex
 from hedgerow.values.arrays import from_numpy
 from hedgerow.values.widths import SHORT_BYTES, row_bytes, slices_within, value_bytes
 
@@ -27,23 +29,69 @@ def read_batches(
     types: Mapping[str, str],
     most_bytes: int = BATCH_BYTES,
 ) -> Iterator[pa.RecordBatch]:
-    """Read a piece as batches that have these columns, in any order, and in their declared `types`.
+    """Read one piece, as `BatchReader` does."""
+    return map(attrgetter("batch"), BatchReader(columns, categories, types, most_bytes).read([piece]))
 
-    Strings in `categories` may stay in their dictionaries. A column that the file does not store is its pandas index
-    or its hive key of that name, or else nulls. `most_bytes` bounds a batch's columns of fixed width.
+
+class BatchReader:
+    """Reads pieces as batches that have these columns, in any order, and in their declared `types`.
+
+    Strings in `categories` may stay in their dictionaries. A column that a file does not store is its pandas index or
+    its hive key of that name, or else nulls. `most_bytes` bounds a batch's columns of fixed width.
     """
-    hive_keys = piece.file.hive_keys
-    for batch in _stored_batches(piece, columns, categories, most_bytes):
-        if batch.num_columns < len(columns):
-            batch = _with_absent_columns(batch, columns, hive_keys)
-        try:
-            for name in types.keys() & columns:
-                position = batch.schema.get_field_index(name)
-                batch = batch.set_column(position, name, convert(name, batch[name], types))
-        except DataError as error:
-            raise DataError(f"{piece.file.path}: {error}") from None
-        yield batch
-        del batch  # or two would be held while the next is read
+
+    def __init__(
+        self,
+        columns: Sequence[str],
+        categories: Collection[str],
+        types: Mapping[str, str],
+        most_bytes: int = BATCH_BYTES,
+    ) -> None:
+        self._columns = columns
+        self._categories = categories
+        self._types = {name: kind for name, kind in types.items() if name in columns}
+        self._most_bytes = most_bytes
+        self._last_layout: Layout | None = None
+
+    def read(self, pieces: Iterable[Piece]) -> Iterator[PieceRows]:
+        """The pieces' rows, in order. Those of small files and row groups come joined into larger batches."""
+        for rows in gathered(self._as_declared(pieces), min(self._most_bytes, VARYING_BYTES)):
+            yield from (PieceRows(rows.pieces, batch) for batch in _small_once_decoded(rows.batch))
+            del rows  # or two batches would be held while the next is read
+
+    def _as_declared(self, pieces: Iterable[Piece]) -> Iterator[PieceRows]:
+        for piece in pieces:
+            for batch in self._stored_batches(piece):
+                if batch.num_columns < len(self._columns):
+                    batch = _with_absent_columns(batch, self._columns, piece.file.hive_keys)
+                try:
+                    for name in self._types:
+                        position = batch.schema.get_field_index(name)
+                        batch = batch.set_column(position, name, convert(name, batch[name], self._types))
+                except DataError as error:
+                    raise DataError(f"{piece.file.path}: {error}") from None
+                yield PieceRows([piece], batch)
+                del batch
+
+    def _stored_batches(self, piece: Piece) -> Iterator[pa.RecordBatch]:
+        """Read those of the columns that the file holds. The file must be as it was listed, both before and after."""
+        with reading(piece.file.path):
+            _check_unchanged(piece.file)
+            reader, footer = open_again(piece.file)
+            with closing(reader):
+                if not (self._last_layout and self._last_layout.schema.equals(footer.schema)):
+                    self._last_layout = Layout(reader, self._columns, self._categories)
+                decoder = Decoder(piece.file, reader, piece.row_groups, self._last_layout)
+                batches = decoder.batches(self._most_bytes, VARYING_BYTES)
+                if not self._last_layout.has_every_column:
+                    index = RangeIndex.of(footer)
+                    if index and index.name in self._columns:
+                        batches = _with_index(batches, index, footer, piece.row_groups)
+                for batch in batches:
+                    # A declared type takes values out of their dictionaries, so that cannot wait for the later cut.
+                    yield from _small_once_decoded(batch) if self._types and decoder.gives_dictionaries else [batch]
+                    del batch
+            _check_unchanged(piece.file)
 
 
 def _with_absent_columns(
@@ -60,35 +108,14 @@ def _with_absent_columns(
     return batch
 
 
-def _stored_batches(
-    piece: Piece, columns: Sequence[str], categories: Collection[str], most_bytes: int
-) -> Iterator[pa.RecordBatch]:
-    """Read those of the columns that the file holds. The file must be as it was listed, both before and after."""
-    with reading(piece.file.path):
-        _check_unchanged(piece.file)
-        with open_parquet(piece.file) as parquet:
-            schema = parquet.schema_arrow
-            metadata = parquet.metadata
-            decoder = Decoder(piece.file, parquet, piece.row_groups, columns, categories)
-        batches = decoder.batches(most_bytes, VARYING_BYTES)
-        if not set(columns).issubset(schema.names):
-            index = RangeIndex.of(schema, metadata)
-            if index and index.name in columns:
-                batches = _with_index(batches, index, metadata, piece.row_groups)
-        for batch in batches:
-            yield from _small_once_decoded(batch)
-            del batch
-        _check_unchanged(piece.file)
-
-
 def _with_index(
-    batches: Iterator[pa.RecordBatch], index: RangeIndex, metadata: pq.FileMetaData, row_groups: Sequence[int]
+    batches: Iterator[pa.RecordBatch], index: RangeIndex, footer: ParsedFooter, row_groups: Sequence[int]
 ) -> Iterator[pa.RecordBatch]:
     """Add the pandas index to each batch as a column.
 
     The row groups need not be neighbours in the file, so each batch's row numbers are worked out from theirs.
     """
-    bounds = np.array(first_rows(metadata))
+    bounds = np.array(footer.first_rows)
     ends_in_file = bounds[1:][row_groups]
     ends_in_piece = np.cumsum(np.diff(bounds)[row_groups])
     skipped_rows = ends_in_file - ends_in_piece
@@ -111,5 +138,5 @@ def _small_once_decoded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
 
 
 def _check_unchanged(file: InputFile) -> None:
-    if InputFile.at(file.path) != file:
+    if not file.is_unchanged():
         raise DataError(f"the input {file.path} changed during the run; run again once it is complete")

@@ -9,15 +9,15 @@ Columns are always chosen by number. Given a name, Arrow would take any dot in i
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hedgerow.errors import DataError
-from hedgerow.tables.footers import open_parquet
 from hedgerow.tables.listing import InputFile
+from hedgerow.tables.opening import BUFFER_BYTES, open_reader
 from hedgerow.tables.prefetch import Windows, joined
 from hedgerow.tables.urls import Url
 from hedgerow.values.arrays import is_text
@@ -39,7 +39,6 @@ VALUES_A_CALL = 1 << 20
 CODE_BYTES = 4  # of a row's code into a dictionary
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
 RUN_BYTES = 32 << 20  # of dictionaries and fetched bytes, held while a run is read
-BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 LARGEST_WINDOW_BYTES = 8 << 20  # fetched at once, for one column of a remote file
 ALL_WINDOWS_BYTES = 64 << 20  # for all of its columns together
 
@@ -55,45 +54,60 @@ class _Run:
     held_bytes: int = 0
 
 
-class Decoder:
-    """Reads those of `columns` that the file stores. Text in `categories` stays in its dictionaries where it can."""
+class Layout:
+    """Where some wanted columns lie in the files of one schema, and how wide they are.
 
-    def __init__(
-        self,
-        file: InputFile,
-        parquet: pq.ParquetFile,
-        row_groups: Sequence[int],
-        columns: Collection[str],
-        categories: Collection[str],
-    ) -> None:
-        self._file = file
-        self._metadata = parquet.metadata
-        self._row_groups = row_groups
-        self._is_remote = isinstance(file.path, Url)
-        # Parquet's own columns are the leaves of the schema: a struct has one for each of its fields.
+    Parquet's own columns are the *leaves* of the schema: a struct has one for each of its fields.
+    """
+
+    def __init__(self, reader: pq.ParquetReader, columns: Collection[str], categories: Collection[str]) -> None:
+        self.schema = reader.schema_arrow
         leaves_of = defaultdict(list)
-        for leaf, path in enumerate(parquet.reader.column_paths):
+        for leaf, path in enumerate(reader.column_paths):
             leaves_of[path[0]].append(leaf)
 
-        self._fixed: list[int] = []
-        self._coded: list[int] = []  # those of `_fixed` that are codes into a dictionary
-        self._varying: list[int] = []
-        self._fixed_row_bytes = 0
+        self.fixed: list[int] = []
+        self.coded: list[int] = []  # those of `fixed` that are codes into a dictionary
+        self.varying: list[int] = []
+        self.categories: list[int] = []  # text that is coded or varying, as each file's encodings allow
+        self.fixed_row_bytes = 0
         wanted = set(columns)
-        for column in parquet.schema_arrow:
+        self.has_every_column = wanted.issubset(self.schema.names)
+        for column in self.schema:
             if column.name not in wanted:
                 continue
             leaves = leaves_of[column.name]
             width = fixed_bytes(column.type)
-            is_category = column.name in categories and is_text(column.type)
-            if pa.types.is_dictionary(column.type) or (is_category and self._has_small_dictionaries(leaves[0])):
-                self._coded += leaves
+            if pa.types.is_dictionary(column.type):
+                self.coded += leaves
                 width = CODE_BYTES
-            if width is None or width > WIDEST_FIXED_BYTES:
-                self._varying += leaves
+            if width is None and column.name in categories and is_text(column.type):
+                self.categories += leaves
+            elif width is None or width > WIDEST_FIXED_BYTES:
+                self.varying += leaves
             else:
-                self._fixed += leaves
-                self._fixed_row_bytes += max(4, width)  # a narrower value becomes a float32 to be scored
+                self.fixed += leaves
+                self.fixed_row_bytes += max(4, width)  # a narrower value becomes a float32 to be scored
+
+
+class Decoder:
+    """Reads a layout's columns from an open file. Categories stay in their dictionaries where they can."""
+
+    def __init__(self, file: InputFile, reader: pq.ParquetReader, row_groups: Sequence[int], layout: Layout) -> None:
+        self._file = file
+        self._reader = reader
+        self._metadata = reader.metadata
+        self._row_groups = row_groups
+        self._is_remote = isinstance(file.path, Url)
+        coded_categories = [leaf for leaf in layout.categories if self._has_small_dictionaries(leaf)]
+        self._fixed = layout.fixed + coded_categories
+        self._coded = layout.coded + coded_categories
+        self._varying = layout.varying + [leaf for leaf in layout.categories if leaf not in coded_categories]
+        self._fixed_row_bytes = layout.fixed_row_bytes + CODE_BYTES * len(coded_categories)
+
+    @property
+    def gives_dictionaries(self) -> bool:
+        return bool(self._coded)
 
     def batches(self, most_fixed_bytes: int, most_varying_bytes: int) -> Iterator[pa.RecordBatch]:
         """Yield the rows in order, in batches that keep to about these many bytes of fixed and of varying columns."""
@@ -163,21 +177,16 @@ class Decoder:
         with ExitStack() as stack:
 
             def opened(*, pre_buffer: bool = False) -> pq.ParquetReader:
-                parquet = open_parquet(
-                    self._file,
-                    windows,
-                    metadata=self._metadata,
-                    read_dictionary=self._coded,
-                    pre_buffer=pre_buffer,
-                    buffer_size=BUFFER_BYTES,
-                    page_checksum_verification=True,
-                )
-                return stack.enter_context(parquet).reader
+                reader = open_reader(self._file, self._metadata, windows, self._coded, pre_buffer)
+                return stack.enter_context(closing(reader))
 
+            # Opening a small file again costs a tenth as much as reading it.
+            needs_options = self._is_remote or self._coded
+            reader = opened(pre_buffer=pre_buffer) if needs_options else self._reader
             if is_whole:
-                batches = iter(_read_whole(opened(pre_buffer=pre_buffer), run, self._fixed).to_batches())
+                batches = iter(_read_whole(reader, run, self._fixed).to_batches())
             else:
-                batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
+                batches = reader.iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
             if not self._varying:
                 yield from batches
                 return

@@ -1,6 +1,7 @@
 """Learns what is in each input file from its footer."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -13,10 +14,10 @@ import pyarrow.parquet as pq
 from hedgerow.errors import DataError, Problems
 from hedgerow.tables.declared_types import convert, hive_value
 from hedgerow.tables.listing import DamagedError, InputFile, reading
-from hedgerow.tables.prefetch import WindowReader, Windows
-from hedgerow.tables.range_index import RangeIndex, first_rows
+from hedgerow.tables.opening import ParsedFooter, open_afresh, open_reader
+from hedgerow.tables.range_index import RangeIndex
 from hedgerow.tables.retries import with_retries
-from hedgerow.tables.urls import RangeReader, Url, map_requests
+from hedgerow.tables.urls import map_requests
 from hedgerow.values.arrays import is_text, plain
 
 Key = int | bytes
@@ -67,16 +68,6 @@ class Footer:
     index_name: str | None = None  # of a column that is a `RangeIndex`
 
 
-def open_parquet(file: InputFile, windows: Windows | None = None, **options: Any) -> pq.ParquetFile:
-    """Open a local or remote file, with Arrow's `options`. A remote one is read through `windows`, if given."""
-    source: object = file.path
-    if isinstance(file.path, Url):
-        remote = RangeReader(file.path, file.size)
-        source = WindowReader(remote, windows) if windows else remote
-    # Spark's INT96 timestamps are microseconds; as nanoseconds, a date such as 9999-12-31 would overflow.
-    return pq.ParquetFile(source, coerce_int96_timestamp_unit="us", **options)
-
-
 def read_footers(
     files: Sequence[InputFile], group: str | None, types: Mapping[str, str], skip_damaged: bool, problems: Problems
 ) -> list[Footer]:
@@ -84,23 +75,11 @@ def read_footers(
 
     A file that cannot be read is left out, and is noted in `problems` unless it is damaged and `skip_damaged` is set.
     """
-    schemas: dict[bytes, pa.Schema] = {}
-
-    def read(file: InputFile) -> Footer:
-        with reading(file.path), open_parquet(file) as parquet:
-            stored = parquet.schema_arrow
-            index = RangeIndex.of(stored, parquet.metadata)
-            # A declared type changes the keys, so the statistics of the stored ones do not describe them.
-            row_groups = _row_groups(parquet, None if group in types else group, index)
-        if index:
-            stored = stored.append(pa.field(index.name, pa.int64()))
-        schema = _as_read(stored, file, types)
-        schema = schemas.setdefault(schema.serialize().to_pybytes(), schema)
-        return Footer(file, schema, row_groups, index.name if index else None)
+    reader = _FooterReader(group, types)
 
     def footer_or_fault(file: InputFile) -> Footer | DataError:
         try:
-            return with_retries(partial(read, file))
+            return with_retries(partial(reader.read, file))
         except DataError as error:
             return error
 
@@ -115,51 +94,99 @@ def read_footers(
 
 def pandas_categories(file: InputFile) -> set[str]:
     """The columns that pandas wrote as categories. Parquet gives any but strings back as plain values."""
-    with reading(file.path), open_parquet(file) as parquet:
-        columns = (parquet.schema_arrow.pandas_metadata or {}).get("columns", [])
+    with reading(file.path), closing(open_reader(file)) as reader:
+        columns = (reader.schema_arrow.pandas_metadata or {}).get("columns", [])
     return {column.get("field_name") for column in columns if column.get("pandas_type") == "categorical"}
 
 
-def _as_read(stored: pa.Schema, file: InputFile, types: Mapping[str, str]) -> pa.Schema:
-    """The file's schema in the declared types, with the hive keys that the file does not hold itself."""
-    keys = {name: hive_value(value) for name, value in file.hive_keys.items() if name not in stored.names}
-    if not keys and not types:
-        return stored.remove_metadata()
-    columns = []
-    try:
-        for column in stored:
-            kind = column.type
-            if column.name in types:
-                kind = convert(column.name, pa.nulls(0, kind), types).type
-            columns.append((column.name, kind))
-        for name, value in keys.items():
-            columns.append((name, convert(name, value, types).type))
-    except DataError as error:
-        raise DataError(f"{file.path}: {error}") from None
-    return pa.schema(columns)
+class _StoredSchema(NamedTuple):
+    """A file's schema, its `_identity`, and the leaf whose statistics give the range of the users, if any does."""
+
+    schema: pa.Schema
+    identity: bytes
+    group_leaf: int | None
 
 
-def _row_groups(parquet: pq.ParquetFile, group: str | None, index: RangeIndex | None) -> list[RowGroup]:
-    leaf = _leaf_with_usable_statistics(parquet, group)
+class _FooterReader:
+    """Most of a table's files have one schema, so what follows from a schema is worked out only once."""
+
+    def __init__(self, group: str | None, types: Mapping[str, str]) -> None:
+        # A declared type changes the keys, so the statistics of the stored ones do not describe them.
+        self._group = None if group in types else group
+        self._types = types
+        self._last_stored: _StoredSchema | None = None
+        self._schemas_as_read: dict[tuple[object, ...], pa.Schema] = {}  # by stored schema and added columns
+        self._distinct_schemas: dict[bytes, pa.Schema] = {}
+
+    def read(self, file: InputFile) -> Footer:
+        with reading(file.path):
+            reader, parsed = open_afresh(file)
+            with closing(reader):
+                stored = self._last_stored
+                if not (stored and stored.schema.equals(parsed.schema)):
+                    group_leaf = _leaf_with_usable_statistics(reader, self._group)
+                    stored = _StoredSchema(parsed.schema, _identity(parsed.schema), group_leaf)
+                    self._last_stored = stored
+            index = RangeIndex.of(parsed)
+            group_index = index if index and index.name == self._group else None
+            row_groups = _row_groups(parsed, stored.group_leaf, group_index)
+        index_name = index.name if index else None
+        try:
+            schema = self._as_read(stored, index_name, file.hive_keys)
+        except DataError as error:
+            raise DataError(f"{file.path}: {error}") from None
+        return Footer(file, schema, row_groups, index_name)
+
+    def _as_read(self, stored: _StoredSchema, index_name: str | None, hive_keys: Mapping[str, str | None]) -> pa.Schema:
+        """The schema in the declared types, with the pandas index, and the hive keys that the file does not hold."""
+        key_columns = [
+            (name, convert(name, hive_value(value), self._types).type)
+            for name, value in hive_keys.items()
+            if name != index_name and not stored.schema.get_all_field_indices(name)
+        ]
+        memo_key = stored.identity, index_name, *(name for name, _ in key_columns)
+        if memo_key not in self._schemas_as_read:
+            schema = stored.schema.remove_metadata()
+            if index_name is not None:
+                schema = schema.append(pa.field(index_name, pa.int64()))
+            if key_columns or self._types:
+                schema = pa.schema([*map(self._declared, schema), *key_columns])
+            self._schemas_as_read[memo_key] = self._distinct_schemas.setdefault(_identity(schema), schema)
+        return self._schemas_as_read[memo_key]
+
+    def _declared(self, column: pa.Field) -> tuple[str, pa.DataType]:
+        if column.name not in self._types:
+            return column.name, column.type
+        return column.name, convert(column.name, pa.nulls(0, column.type), self._types).type
+
+
+def _identity(schema: pa.Schema) -> bytes:
+    """Equal for schemas that have the same columns. It is far quicker to hash than the schema is."""
+    return schema.remove_metadata().serialize().to_pybytes()
+
+
+def _row_groups(footer: ParsedFooter, group_leaf: int | None, group_index: RangeIndex | None) -> list[RowGroup]:
+    """The row groups that have rows. Their users are in a leaf with usable statistics, or are the index, or neither."""
     row_groups = []
-    for number, (start, stop) in enumerate(pairwise(first_rows(parquet.metadata))):
+    for number, (start, stop) in enumerate(pairwise(footer.first_rows)):
         if start == stop:
             continue
         keys = None
-        if index and index.name == group:
-            keys = KeyRange(*sorted([index.values[start], index.values[stop - 1]]))
-        elif leaf is not None:
-            keys = _key_range(parquet.metadata.row_group(number).column(leaf).statistics)
+        if group_index:
+            keys = KeyRange(*sorted([group_index.values[start], group_index.values[stop - 1]]))
+        elif group_leaf is not None:
+            keys = _key_range(footer.metadata.row_group(number).column(group_leaf).statistics)
         row_groups.append(RowGroup(number, stop - start, keys))
     return row_groups
 
 
-def _leaf_with_usable_statistics(parquet: pq.ParquetFile, name: str | None) -> int | None:
+def _leaf_with_usable_statistics(reader: pq.ParquetReader, name: str | None) -> int | None:
     """The column's number in the file. Its Arrow type decides, since Parquet stores a duration as a mere integer."""
-    paths = parquet.reader.column_paths
-    if paths.count([name]) != 1 or parquet.schema_arrow.names.count(name) != 1:
+    paths = reader.column_paths
+    schema = reader.schema_arrow
+    if paths.count([name]) != 1 or schema.names.count(name) != 1:
         return None
-    return paths.index([name]) if _has_key_ranges(parquet.schema_arrow.field(name).type) else None
+    return paths.index([name]) if _has_key_ranges(schema.field(name).type) else None
 
 
 def _key_range(statistics: pq.Statistics | None) -> KeyRange | None:

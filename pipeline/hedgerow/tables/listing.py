@@ -4,11 +4,11 @@ import errno
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 from json import JSONDecodeError
 from pathlib import Path
@@ -23,6 +23,7 @@ from hedgerow.tables.urls import Location, Url, normalized
 
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _GLOB = re.compile(r"[*?\[]")
+_NUMBER = re.compile(r"(\d+)")
 _LASTING_ERRORS = errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG  # no retry mends them
 
 
@@ -54,24 +55,39 @@ class InputFile:
     # When the system last changed it, which `cp -p` cannot set back. It may differ between machines, so only the
     # fingerprint goes by it.
     changed_at: int = field(default=0, compare=False)
+    # Where the listing found that links lead, if there are any on the way to the file.
+    link_target: Path | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def at(cls, path: Location) -> "InputFile":
+    def at(cls, path: Location, link_target: Path | None = None) -> "InputFile":
         """Look at the file that is at this path now."""
         if isinstance(path, Url):
             return cls(path, *path.identity())
         status = path.stat()
-        return cls(path, status.st_size, str(status.st_mtime_ns), status.st_ctime_ns)
+        return cls(path, status.st_size, str(status.st_mtime_ns), status.st_ctime_ns, link_target)
+
+    def is_unchanged(self) -> bool:
+        return InputFile.at(self.path) == self
 
     @property
-    def hive_keys(self) -> dict[str, str | None]:
+    def real_path(self) -> Location:
+        """The absolute path of a listed file, without links."""
+        return self.link_target or self.path
+
+    @property
+    def hive_keys(self) -> Mapping[str, str | None]:
         """The keys and values of the `key=value` folders above the file."""
-        keys = {}
-        for folder in normalized(self.path).parts[:-1]:
-            if "=" in folder:
-                key, value = folder.split("=", 1)
-                keys[unquote(key)] = None if value == HIVE_NULL else unquote(value)
-        return keys
+        return _hive_keys(self.path.parts[:-1])
+
+
+@lru_cache(maxsize=1024)
+def _hive_keys(folders: tuple[str, ...]) -> Mapping[str, str | None]:
+    keys = {}
+    for folder in normalized(Path(*folders)).parts if ".." in folders else folders:
+        if "=" in folder:
+            key, value = folder.split("=", 1)
+            keys[unquote(key)] = None if value == HIVE_NULL else unquote(value)
+    return keys
 
 
 @dataclass(frozen=True)
@@ -116,13 +132,13 @@ class Source:
             if self.pattern:
                 names = glob.glob("/".join(self.pattern), root_dir=self.root, recursive=True)  # noqa: PTH207
             matches = [self.root / name for name in names if self.takes(Path(name).parts)]
-            return [InputFile.at(path) for match in matches for path in _files_under(match, frozenset())]
+            return [file for match in matches for file in _files_under(match, _link_target(match), frozenset())]
 
     def live_files(self, survey: Survey) -> list[InputFile]:
         """List the files, or raise `DataError` if a log or a marker says that some may be dead."""
         files = self.files(survey)
         with reading(self):
-            refuse_dead_files(str(self), self.root, [file.path for file in files], survey)
+            refuse_dead_files(str(self), self.root, [(file.path, file.real_path) for file in files], survey)
         return files
 
 
@@ -174,29 +190,43 @@ def _each_once(files: Sequence[InputFile]) -> list[InputFile]:
     """Drop the repeats of a file that links lead to, unless its hive keys differ by each way."""
     distinct: dict[tuple[object, ...], InputFile] = {}
     for file in files:
-        distinct.setdefault((file.path.resolve(), *file.hive_keys.items()), file)
+        distinct.setdefault((file.real_path, *file.hive_keys.items()), file)
     return list(distinct.values())
 
 
-def _files_under(path: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _link_target(path: Path) -> Path | None:
+    """The path resolved, or None if that is no different."""
+    resolved = path.resolve()
+    return None if resolved == path else resolved
+
+
+def _files_under(path: Path, link_target: Path | None, ancestors: frozenset[Path]) -> Iterator[InputFile]:
     """The files at or below a path. `ancestors` are the folders on the way here, so that a loop of links ends."""
     if not path.is_dir():
         if path.exists() and not path.is_file():
             raise DataError(f"the input {path} is not a regular file")
-        yield path
+        yield InputFile.at(path, link_target)
         return
-    real_folder = path.resolve()
+    real_folder = link_target or path
     if real_folder in ancestors:
         return
-    for entry in path.iterdir():
-        if not is_hidden(entry.name):
-            yield from _files_under(entry, ancestors | {real_folder})
+    with os.scandir(path) as listing:
+        entries = [entry for entry in listing if not is_hidden(entry.name)]
+    for entry in entries:
+        child = path / entry.name
+        # Resolving a path looks at every folder above it, so only links are resolved.
+        child_target = _link_target(child) if entry.is_symlink() else link_target and link_target / entry.name
+        if entry.is_file(follow_symlinks=False):
+            yield InputFile.at(child, child_target)
+        else:
+            yield from _files_under(child, child_target, ancestors | {real_folder})
 
 
-def _natural_order(file: InputFile) -> list[list[str | int]]:
+def _natural_order(file: InputFile) -> list[tuple[str | int, ...]]:
     return [_text_and_numbers(name) for name in file.path.parts]
 
 
-def _text_and_numbers(name: str) -> list[str | int]:
-    """Split "part-10.parquet" into ["part-", 10, ".parquet"]. The numbers are always at the odd positions."""
-    return [int(run) if position % 2 else run for position, run in enumerate(re.split(r"(\d+)", name))]
+@lru_cache(maxsize=1024)  # a folder's name comes again for each of its files
+def _text_and_numbers(name: str) -> tuple[str | int, ...]:
+    """Split "part-10.parquet" into ("part-", 10, ".parquet"). The numbers are always at the odd positions."""
+    return tuple(int(run) if position % 2 else run for position, run in enumerate(_NUMBER.split(name)))

@@ -8,7 +8,7 @@ written: as the table, a partition, a folder of tables, a glob, one file or a li
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import product
 from typing import NamedTuple
 
@@ -104,11 +104,14 @@ def table_around(path: Location) -> Table | None:
     return Survey().table_among(path.parents)
 
 
-def refuse_dead_files(source: str, root: Location, files: Sequence[Location], survey: Survey) -> None:
-    """Raise `DataError` if any of an input's files may be dead. `root` is the input's path, up to any glob."""
+def refuse_dead_files(source: str, root: Location, files: Iterable[tuple[Location, Location]], survey: Survey) -> None:
+    """Raise `DataError` if any of an input's files may be dead.
+
+    `root` is the input's path, up to any glob. Each file is given as its path, and that path without links.
+    """
     names_by_folder: dict[Location, set[str]] = defaultdict(set)
-    for file in files:
-        for path in normalized(file), file.resolve():
+    for written, real in files:
+        for path in dict.fromkeys([normalized(written), real]):
             names_by_folder[path.parent].add(path.name)
     folders = list(names_by_folder)
 

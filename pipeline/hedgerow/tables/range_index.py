@@ -1,22 +1,15 @@
 """A named pandas index of evenly spaced integers. pandas stores no column for it, only a note in the footer."""
 
 import json
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
+from hedgerow.tables.opening import ParsedFooter
 from hedgerow.values.arrays import from_numpy
 
 _INT64 = range(-(2**63), 2**63)
-
-
-def first_rows(metadata: pq.FileMetaData) -> list[int]:
-    """The number of each row group's first row, followed by the number of rows."""
-    sizes = (metadata.row_group(number).num_rows for number in range(metadata.num_row_groups))
-    return list(accumulate(sizes, initial=0))
 
 
 class RangeIndex(NamedTuple):
@@ -26,21 +19,21 @@ class RangeIndex(NamedTuple):
     values: range  # one for each row of the file
 
     @classmethod
-    def of(cls, schema: pa.Schema, metadata: pq.FileMetaData) -> "RangeIndex | None":
-        """The index of a file with this schema and footer, if it has one.
+    def of(cls, footer: ParsedFooter) -> "RangeIndex | None":
+        """The index of the file with this footer, if it has one.
 
         Tools that filter or split a file often copy the note as it is. One that does not fit the rows is ignored.
         """
         try:
-            (index,) = json.loads((schema.metadata or {})[b"pandas"])["index_columns"]
+            (index,) = json.loads((footer.schema.metadata or {})[b"pandas"])["index_columns"]
             values = range(index["start"], index["stop"], index["step"])
-            if index["kind"] != "range" or index["name"] is None or len(values) != first_rows(metadata)[-1]:
+            if index["kind"] != "range" or index["name"] is None or len(values) != footer.first_rows[-1]:
                 return None
         except (KeyError, TypeError, ValueError, OverflowError):  # no note, or one about another kind of index
             return None
         name = str(index["name"])
         fits_int64 = all(number in _INT64 for number in (*values[:1], *values[-1:], values.step))
-        if name in schema.names or not fits_int64:
+        if name in footer.schema.names or not fits_int64:
             return None
         return cls(name, values)
 

@@ -195,7 +195,7 @@ Location = Path | Url
 
 def normalized(path: Location) -> Location:
     """The path without any `..`, but with links left as they are."""
-    return path if isinstance(path, Url) else Path(os.path.normpath(path))
+    return Path(os.path.normpath(path)) if isinstance(path, Path) and ".." in path.parts else path
 
 
 def lies_within(inner: Location, outer: Location) -> bool:
