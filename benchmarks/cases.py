@@ -69,7 +69,7 @@ def corpus_cases():
         print("\nHEDGEROW_CORPUS is not set, so the third-party models are left out.")
         return []
     names = {"mtpl2": "mtpl2", "NYC taxi": "NYC_taxi", "airline": "airline"}
-    cases = [_on_thresholds(name, Path(corpus, f"lleaves/{file}.txt")) for name, file in names.items()]
+    cases = [on_thresholds(name, Path(corpus, f"lleaves/{file}.txt")) for name, file in names.items()]
     model = Path(corpus, "catboost-tutorials/adult.cbm")
     columns = [column.name for column in read_forest(model).columns]
     frame = pd.read_csv(Path(corpus, "adult/adult.data")).iloc[:, :14].set_axis(columns, axis=1)
@@ -77,7 +77,7 @@ def corpus_cases():
     return [*cases, Case("adult, against CatBoost", model, frame, pa.table(frame).combine_chunks(), python_api=True)]
 
 
-def _on_thresholds(name, model):
+def on_thresholds(name, model):
     """Makes a case for a model that comes without data.
 
     Each value is the float32 just below or just above one of its column's thresholds, or one of its categories.

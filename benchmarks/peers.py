@@ -17,7 +17,7 @@ COLOURS = {"hedgerow": "#2e7d32", "fastest peer": "#78909c", "trainer": "#cfd8dc
 BAR_HEIGHT = 0.28
 
 
-def compare(case):
+def compare(case, peers=tuple(RIVALS)):
     """Returns the nanoseconds a row of each engine that counts, and the names of those that get some rows wrong."""
     model = hedgerow.load_model(case.model)
     raw = model.predict(case.data, raw=True)
@@ -30,7 +30,7 @@ def compare(case):
         timers["AVX2"] = narrow.measure
 
     # Only the trainer takes a frame with strings.
-    names = list(RIVALS) if isinstance(case.matrix, np.ndarray) else ["trainer"]
+    names = peers if isinstance(case.matrix, np.ndarray) else ["trainer"]
     wrong = []
     for name in names:
         try:

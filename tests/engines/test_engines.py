@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from hedgerow.engines.bitslice.symmetric import is_symmetric
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.registry import make_engine
 from hedgerow.forests.catboost.model import symmetric_tree
@@ -17,7 +18,7 @@ from hedgerow.forests.trees import Tree, join
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import forest_of, random_forest, random_tree, staircase
+from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase
 
 FLAT = EngineChoice("flat")
 FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
@@ -90,15 +91,53 @@ def test_features_that_are_common_to_a_user(name, seed):
     assert_equals_flat([forest], features, EngineChoice(name, range_trees=int(rng.choice([1, 7, 99]))))
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_symmetric_trees_among_others(seed):
-    rng = np.random.default_rng(seed)
-    trees = [random_tree(rng, 2**depth, rng.normal(size=9)) for depth in (1, 2, 3, 5)]
-    for depth in range(7 + seed):
-        tree = symmetric_tree(rng.integers(4, size=depth), rng.normal(size=2**depth))
-        trees.append(replace(tree, threshold=tree.feature / 4, missing_right=tree.feature % 2 == 0))
-        trees.append(replace(trees[-1], missing_right=np.arange(2**depth - 1) == 2))  # nearly symmetric
-    forest = forest_of([trees[position] for position in rng.permutation(len(trees))])
+def draw_symmetric(rng, depth, values_a_leaf=1, output=0):
+    """A tree whose every level has a threshold of its own or, on the last feature, a set."""
+    tree = symmetric_tree(np.arange(depth), rng.normal(size=(2**depth, values_a_leaf)))
+    level = tree.feature
+    feature = rng.integers(FEATURES, size=depth)[level]
+    sets = rng.integers(9, size=(depth, 3))
+    return replace(
+        tree,
+        feature=feature,
+        threshold=rng.normal(size=depth)[level],
+        missing_right=level % 2 == 0,
+        output=output,
+        sets={node: sets[level[node]] for node in np.flatnonzero(feature == FEATURES - 1) if depth < 13},
+    )
+
+
+@pytest.mark.parametrize("depth", range(17))
+def test_symmetric_trees_of_every_depth(depth):
+    rng = np.random.default_rng(depth)
+    values_a_leaf = int(rng.choice([1, 2]))
+    depths = [depth, depth, *rng.integers(min(depth, 11) + 1, size=9), depth]
+    trees = [draw_symmetric(rng, levels, values_a_leaf, rng.integers(3 - values_a_leaf)) for levels in depths]
+    forest = forest_of(trees, [np.float32, np.float64][depth % 2], outputs=2)
+    assert is_symmetric(forest.trees)
+    forests = [forest, random_forest(rng, leaf_counts=[40])]
+    choice = EngineChoice("bitslice", int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 99])))
+    assert_equals_flat(forests, list(rows_on_splits(forest, 3000).T), choice)
+
+
+NEARLY_SYMMETRIC = {
+    "feature": {"feature": np.array([0, 1, 1, 5, 5, 5, 4])},
+    "threshold": {"threshold": np.array([0, 1, 2, 0, 0, 0, 0.0])},
+    "missing value": {"missing_right": np.arange(7) == 2},
+    "member": {"sets": {3: [1, 2], 4: [1, 2], 5: [1, 3], 6: [1, 3]}},
+    "size of set": {"sets": {3: [1, 2], 4: [1, 2], 5: [1, 2], 6: [2]}},
+    "order of nodes": {"left": np.array([1, 5, 3, ~0, ~2, ~4, ~6])},
+    "order of leaves": {"right": np.array([2, 4, 6, ~3, ~1, ~5, ~7])},
+}
+
+
+@pytest.mark.parametrize("difference", NEARLY_SYMMETRIC)
+def test_nearly_symmetric_trees(difference):
+    tree = symmetric_tree(np.array([5, 1, 0]), np.arange(8.0))
+    tree = replace(tree, sets={node: [1, 2] for node in range(3, 7)})
+    assert is_symmetric(forest_of([tree]).trees)
+    forest = forest_of([tree, replace(tree, **NEARLY_SYMMETRIC[difference])])
+    assert not is_symmetric(forest.trees)
     assert_equals_flat([forest], list(rows_on_splits(forest, 3000).T), EngineChoice("bitslice"))
 
 

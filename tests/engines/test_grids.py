@@ -125,7 +125,9 @@ def test_folded_symmetric_trees(always_fold, seed):
     outputs = int(rng.choice([1, 1, 3]))
     trees = [draw_symmetric(rng, depth, outputs) for depth in rng.integers(9, size=25)]
     if seed % 4 == 3:
-        trees += [draw_symmetric(rng, 9, outputs), random_tree(rng, 20, rng.normal(size=9), outputs)]
+        trees.append(draw_symmetric(rng, 9, outputs))
+    if seed % 8 == 3:
+        trees.append(random_tree(rng, 20, rng.normal(size=9), outputs))
     forests = [forest_of(trees, rng.choice([np.float32, np.float64]), outputs)]
     if seed % 2 == 0:
         forests.append(forest_of([replace(draw_symmetric(rng, 4), output=tree % 2) for tree in range(5)], outputs=2))

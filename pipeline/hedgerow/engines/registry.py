@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS
+from hedgerow.engines.bitslice.symmetric import is_symmetric
 from hedgerow.engines.compiled.engine import Compiled, why_not_compiled
 from hedgerow.engines.engine import Engine
 from hedgerow.engines.flat import Flat
@@ -49,9 +50,12 @@ class Costs(NamedTuple):
         nodes = len(trees.feature)
         features = len(trees.used_features())
         values_a_leaf = trees.leaves.shape[1]
-        node_cost = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
-        leaf_lookups = (len(trees) + nodes / 254) * values_a_leaf
-        bitslice = node_cost * nodes + 0.06 * leaf_lookups + 0.4 * features
+        if is_symmetric(trees):  # which need no routing, but whose leaves may lie in a distant cache
+            tree_cost = (0.06 * np.maximum(1, np.sqrt(trees.leaf_count / 128))).sum() * values_a_leaf
+        else:
+            node_cost = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
+            tree_cost = node_cost * nodes + 0.06 * (len(trees) + nodes / 254) * values_a_leaf
+        bitslice = tree_cost + 0.4 * features
         levels_walked = 1.4 * np.log2(trees.leaf_count).sum()
         walk = 1.2 * levels_walked + len(trees) * values_a_leaf + features
         return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk)

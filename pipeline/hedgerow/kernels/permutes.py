@@ -23,6 +23,8 @@ def slice_bits(size: int, value_bits: int) -> int:
     """Return the width of the slices in which to look up a table of `size` values."""
     if cpu.AVX512:  # the widest slice of which two registers hold them all
         return min(value_bits, max(1024 // size, 8 if cpu.BYTE_PERMUTES else 16))
+    if cpu.AVX2 and value_bits == 64 and size > 16:  # eight slices of several shuffles each cost more than loads
+        return value_bits
     return 8 if has_permute(size, 8) else value_bits
 
 

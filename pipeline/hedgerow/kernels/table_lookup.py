@@ -39,6 +39,12 @@ def lookup(_: Any, table: Any, offset: Any, size: Any, index: Any) -> Any:
     return lanes(table, types.intp, size, index), emit
 
 
+def widest_sliced(value_bits: int) -> int:
+    """Return the most floats of this width that `lookup_sliced` finds by permutes, or 0 if it never does."""
+    sizes = 16, 32, 64, 256
+    return max([size for size in sizes if permutes.has_permute(size, permutes.slice_bits(size, value_bits))], default=0)
+
+
 def sliced(tables: np.ndarray) -> np.ndarray:
     """Lay out rows of floats for `lookup_sliced`, as bytes: every value's first slice, then every second, and so on.
 
@@ -109,7 +115,7 @@ def _emit_sliced(builder: Any, table: Any, size: int, value_bits: int, indexes: 
     bits = permutes.slice_bits(size, value_bits)
     start = builder.bitcast(table, ir.IntType(bits).as_pointer())
     if not permutes.has_permute(size, bits):
-        return permutes.load_each(builder, start, [builder.load(builder.gep(indexes, [I32(pick)])) for pick in picks])
+        return permutes.load_each(builder, start, [_index_at(builder, indexes, pick) for pick in picks])
     register = ir.VectorType(ir.IntType(bits), permutes.REGISTER_BITS // bits)
     loaded = builder.load(builder.bitcast(indexes, ir.VectorType(ir.IntType(8), REGISTER_BYTES).as_pointer()), align=1)
     packed = builder.bitcast(shuffle(builder, loaded, loaded, picks), register)
@@ -120,6 +126,13 @@ def _emit_sliced(builder: Any, table: Any, size: int, value_bits: int, indexes: 
         slices = [permutes.look_up(builder, slice_table, size, keys) for slice_table in slice_tables]
         found += _interleaved(builder, slices)
     return joined(builder, found)
+
+
+def _index_at(builder: Any, indexes: Any, position: int) -> Any:
+    """Emit one of the bytes at `indexes`. It shares a load with its neighbour, as loads are what is scarce."""
+    pair, half = divmod(position, 2)
+    both = builder.load(builder.gep(builder.bitcast(indexes, ir.IntType(16).as_pointer()), [I32(pair)]), align=1)
+    return builder.trunc(builder.lshr(both, both.type(8 * half)), ir.IntType(8))
 
 
 def _halves(count: int) -> list[list[int]]:

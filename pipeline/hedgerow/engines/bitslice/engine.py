@@ -10,7 +10,7 @@ from hedgerow.bins.tiles import bin_whole
 from hedgerow.engines.bitslice.grid_engine import GridEngine
 from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
-from hedgerow.engines.bitslice.lower_trees import Routes, lower_trees
+from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_lookups import BINNED, GATHERED_BYTES
@@ -22,6 +22,8 @@ from hedgerow.kernels import cpu
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.jit import kernel
 from hedgerow.kernels.vectors import TableFeatures, Vectors, addresses_of
+
+FEWEST_RANGE_TREES = 4  # with fewer, loading and storing the sums costs more than a nearer cache saves
 
 
 class Bitslice:
@@ -36,6 +38,7 @@ class Bitslice:
         self._routes, self._model_of_chain, self._slot_count = lower_trees(models, condition_slots, first_free_slot)
         chains = self._routes.chains
         self._longest_chain = int((chains["last_window"] - chains["first_window"]).max())
+        self._has_deep_trees = chains["width"].max() > WIDTHS[-1]
         self._thread = threading.local()
         self._make_grid_engine = partial(
             GridEngine, models, self._conditions, condition_slots, first_free_slot, self._routes
@@ -51,7 +54,7 @@ class Bitslice:
         candidates = []
         for share in 2, 1, 0.5, 4:
             for rows in tiles:
-                windows = max(1, int(share * caches[0]) // (rows + table_bytes))
+                windows = max(FEWEST_RANGE_TREES, int(share * caches[0]) // (rows + table_bytes))
                 candidates.append(Blocks(rows, min(self._longest_chain, windows)))
         return list(dict.fromkeys(candidates))
 
@@ -77,7 +80,8 @@ class Bitslice:
 
     def add_grid(self, grid: Grid, sums: Sequence[np.ndarray], blocks: Blocks) -> None:
         """As `add`, for a grid's wanted cells."""
-        layout = layout_of(grid)
+        # Deep symmetric trees cost a load a row as they are, which is less than folding them would.
+        layout = None if self._has_deep_trees else layout_of(grid)
         if layout is None:
             self.add(grid.vectors(), sums, blocks)
             return
@@ -147,7 +151,7 @@ def _score(
             for done in range(0, length, range_trees):
                 start = chain.first_window + done
                 windows = min(range_trees, length - done)
-                route(routes, start, start + windows, words, space.masks, space.reached)
+                route(routes, chain.width, start, start + windows, words, space)
                 for output in range(chain.outputs):
                     table = routes.leaf_tables.ctypes.data + chain.table + (output * length + done) * table_bytes
                     sums = totals[number].address + (chain.first_output + output) * totals[number].stride

@@ -10,6 +10,7 @@ import numpy as np
 
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
+from hedgerow.engines.bitslice.symmetric import is_symmetric, planes_of
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, subkernel
 from hedgerow.kernels.lanes import constant, load, pointer
@@ -49,16 +50,19 @@ def make_foldable(
     nodes, tree_records, planes, chains, leaves = [], [], [], [], []
     first_node = first_tree = 0
     for model, (trees, slots) in enumerate(zip(models, condition_slots, strict=True)):
-        arranged = arrange(trees, slots)
+        arranged = arrange(trees)
         nodes.append(_nodes_of(trees, slots, arranged))
 
         records = np.zeros(len(trees), TREE)
         records["first_node"] = first_node + arranged.starts - np.arange(len(trees))
         records["leaves"] = trees.leaf_count[arranged.order]
         records["first_leaf"] = arranged.starts
-        records["levels"] = np.where(arranged.is_symmetric, np.log2(records["leaves"]), 0)
+        if is_symmetric(trees):
+            records["levels"] = np.log2(records["leaves"])
+            planes.append(planes_of(trees, slots)[arranged.order, :8])
+        else:
+            planes.append(np.full((len(trees), 8), NO_ROWS))
         tree_records.append(records)
-        planes.append(arranged.symmetric_planes)
 
         values = np.ascontiguousarray(trees.leaves[arranged.leaf_order])
         leaves.append(values)

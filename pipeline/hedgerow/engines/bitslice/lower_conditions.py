@@ -12,6 +12,7 @@ import numpy as np
 from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
 from hedgerow.bins.search import MOST_CUTS, levels_of, path_to
 from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, join_steps, make_steps
+from hedgerow.engines.bitslice.symmetric import repeats
 from hedgerow.forests.trees import Trees
 
 
@@ -26,11 +27,13 @@ class Conditions(NamedTuple):
 
 def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarray], int]:
     """Return the tables, the slot of each node's mask as an array for each model, and the number of slots taken."""
-    features = np.concatenate([trees.feature for trees in models])
-    thresholds = np.concatenate([trees.threshold for trees in models])
-    missing_right = np.concatenate([trees.missing_right for trees in models])
+    # A symmetric tree has the same condition on up to 32,768 nodes in a row, so only the first of a run is planned.
+    firsts = [(trees, np.flatnonzero(~repeats(trees))) for trees in models]
+    features = np.concatenate([trees.feature[nodes] for trees, nodes in firsts])
+    thresholds = np.concatenate([trees.threshold[nodes] for trees, nodes in firsts])
+    missing_right = np.concatenate([trees.missing_right[nodes] for trees, nodes in firsts])
     is_set = np.isnan(thresholds)
-    slots = np.empty(len(features), np.int64)
+    slots = np.empty(len(features), np.int32)
     bins = BinPlanner()
 
     planner = _ThresholdPlanner(bins)
@@ -46,8 +49,8 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
     first_set_slot = planner.slot_count
     set_nodes = np.flatnonzero(is_set)
     sets: list[np.ndarray] = []
-    for trees in models:
-        sets += map(trees.set_of, np.flatnonzero(np.isnan(trees.threshold)).tolist())
+    for trees, nodes in firsts:
+        sets += map(trees.set_of, nodes[np.isnan(trees.threshold[nodes])].tolist())
     for feature, positions in grouped(np.arange(len(sets)), features[is_set]):
         nodes = set_nodes[positions]
         feature_sets = [sets[position] for position in positions]
@@ -55,8 +58,9 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
 
     step_start = np.cumsum([0, *map(len, planner.steps)])
     conditions = Conditions(bins.plan(), join_steps(planner.steps), step_start, first_set_slot)
+    run_lengths = np.concatenate([np.diff(nodes, append=len(trees.feature)) for trees, nodes in firsts])
     model_ends = np.cumsum([len(trees.feature) for trees in models])
-    return conditions, np.split(slots, model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
+    return conditions, np.split(np.repeat(slots, run_lengths), model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
 
 
 def conditions_on(conditions: Conditions, has_feature: np.ndarray) -> tuple[Conditions, np.ndarray]:

@@ -8,20 +8,23 @@ over leaves `low` to `high - 1`, whose right child starts at leaf k, sets one fe
 A leaf's number must fit a byte, so a larger tree is read through several overlapping *windows* of 256 leaves. Rows
 outside a window land on its end leaves, which hold -0.0: the one value that leaves every sum's bits as they were.
 
-A symmetric tree needs no fences: its conditions' masks already are the bits of its leaf numbers.
+A model of symmetric trees needs no fences: its conditions' masks already are the bits of its leaf numbers. Each tree is
+one window, however large. One of more than 256 leaves is *deep*, and its leaf numbers take two bytes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
+from hedgerow.engines.bitslice.symmetric import MOST_LEVELS, is_symmetric, planes_of
 from hedgerow.forests.trees import Trees
-from hedgerow.kernels.jit import aligned, record
+from hedgerow.kernels.jit import aligned_zeros, record
 from hedgerow.kernels.table_lookup import sliced
 
-WIDTHS = 32, 64, 256  # the sizes of leaf table that there are kernels for
+WIDTHS = 32, 64, 256  # the sizes of leaf table for one-byte leaf numbers
 WINDOW_STRIDE = WIDTHS[-1] - 2
 # Small trees take their steps in bunches, level by level, so that a step seldom waits for the one before it.
 BUNCH_LEAVES = 128
@@ -29,7 +32,8 @@ BUNCH_LEAVES = 128
 # The steps to take first, and the fences: fence k of the window is in slot `fences + k`, for k below `leaves`.
 # A symmetric tree has 0 for `leaves`.
 WINDOW = record("first_step", "last_step", "fences", "leaves")
-# Windows that feed the same outputs. Their tables start at byte `table`, all of one output before the next.
+# Consecutive windows of one width that feed the same outputs. Their tables start at byte `table`, all of one output
+# before the next.
 CHAIN = record("first_window", "last_window", "width", "itemsize", "table", "first_output", "outputs")
 
 
@@ -38,7 +42,7 @@ class Routes(NamedTuple):
 
     steps: np.ndarray
     windows: np.ndarray
-    planes: np.ndarray  # for each window, the slots that hold the bits of the leaf numbers
+    planes: np.ndarray  # (windows, MOST_LEVELS): the slots that hold the bits of the leaf numbers
     chains: np.ndarray
     leaf_tables: np.ndarray
 
@@ -60,8 +64,6 @@ class Arrangement(NamedTuple):
     spans: _Spans
     leaf_order: np.ndarray  # the leaves from left to right
     tree_of_node: np.ndarray
-    is_symmetric: np.ndarray
-    symmetric_planes: np.ndarray  # (trees, 8): the slots of a symmetric tree's conditions, from the bottom up
 
 
 def lower_trees(
@@ -71,7 +73,10 @@ def lower_trees(
 
     `condition_slots` has the slot of each node's mask, as an array for each model. Fences start at `first_slot`.
     """
-    parts = [_lower(trees, slots, first_slot) for trees, slots in zip(models, condition_slots, strict=True)]
+    parts = []
+    for trees, slots in zip(models, condition_slots, strict=True):
+        lower = _lower_symmetric if is_symmetric(trees) else _lower
+        parts.append(lower(trees, slots, first_slot))
     steps = windows = table_bytes = 0
     model_of_chain: list[int] = []
     for model, part in enumerate(parts):
@@ -89,27 +94,47 @@ def lower_trees(
         windows=np.concatenate([part.windows for part in parts]),
         planes=np.concatenate([part.planes for part in parts]),
         chains=np.concatenate([part.chains for part in parts]),
-        leaf_tables=aligned(np.concatenate([part.leaf_tables for part in parts])),
+        leaf_tables=np.concatenate([part.leaf_tables for part in parts], out=aligned_zeros(table_bytes, np.uint8)),
     )
     slot_count = int((routes.windows["fences"] + routes.windows["leaves"]).max())
     return routes, model_of_chain, slot_count
 
 
-def arrange(trees: Trees, condition_slots: np.ndarray) -> Arrangement:
-    """Put one model's trees and leaves in order, and find the symmetric trees."""
+def arrange(trees: Trees) -> Arrangement:
+    """Put one model's trees and leaves in order."""
     # Outputs are summed apart, so gathering each one's trees keeps every sum's order.
     order = np.argsort(trees.output, kind="stable")
     sizes = trees.leaf_count[order]
     starts = np.cumsum(sizes) - sizes  # leaves are numbered through all trees, in this order
     spans, leaf_order = _number_leaves(trees, order, starts)
     tree_of_node = np.searchsorted(starts, spans.low, side="right") - 1
-    is_symmetric, symmetric_planes = _symmetric_planes(sizes, tree_of_node, spans.depth, condition_slots)
-    return Arrangement(order, starts, spans, leaf_order, tree_of_node, is_symmetric, symmetric_planes)
+    return Arrangement(order, starts, spans, leaf_order, tree_of_node)
+
+
+def _lower_symmetric(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes:
+    """Plan the routes of a model whose trees are all symmetric."""
+    order = np.argsort(trees.output, kind="stable")
+    sizes = trees.leaf_count[order]
+    first_leaves = (np.cumsum(trees.leaf_count) - trees.leaf_count)[order]
+    widths = np.maximum(sizes, _width_for(sizes[sizes <= WIDTHS[-1]]))
+    windows = np.zeros(len(trees), WINDOW)
+    windows["fences"] = first_slot
+
+    def values_of(first: int, last: int) -> np.ndarray:
+        return trees.leaves.take(first_leaves[first:last, None] + np.arange(widths[first]), axis=0, mode="clip")
+
+    chains, leaf_tables = _chains(trees.output[order], widths, values_of)
+    return Routes(make_steps([], [], [], []), windows, planes_of(trees, condition_slots)[order], chains, leaf_tables)
+
+
+def _width_for(leaf_counts: np.ndarray) -> int:
+    """Return the narrowest table that holds each of these numbers of leaves."""
+    return next(width for width in WIDTHS if width >= leaf_counts.max(initial=0))
 
 
 def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes:
     """Plan the routes of one model."""
-    order, starts, spans, leaf_order, tree_of_node, is_symmetric, symmetric_planes = arrange(trees, condition_slots)
+    order, starts, spans, leaf_order, tree_of_node = arrange(trees)
     sizes = trees.leaf_count[order]
 
     # One step for each node. Every bunch uses the same slots for its fences.
@@ -119,7 +144,6 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
     passed = np.where(spans.low == starts[tree_of_node], ALL_ROWS, spans.low + to_slot)
     failed = np.where(spans.high == (starts + sizes)[tree_of_node], NO_ROWS, spans.high + to_slot)
     step_order = np.lexsort([spans.depth, bunch_of_node])
-    step_order = step_order[~is_symmetric[tree_of_node[step_order]]]
     steps = make_steps(spans.middle + to_slot, condition_slots, passed, failed)[step_order]
 
     # One window for each tree, or several for a large one. A bunch's first window takes all of its steps.
@@ -133,9 +157,9 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
     windows["first_step"][1:] = windows["last_step"][:-1]
     windows["fences"] = first_slot + (starts - bunch_starts)[tree_of_window] + leaves_before
     windows["leaves"] = np.minimum(leaves_left, WIDTHS[-1])
-    width = next(width for width in WIDTHS if width >= windows["leaves"].max())
-    windows["leaves"][is_symmetric[tree_of_window]] = 0
-    planes = np.where(is_symmetric[:, None], symmetric_planes, PLANES + np.arange(8))[tree_of_window].astype(np.uint32)
+    width = _width_for(windows["leaves"])
+    planes = np.full((len(windows), MOST_LEVELS), NO_ROWS, np.uint32)
+    planes[:, :8] = PLANES + np.arange(8)
 
     # One table of leaf values for each window.
     first_leaves = starts[tree_of_window] + leaves_before
@@ -143,7 +167,8 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
     values = trees.leaves[leaf_order[positions]]
     values[leaves_before > 0, 0] = -0.0
     values[leaves_left > width, -1] = -0.0
-    chains, leaf_tables = _chains(values, trees.output[order][tree_of_window])
+    output = trees.output[order][tree_of_window]
+    chains, leaf_tables = _chains(output, np.full(len(windows), width), lambda first, last: values[first:last])
     return Routes(steps, windows, planes, chains, leaf_tables)
 
 
@@ -166,30 +191,22 @@ def _number_leaves(trees: Trees, order: np.ndarray, starts: np.ndarray) -> tuple
     return spans, np.argsort(low[nodes:][::-1])
 
 
-def _symmetric_planes(
-    sizes: np.ndarray, tree_of_node: np.ndarray, depth: np.ndarray, condition_slots: np.ndarray
+def _chains(
+    output: np.ndarray, widths: np.ndarray, values_of: Callable[[int, int], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Find the symmetric trees: those that are full, with one condition on each level.
+    """Return the chains and leaf tables of windows that have these outputs and widths.
 
-    Return whether each tree is one, and `(trees, 8)` slots, which for those are the conditions from the bottom up.
+    `values_of(first, last)` gives the `(windows, width, values a leaf)` leaves of one chain's windows.
     """
-    bit = np.log2(sizes).astype(int)[tree_of_node] - 1 - depth
-    fits = (bit >= 0) & (bit < 8)
-    planes = np.full((len(sizes), 8), NO_ROWS)
-    planes[tree_of_node[fits], bit[fits]] = condition_slots[fits]
-    differs_from_level = planes[tree_of_node, bit.clip(0, 7)] != condition_slots
-    misfits = tree_of_node[~fits | differs_from_level]
-    return np.bincount(misfits, minlength=len(sizes)) == 0, planes
-
-
-def _chains(values: np.ndarray, output: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the chains and leaf tables for `values`, which is `(windows, width, values a leaf)`."""
-    _, width, outputs = values.shape
-    first_outputs, firsts = np.unique(output, return_index=True)
-    lasts = [*firsts[1:], len(values)]
+    boundaries = 1 + np.flatnonzero((np.diff(output) != 0) | (np.diff(widths) != 0))
     chains = []
     tables = []
-    for first_output, first, last in zip(first_outputs, firsts, lasts, strict=True):
-        chains.append((first, last, width, values.itemsize, values[:first].nbytes, first_output, outputs))
-        tables.append(sliced(values[first:last].transpose(2, 0, 1).reshape(-1, width)))
+    table_bytes = 0
+    for first, last in pairwise([0, *boundaries.tolist(), len(output)]):
+        values = values_of(first, last)
+        _, width, outputs = values.shape
+        chains.append((first, last, width, values.itemsize, table_bytes, output[first], outputs))
+        rows = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(-1, width)
+        tables.append(sliced(rows) if width <= WIDTHS[-1] else rows.view(np.uint8).ravel())
+        table_bytes += values.nbytes
     return np.array(chains, CHAIN), np.concatenate(tables)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.bins.tiles import BLOCK_ROWS
+from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import (
     both,
@@ -97,11 +98,14 @@ def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last
 def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
     """Exchange the bits of `a` outside `stay` with those of `b` inside it."""
     low = fill(a, stay)
-    high = fill(a, ~stay)
     shift = fill(a, distance)
-    new_a = either(both(a, low), both(shift_up(b, shift), high))
-    new_b = either(both(shift_down(a, shift), low), both(b, high))
-    return new_a, new_b
+    if cpu.AVX512:  # which picks bits from two vectors in one instruction
+        high = fill(a, ~stay)
+        new_a = either(both(a, low), both(shift_up(b, shift), high))
+        new_b = either(both(shift_down(a, shift), low), both(b, high))
+        return new_a, new_b
+    change = both(differ(shift_down(a, shift), b), low)
+    return differ(a, shift_up(change, shift)), differ(b, change)
 
 
 @inline
