@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from hedgerow.errors import DataError
 from hedgerow.tables.listing import InputFile
-from hedgerow.tables.opening import BUFFER_BYTES, open_reader
+from hedgerow.tables.opening import open_reader
 from hedgerow.tables.prefetch import Windows, joined
 from hedgerow.tables.urls import Url
 from hedgerow.values.arrays import is_text
@@ -39,6 +39,7 @@ VALUES_A_CALL = 1 << 20
 CODE_BYTES = 4  # of a row's code into a dictionary
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
 RUN_BYTES = 32 << 20  # of dictionaries and fetched bytes, held while a run is read
+BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 LARGEST_WINDOW_BYTES = 8 << 20  # fetched at once, for one column of a remote file
 ALL_WINDOWS_BYTES = 64 << 20  # for all of its columns together
 
@@ -177,16 +178,15 @@ class Decoder:
         with ExitStack() as stack:
 
             def opened(*, pre_buffer: bool = False) -> pq.ParquetReader:
-                reader = open_reader(self._file, self._metadata, windows, self._coded, pre_buffer)
+                reader = open_reader(self._file, self._metadata, windows, self._coded, pre_buffer, BUFFER_BYTES)
                 return stack.enter_context(closing(reader))
 
-            # Opening a small file again costs a tenth as much as reading it.
-            needs_options = self._is_remote or self._coded
-            reader = opened(pre_buffer=pre_buffer) if needs_options else self._reader
             if is_whole:
+                # Plain numbers on a disk need no options, and are read a tenth faster without a buffer.
+                reader = opened(pre_buffer=pre_buffer) if self._is_remote or self._coded else self._reader
                 batches = iter(_read_whole(reader, run, self._fixed).to_batches())
             else:
-                batches = reader.iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
+                batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
             if not self._varying:
                 yield from batches
                 return

@@ -17,7 +17,6 @@ from hedgerow.tables.prefetch import WindowReader, Windows
 from hedgerow.tables.urls import RangeReader, Url
 
 LARGE_FOOTER_BYTES = 64 << 10  # as stored; this much takes about a millisecond to parse
-BUFFER_BYTES = 64 << 10  # for each column; without a buffer, Arrow holds a column's whole row group
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +72,13 @@ def open_reader(
     windows: Windows | None = None,
     coded_leaves: Sequence[int] = (),
     pre_buffer: bool = False,
-    buffer_bytes: int = BUFFER_BYTES,
+    buffer_bytes: int = 0,
 ) -> pq.ParquetReader:
     """Open a local or remote file, whose footer is parsed unless its `metadata` is given. The caller closes it.
 
     A remote file is read through `windows`, if given. Text in `coded_leaves` is left in its dictionaries.
-    With `pre_buffer`, Arrow fetches all the columns of a call together.
+    With `pre_buffer`, Arrow fetches all the columns of a call together. Without `buffer_bytes` for each column, it
+    holds the column's whole row group.
     """
     source: object = file.path
     if isinstance(file.path, Url):
