@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from hedgerow.kernels.hashing import SPREAD
 from hedgerow.kernels.selection import contenders
+from hedgerow.ranking.distinct import words_for
 from hedgerow.values.arrays import from_numpy, to_numpy
 
 
@@ -49,8 +50,7 @@ def is_first_of_pair(users: np.ndarray, items: pa.Array) -> np.ndarray:
 
 def may_repeat(users: np.ndarray, items: pa.Array) -> bool:
     """Never false if a pair repeats, and hardly ever true otherwise."""
-    item_numbers = to_numpy(items if pa.types.is_integer(items.type) else pc.dictionary_encode(items).indices)
-    hashes = users.astype(np.uint64) * SPREAD + item_numbers.astype(np.uint64)
+    hashes = users.astype(np.uint64) * SPREAD + words_for(items)
     hashes.sort()
     return bool((hashes[1:] == hashes[:-1]).any())
 

@@ -4,11 +4,10 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import PlainSerializer, PlainValidator
 
+from hedgerow.joins.index import hashes_of
 from hedgerow.kernels.hashing import SPREAD
-from hedgerow.tables.keys import hash_keys
 from hedgerow.values.arrays import to_numpy
 
 EXACT_BELOW = 1 << 16  # this many hashes are kept. A larger count is estimated from them, to about 0.4%.
@@ -22,8 +21,13 @@ LowestHashes = Annotated[
 NO_HASHES = np.empty(0, np.uint64)
 
 
+def words_for(keys: pa.Array) -> np.ndarray:
+    """A uint64 for each key: an integer itself, or else a hash. Different keys hardly ever get the same one."""
+    return to_numpy(keys).astype(np.uint64) if pa.types.is_integer(keys.type) else hashes_of([keys])
+
+
 def lowest_hashes(keys: pa.Array) -> np.ndarray:
-    hashes = to_numpy(keys).astype(np.uint64) if pa.types.is_integer(keys.type) else hash_keys(pc.unique(keys))
+    hashes = words_for(keys)
     for _ in range(3):  # each round maps distinct numbers to distinct ones, and spreads them more evenly
         hashes = (hashes ^ hashes >> np.uint64(32)) * SPREAD
     return _lowest(hashes)

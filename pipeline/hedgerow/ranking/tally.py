@@ -85,10 +85,15 @@ class Tally:
         self.item_hashes = merged(self.item_hashes, lowest_hashes(whole(rows[result.item])))
 
     def sample_scores(self, scores: np.ndarray) -> None:
-        lots = np.random.default_rng().random(len(scores))
-        highest_lot = self.sample[:, 0].max() if len(self.sample) == SAMPLED_SCORES else 1
-        drawn = lots < highest_lot
-        self._keep_lowest_lots(np.column_stack([lots[drawn], scores[drawn]]))
+        """Gives the same sample as drawing a lot for every score would, but draws only the lowest lots."""
+        random = np.random.default_rng()
+        count = min(len(scores), SAMPLED_SCORES)
+        # The gaps between sorted uniform numbers are exponential ones, scaled so that all of them add up to 1.
+        gaps = random.exponential(size=count)
+        later_gaps = random.gamma(len(scores) + 1 - count)
+        lots = np.cumsum(gaps) / (gaps.sum() + later_gaps)
+        drawn = random.choice(len(scores), count, replace=False)
+        self._keep_lowest_lots(np.column_stack([lots, scores[drawn]]))
 
     def _keep_lowest_lots(self, more: np.ndarray) -> None:
         sample = np.concatenate([self.sample, more])

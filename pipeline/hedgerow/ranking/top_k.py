@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from hedgerow.joins.index import short_hashes_of
 from hedgerow.ranking.caps import ranks_under_caps, rows_within_caps, values_of
 from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, may_repeat, rows_within_limits
+from hedgerow.ranking.ordering import best_first
 from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
 from hedgerow.ranking.tally import Tally
-from hedgerow.tables.keys import group_numbers
+from hedgerow.tables.keys import group_numbers, ordered_numbers, run_starts
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.widths import working_bytes
 
@@ -68,17 +68,20 @@ class TopK:
             return _settled_under_caps(rows, result)
 
         # Dropping rows by score alone is cheap. Only those that are left are sorted, to settle ties.
+        users = ordered_numbers(user_keys(rows, result))
         scores = {name: to_numpy(whole(rows[name])) for name in result.limits}
-        contending = rows_within_limits(*users_and_items(rows, result), scores, result.limits)
+        contending = rows_within_limits(users, whole(rows[result.item]), scores, result.limits)
         if len(contending) < len(rows):
             rows = rows.take(from_numpy(contending))
+            users = users[contending]
 
-        order = sorted_order(rows, result)
-        users, items = users_and_items(rows, result)
-        kept = _among_first(users[order], items.take(from_numpy(order)), result.limits[SCORE])
+        order = best_first(rows, users, result, SCORE)
+        kept = np.zeros(len(rows), bool)
+        first_rows = _first_of_each_pair(order, users, whole(rows[result.item]))
+        kept[first_rows[_ranks(users[first_rows]) <= result.limits[SCORE]]] = True
         if result.cascade:
-            kept |= survivors(rows, result)[order]
-        return rows.take(from_numpy(order[kept]))
+            kept |= survivors(rows, result)
+        return rows.take(from_numpy(order[kept[order]]))
 
 
 def _surplus_rows(rows: pa.Table, result: ResultSpec) -> int:
@@ -110,9 +113,16 @@ def _within_caps(rows: pa.Table, scores: np.ndarray, result: ResultSpec) -> pa.T
 
 def _best_of_each_pair(rows: pa.Table, result: ResultSpec) -> pa.Table:
     """By user, and then from the best down."""
-    order = sorted_order(rows, result)
-    users, items = users_and_items(rows, result)
-    return rows.take(from_numpy(order[is_first_of_pair(users[order], items.take(from_numpy(order)))]))
+    users = ordered_numbers(user_keys(rows, result))
+    order = best_first(rows, users, result, SCORE)
+    return rows.take(from_numpy(_first_of_each_pair(order, users, whole(rows[result.item]))))
+
+
+def _first_of_each_pair(order: np.ndarray, users: np.ndarray, items: pa.Array) -> np.ndarray:
+    """The positions in `order`, but for those whose user and item an earlier one has."""
+    if not may_repeat(users, items):  # which spares a copy of the items
+        return order
+    return order[is_first_of_pair(users[order], items.take(from_numpy(order)))]
 
 
 def best_of_whole_pairs(rows: pa.Table, result: ResultSpec) -> pa.Table:
@@ -126,9 +136,7 @@ def best_of_whole_pairs(rows: pa.Table, result: ResultSpec) -> pa.Table:
 
 def sorted_order(rows: pa.Table, result: ResultSpec, by: str = SCORE) -> np.ndarray:
     """The rows' positions by user, and then from the best down."""
-    # As fields, since Arrow would take a name that starts with a dot for a path.
-    sort_keys = [(pc.field(name), direction) for name, direction in result.order(by)]
-    return to_numpy(pc.sort_indices(rows, sort_keys))
+    return best_first(rows, ordered_numbers(user_keys(rows, result)), result, by)
 
 
 def survivors(rows: pa.Table, result: ResultSpec) -> np.ndarray:
@@ -154,6 +162,8 @@ def ranked(best: pa.Table, result: ResultSpec, tally: Tally) -> pa.Table:
 
     `best` must be sorted as `TopK.take` gives it: by user, and then from the best down.
     """
+    if not (result.cascade or result.max_per):
+        return best
     users, items = users_and_items(best, result)
     k = result.limits[SCORE]
     if result.cascade:
@@ -165,7 +175,7 @@ def ranked(best: pa.Table, result: ResultSpec, tally: Tally) -> pa.Table:
         tally.true_best_kept += int((truly_best & survived).sum())
         kept = np.flatnonzero(survived)[_ranks(users[survived]) <= k]
         return best.drop_columns(EARLY).take(from_numpy(kept))
-    return listed(best, users, result) if result.max_per else best
+    return listed(best, users, result)
 
 
 def listed(rows: pa.Table, users: np.ndarray, result: ResultSpec) -> pa.Table:
@@ -176,8 +186,8 @@ def listed(rows: pa.Table, users: np.ndarray, result: ResultSpec) -> pa.Table:
 
 def output_rows(lists: pa.Table, result: ResultSpec) -> pa.Table:
     """Finished lists with their ranks, and without the carried columns."""
-    users, _ = users_and_items(lists, result)
-    return lists.drop_columns(result.carried).add_column(len(result.keys), RANK, from_numpy(_ranks(users)))
+    ranks = _places_in_runs(run_starts(user_keys(lists, result)), len(lists))
+    return lists.drop_columns(result.carried).add_column(len(result.keys), RANK, from_numpy(ranks))
 
 
 def user_keys(rows: pa.Table, result: ResultSpec) -> pa.Array:
@@ -205,5 +215,8 @@ def _among_first(users: np.ndarray, items: pa.Array, count: int) -> np.ndarray:
 
 def _ranks(users: np.ndarray) -> np.ndarray:
     """For rows that are grouped by user, each one's place among its user's, from 1."""
-    starts = np.flatnonzero(np.diff(users, prepend=-1))
-    return np.arange(1, len(users) + 1) - np.repeat(starts, np.diff(starts, append=len(users)))
+    return _places_in_runs(run_starts(from_numpy(users)), len(users))
+
+
+def _places_in_runs(starts: np.ndarray, rows: int) -> np.ndarray:
+    return np.arange(1, rows + 1) - np.repeat(starts, np.diff(starts, append=rows))

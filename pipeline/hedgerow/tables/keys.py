@@ -58,22 +58,29 @@ def short_hashes(keys: pa.Array) -> np.ndarray:
 
 def group_numbers(keys: pa.Array) -> tuple[np.ndarray, pa.Array]:
     """Give each row's position among the distinct keys, shape (rows,), and those keys. No key may be null."""
-    heads, lengths = runs_of(keys)
-    encoded = pc.dictionary_encode(heads)
-    numbers = to_numpy(encoded.indices)
-    if lengths is not None:
-        numbers = np.repeat(numbers, lengths)
-    return numbers, encoded.dictionary
+    starts = run_starts(keys)
+    if len(starts) > len(keys) // 2:
+        encoded = pc.dictionary_encode(keys)
+        return to_numpy(encoded.indices), encoded.dictionary
+    # Grouped input has runs of one key, which need be hashed only once.
+    encoded = pc.dictionary_encode(keys.take(from_numpy(starts)))
+    return np.repeat(to_numpy(encoded.indices), np.diff(starts, append=len(keys))), encoded.dictionary
 
 
-def runs_of(keys: pa.Array) -> tuple[pa.Array, np.ndarray | None]:
-    """Give the key and the length of each run of equal keys, both of shape (runs,), so that a run is hashed once.
+def ordered_numbers(keys: pa.Array) -> np.ndarray:
+    """Number each row's key from 0, shape (rows,), so that a smaller key has a smaller number. No key may be null."""
+    numbers, distinct = group_numbers(keys)
+    places = np.empty(len(distinct), numbers.dtype)
+    places[to_numpy(pc.array_sort_indices(distinct))] = np.arange(len(distinct))
+    return places[numbers]
 
-    That pays only for integers in long runs, as in grouped input. Otherwise it gives all the keys, and None.
-    """
-    if pa.types.is_integer(keys.type) and not keys.null_count:
+
+def run_starts(keys: pa.Array) -> np.ndarray:
+    """The positions of the keys that differ from the one before, the first included. No key may be null."""
+    is_start = np.ones(len(keys), bool)
+    if pa.types.is_integer(keys.type):  # NumPy is several times as fast as Arrow
         values = to_numpy(keys)
-        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-        if len(starts) < len(keys) // 4:
-            return keys.take(from_numpy(starts)), np.diff(starts, append=len(keys))
-    return keys, None
+        np.not_equal(values[1:], values[:-1], out=is_start[1:])
+    elif len(keys) > 1:
+        is_start[1:] = to_numpy(pc.not_equal(keys[1:], keys[:-1]))
+    return np.flatnonzero(is_start)
