@@ -60,10 +60,10 @@ def _list_as(categories: Sequence[CategoryValue], kind: pa.DataType) -> tuple[pa
     """Returns the values of this type that mean a category, and their codes. Of equal values, the first counts."""
     if is_text(kind):
         return _as_texts(categories)
+    if is_uuid(kind):
+        return _as_uuids(from_texts(list(map(str, categories))))
     # Where '07' and '7' both fit the number 7, the plainer spelling wins.
     plainest_first = sorted(enumerate(categories), key=lambda entry: len(str(entry[1])))
-    if is_uuid(kind):
-        return _as_uuids(categories)
     if pa.types.is_temporal(kind):
         return _as_times(plainest_first, kind)
     numbers = []
@@ -75,13 +75,18 @@ def _list_as(categories: Sequence[CategoryValue], kind: pa.DataType) -> tuple[pa
 
 
 def _as_texts(categories: Sequence[CategoryValue]) -> tuple[pa.Array, np.ndarray]:
-    entries = [(code, category) for code, category in enumerate(categories) if isinstance(category, str)]
+    texts = from_texts(list(map(str, categories)))
+    codes = [code for code, category in enumerate(categories) if isinstance(category, str)]
+    strings = texts.take(from_numpy(np.array(codes, int)))
+    spellings = []
     for code, category in enumerate(categories):
-        entries += [(code, text) for text in _spellings(category)]
-    texts = from_texts([text for _, text in entries]).cast(pa.large_binary())
-    uuids, uuid_codes = _as_uuids(categories)  # Polars writes a UUID as plain bytes
-    codes = np.array([code for code, _ in entries], int)
-    return pa.concat_arrays([texts, uuids.cast(pa.large_binary())]), np.concatenate([codes, uuid_codes])
+        if not isinstance(category, str):
+            for spelling in _spellings(category):
+                spellings.append(spelling)
+                codes.append(code)
+    uuids, uuid_codes = _as_uuids(texts)  # Polars writes a UUID as plain bytes
+    values = [part.cast(pa.large_binary()) for part in (strings, from_texts(spellings), uuids)]
+    return pa.concat_arrays(values), np.concatenate([np.array(codes, int), uuid_codes])
 
 
 def _spellings(category: CategoryValue) -> Iterator[str]:
@@ -98,8 +103,7 @@ def _spellings(category: CategoryValue) -> Iterator[str]:
             yield str(narrow)
 
 
-def _as_uuids(categories: Sequence[CategoryValue]) -> tuple[pa.Array, np.ndarray]:
-    texts = from_texts([str(category) for category in categories])
+def _as_uuids(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     is_uuid_text = pc.match_substring_regex(texts, UUID_PATTERN)
     return parse_uuids(texts.filter(is_uuid_text)), np.flatnonzero(to_numpy(is_uuid_text))
 

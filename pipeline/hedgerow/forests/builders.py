@@ -15,40 +15,57 @@ def tree_from_nodes(
     threshold: np.ndarray,
     missing_right: np.ndarray,
     values: np.ndarray,
-    output: int = 0,
+    output: int | np.ndarray = 0,
     sets: Mapping[int, np.ndarray] | None = None,
     swapped: np.ndarray | None = None,
+    sizes: np.ndarray | None = None,
 ) -> Tree:
     """Builds a tree from arrays of shape (nodes,) that number splits and leaves together.
 
     Node 0 is the root, and a leaf's `left` is negative. `values` may also be (nodes, outputs). The splits marked in
     `swapped` have their children exchanged, and their missing values still reach the same child.
+
+    With `sizes`, the arrays hold several trees of so many nodes each, whose children are numbered within their tree.
     """
-    count = len(left)
-    if not count or any(len(array) != count for array in (right, feature, threshold, missing_right, values)):
+    sizes = np.array([len(left)]) if sizes is None else sizes
+    count = sizes.sum()
+    per_node = left, right, feature, threshold, missing_right, values
+    if not sizes.all() or any(len(array) != count for array in per_node):
         raise ValueError("a tree's arrays differ in length")
     is_split = left >= 0
-    children = np.concatenate([left[is_split], right[is_split]])
-    if ((children < 1) | (children >= count)).any() or (is_split.any() and not is_split[0]):
-        raise ValueError("a tree has a child index out of range")
-
-    is_used = np.zeros(count, bool)  # pruning may leave unused nodes behind
-    is_used[0] = True
-    is_used[children] = True
-    is_leaf = is_used & ~is_split
-    new_number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(is_leaf, dtype=int))
+    splits = np.flatnonzero(is_split)
+    roots = np.cumsum(sizes) - sizes
+    tree_of_split = np.repeat(np.arange(len(sizes)), sizes)[splits]
     if swapped is not None:
         left, right = np.where(swapped, right, left), np.where(swapped, left, right)
         missing_right = missing_right ^ swapped
+    children = np.array([left[splits], right[splits]], np.int64)
+    if ((children < 1) | (children >= sizes[tree_of_split])).any() or not is_split[roots][tree_of_split].all():
+        raise ValueError("a tree has a child index out of range")
+    children += roots[tree_of_split]
+
+    is_used = np.zeros(count, bool)  # pruning may leave unused nodes behind
+    is_used[roots] = True
+    is_used[children] = True
+    is_leaf = is_used & ~is_split
+    splits_before: np.ndarray = np.cumsum(is_split) - is_split
+    leaves_before: np.ndarray = np.cumsum(is_leaf) - is_leaf
+    split_counts = np.bincount(tree_of_split, minlength=len(sizes))
+    if (np.add.reduceat(is_leaf, roots, dtype=int) != split_counts + 1).any():
+        raise ValueError("its nodes do not form trees: one has too many leaves, or too few")
+    as_splits = splits_before[children] - splits_before[roots][tree_of_split]
+    as_leaves = ~(leaves_before[children] - leaves_before[roots][tree_of_split])
+    new_left, new_right = np.where(is_split[children], as_splits, as_leaves)
     return Tree(
-        feature=feature[is_split],
-        threshold=threshold[is_split],
-        missing_right=missing_right[is_split],
-        left=new_number[left[is_split]],
-        right=new_number[right[is_split]],
+        feature=feature[splits],
+        threshold=threshold[splits],
+        missing_right=missing_right[splits],
+        left=new_left,
+        right=new_right,
         leaves=values[is_leaf],
         output=output,
-        sets={int(new_number[node]): members for node, members in (sets or {}).items() if is_split[node]},
+        sets={int(splits_before[node]): members for node, members in (sets or {}).items() if is_split[node]},
+        node_counts=split_counts,
     )
 
 

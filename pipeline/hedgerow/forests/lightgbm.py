@@ -1,14 +1,18 @@
 """Reads LightGBM's text format."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.forests.builders import keyed_by_column, number_features
 from hedgerow.forests.checks import refuse_unknown
 from hedgerow.forests.forest import Column, Forest, Link, LinkFunction, Number
 from hedgerow.forests.lightgbm_categories import categorical_columns, category_lists
 from hedgerow.forests.trees import Linear, Tree, join
+from hedgerow.values.arrays import from_numpy, from_texts, to_numpy
 
 # LightGBM takes any value this close to zero as zero, before every condition.
 ZERO = float(np.float32(1e-35))
@@ -18,6 +22,7 @@ CATEGORICAL = 1
 DEFAULT_LEFT = 2
 MISSING_NONE, MISSING_ZERO, MISSING_NAN = range(3)
 DECISION_TYPES = range((MISSING_NAN + 1) << 2)
+WORD_BITS = 32  # in each number of a set's bitmap
 
 TREE_FIELDS = {
     *("num_leaves", "left_child", "right_child", "split_feature", "threshold", "decision_type", "leaf_value"),
@@ -64,7 +69,7 @@ def read(content: bytes) -> Forest:
     if not blocks or outputs < 1 or len(blocks) % outputs:
         raise ValueError(f"its {len(blocks)} trees are not whole rounds of {outputs}")
 
-    trees = join([_tree(block, number % outputs) for number, block in enumerate(blocks)], np.float64)
+    trees = join([_trees(blocks, outputs)], np.float64)
     trees, features = number_features(trees, keyed_by_column(RULES), len(names) * len(RULES))
     link = _link(header, rounds=len(blocks) // outputs)
     return Forest(
@@ -93,37 +98,43 @@ def _fields(block: str) -> dict[str, str]:
     return fields
 
 
-def _tree(fields: dict[str, str], output: int) -> Tree:
-    def array(key: str, dtype: type) -> np.ndarray:
-        return np.array(fields[key].split(), dtype)
+def _numbers(blocks: Sequence[dict[str, str]], key: str, kind: pa.DataType) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the numbers in one field of each tree, end to end, and how many each tree has."""
+    lists = pc.ascii_split_whitespace(from_texts([fields[key] for fields in blocks]))
+    words = lists.values
+    is_number = to_numpy(pc.binary_length(words)) > 0  # an empty line, or a space at its end, gives an empty word
+    numbers_before = np.append(0, np.cumsum(is_number))[to_numpy(lists.offsets)]
+    if not is_number.all():
+        words = words.filter(from_numpy(is_number))
+    return to_numpy(words.cast(kind)), np.diff(numbers_before)
 
-    refuse_unknown("tree field", fields, TREE_FIELDS)
-    column = array("split_feature", np.int32).astype(np.int64)
-    decision_type = array("decision_type", np.int32)
-    threshold = array("threshold", np.float64)
-    leaves = array("leaf_value", np.float64)
-    left = array("left_child", np.int32)
-    right = array("right_child", np.int32)
-    if len(leaves) != int(fields["num_leaves"]):
+
+def _exactly(counts: np.ndarray, blocks: Sequence[dict[str, str]], key: str, kind: pa.DataType) -> np.ndarray:
+    """As `_numbers`, for a field of which each tree must have so many."""
+    numbers, found_counts = _numbers(blocks, key, kind)
+    if (found_counts != counts).any():
+        raise ValueError(f"a tree's {key} does not match its size")
+    return numbers
+
+
+def _trees(blocks: Sequence[dict[str, str]], outputs: int) -> Tree:
+    """Reads the fields of all trees together."""
+    refuse_unknown("tree field", sorted(set().union(*blocks)), TREE_FIELDS)
+    leaves, leaf_counts = _numbers(blocks, "leaf_value", pa.float64())
+    if leaf_counts.tolist() != [int(fields["num_leaves"]) for fields in blocks]:
         raise ValueError("a tree's leaf values do not match num_leaves")
-    refuse_unknown("decision type", set(decision_type.tolist()), DECISION_TYPES)
-
-    linear = None
-    if fields.get("is_linear", "0") != "0":
-        linear = Linear(
-            feature=array("leaf_features", np.int32).astype(np.int64) * len(RULES) + TERM,
-            coefficient=array("leaf_coeff", np.float64),
-            constant=array("leaf_const", np.float64),
-            term_count=array("num_features", np.int64),
-        )
+    node_counts = leaf_counts - 1
+    column = _exactly(node_counts, blocks, "split_feature", pa.int32()).astype(np.int64)
+    decision_type = _exactly(node_counts, blocks, "decision_type", pa.int32())
+    threshold = _exactly(node_counts, blocks, "threshold", pa.float64())
+    left = _exactly(node_counts, blocks, "left_child", pa.int32())
+    right = _exactly(node_counts, blocks, "right_child", pa.int32())
+    refuse_unknown("decision type", np.unique(decision_type).tolist(), DECISION_TYPES)
 
     is_categorical = (decision_type & CATEGORICAL) != 0
-    sets = {}
-    if is_categorical.any():
-        bounds = array("cat_boundaries", np.int64)
-        words = array("cat_threshold", np.uint32)
-        for node in np.flatnonzero(is_categorical).tolist():
-            sets[node] = _members(threshold[node], bounds, words)
+    set_nodes = np.flatnonzero(is_categorical)
+    tree_of_set = np.searchsorted(np.cumsum(node_counts), set_nodes, side="right")
+    sets = _sets(blocks, tree_of_set, threshold[set_nodes]) if len(set_nodes) else []
 
     missing_type = (decision_type >> 2) & 3
     rule = np.select([is_categorical, missing_type == MISSING_ZERO], [CODE, ZERO_AS_MISSING], PLAIN)
@@ -137,9 +148,29 @@ def _tree(fields: dict[str, str], output: int) -> Tree:
         left=np.where(is_categorical, right, left),
         right=np.where(is_categorical, left, right),
         leaves=leaves,
-        output=output,
-        sets=sets,
-        linear=linear,
+        output=np.arange(len(blocks)) % outputs,
+        sets=dict(zip(set_nodes.tolist(), sets, strict=True)),
+        linear=_linear(blocks, leaf_counts),
+        node_counts=node_counts,
+    )
+
+
+def _linear(blocks: Sequence[dict[str, str]], leaf_counts: np.ndarray) -> Linear | None:
+    """Reads the leaves' formulas, if any tree has them."""
+    is_linear = [fields.get("is_linear", "0") != "0" for fields in blocks]
+    if not any(is_linear):
+        return None
+    formulas = []
+    for fields, has_formulas, leaf_count in zip(blocks, is_linear, leaf_counts.tolist(), strict=True):
+        constants = {"leaf_const": fields["leaf_value"], "num_features": "0 " * leaf_count}
+        formulas.append(fields if has_formulas else {**constants, "leaf_features": "", "leaf_coeff": ""})
+    term_count = _exactly(leaf_counts, formulas, "num_features", pa.int32()).astype(np.int64)
+    terms_in_tree = np.add.reduceat(term_count, np.cumsum(leaf_counts) - leaf_counts)
+    return Linear(
+        feature=_exactly(terms_in_tree, formulas, "leaf_features", pa.int32()).astype(np.int64) * len(RULES) + TERM,
+        coefficient=_exactly(terms_in_tree, formulas, "leaf_coeff", pa.float64()),
+        constant=_exactly(leaf_counts, formulas, "leaf_const", pa.float64()),
+        term_count=term_count,
     )
 
 
@@ -149,12 +180,33 @@ def around_zero(threshold: np.ndarray) -> np.ndarray:
     return np.where(np.abs(threshold) <= ZERO, edge, threshold)
 
 
-def _members(index: float, bounds: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """Returns the codes in set number `index`, whose bitmap is `words[bounds[index] : bounds[index + 1]]`."""
-    if not 0 <= index < len(bounds) - 1 or not 0 <= bounds[int(index)] <= bounds[int(index) + 1] <= len(words):
+def _sets(blocks: Sequence[dict[str, str]], tree_of_set: np.ndarray, indexes: np.ndarray) -> list[np.ndarray]:
+    """Returns the codes in each of some sets, given its tree and its index there.
+
+    In a tree, the bitmap of set `i` is `cat_threshold[cat_boundaries[i] : cat_boundaries[i + 1]]`.
+    """
+    trees, owner = np.unique(tree_of_set, return_inverse=True)
+    with_sets = [blocks[tree] for tree in trees]
+    bounds, bound_counts = _numbers(with_sets, "cat_boundaries", pa.int64())
+    words, word_counts = _numbers(with_sets, "cat_threshold", pa.uint32())
+    if not ((indexes >= 0) & (indexes < bound_counts[owner] - 1)).all():
         raise ValueError("a category set is out of range")
-    bitmap = words[bounds[int(index)] : bounds[int(index) + 1]]
-    return np.flatnonzero(np.unpackbits(bitmap.view(np.uint8), bitorder="little"))
+    places = (np.cumsum(bound_counts) - bound_counts)[owner] + indexes.astype(np.int64)
+    starts = bounds[places]
+    ends = bounds[places + 1]
+    if not ((starts >= 0) & (starts <= ends) & (ends <= word_counts[owner])).all():
+        raise ValueError("a category set is out of range")
+
+    # Number the bits that are set through all the words. Most words of a long list are zero.
+    filled_words = np.flatnonzero(words)
+    bits = np.flatnonzero(np.unpackbits(words[filled_words].view(np.uint8), bitorder="little").view(bool))
+    bits = WORD_BITS * filled_words[bits // WORD_BITS] + bits % WORD_BITS
+    words_before = (np.cumsum(word_counts) - word_counts)[owner]
+    first_bits = WORD_BITS * (words_before + starts)
+    firsts = np.searchsorted(bits, first_bits)
+    lasts = np.searchsorted(bits, WORD_BITS * (words_before + ends))
+    spans = zip(firsts.tolist(), lasts.tolist(), first_bits.tolist(), strict=True)
+    return [bits[first:last] - first_bit for first, last, first_bit in spans]
 
 
 def _link(header: dict[str, str], rounds: int) -> Link:

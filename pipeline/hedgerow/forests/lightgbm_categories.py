@@ -32,8 +32,8 @@ def category_lists(
         return ()
 
     categorical = sorted(categorical_columns(trailer, infos))
-    codes_match_lists = [infos[column] for column in categorical] == [_every_code(values) for values in lists]
-    if codes_match_lists and "\nparameters:" not in trailer:
+    has_parameters = "\nparameters:" in trailer
+    if not has_parameters and [infos[column] for column in categorical] == list(map(_every_code, lists)):
         # `hedgerow train` wrote it, which gives a list to each categorical feature and to nothing else.
         return tuple(
             LooseCategories(tuple(values), fits={column: len(values)}, likely=column)
@@ -62,7 +62,7 @@ def _stored_lists(trailer: str) -> list[list[CategoryValue]]:
         return []
     lists = json.loads(line[1]) or []
     for values in lists:
-        if not isinstance(values, list) or not all(isinstance(value, str | int | float) for value in values):
+        if not isinstance(values, list) or not {str, int, float, bool}.issuperset(map(type, values)):
             raise ValueError("pandas_categorical is not a list of category lists")
     return lists
 
@@ -83,9 +83,9 @@ def _code_range(info: str) -> range | None:
     """Returns the range of a column's training values, or None if they cannot have been codes."""
     if info == "none":
         return range(0)
-    values = [float(value) for value in info.strip("[]").split(":")]
+    values = np.array(info.strip("[]").split(":"), np.float64)
     if not info.startswith("["):
-        values = [value for value in values if value >= 0]  # -1 stands for missing values
-    if not all(0 <= value < 2**31 and value.is_integer() for value in values):
+        values = values[values >= 0]  # -1 stands for missing values
+    if not ((values >= 0) & (values < 2**31) & (values == np.floor(values))).all():
         return None
-    return range(int(min(values)), int(max(values)) + 1) if values else range(0)
+    return range(int(values.min()), int(values.max()) + 1) if len(values) else range(0)

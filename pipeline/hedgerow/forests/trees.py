@@ -29,7 +29,11 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """One tree, as a reader builds it. Node 0 is the root; a tree without nodes is its single leaf."""
+    """One tree, as a reader builds it. Node 0 is the root; a tree without nodes is its single leaf.
+
+    With `node_counts`, the arrays hold several trees end to end, which is far quicker to build. A child is then still
+    numbered within its own tree.
+    """
 
     feature: np.ndarray
     threshold: np.ndarray
@@ -37,9 +41,10 @@ class Tree:
     left: np.ndarray
     right: np.ndarray
     leaves: np.ndarray  # one value a leaf, or one row a leaf where a tree feeds consecutive outputs
-    output: int = 0
-    sets: Mapping[int, np.ndarray] = field(default_factory=dict)  # by node; its threshold is then ignored
+    output: int | np.ndarray = 0  # an array has one for each tree
+    sets: Mapping[int, np.ndarray] = field(default_factory=dict)  # by position in the arrays; its threshold is ignored
     linear: Linear | None = None
+    node_counts: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,55 +129,79 @@ class Trees:
 
 def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
     """Puts trees end to end. Kernels check no index, so this raises `ValueError` unless each really is a tree."""
-    if not trees:
+    node_counts = [[len(tree.feature)] if tree.node_counts is None else tree.node_counts for tree in trees]
+    if not any(map(len, node_counts)):
         raise ValueError("it has no trees")
-    for number, tree in enumerate(trees):
+    for tree, counts in zip(trees, node_counts, strict=True):
         per_node = tree.feature, tree.threshold, tree.missing_right, tree.left, tree.right
-        if any(len(array) != len(tree.leaves) - 1 for array in per_node):
-            raise ValueError(f"the arrays of tree {number} differ in length")
+        if {*map(len, per_node), len(tree.leaves) - len(counts)} != {np.sum(counts)}:
+            raise ValueError("a tree's arrays differ in length")
 
-    def joined(name: str) -> np.ndarray:
-        return np.concatenate([getattr(tree, name) for tree in trees])
+    def joined(name: str, dtype: type) -> np.ndarray:
+        return np.concatenate([getattr(tree, name) for tree in trees], dtype=dtype, casting="unsafe")
 
-    node_count = np.array([len(tree.feature) for tree in trees])
+    node_count = np.concatenate(node_counts, dtype=np.int64)
     first_node = np.cumsum(node_count) - node_count
-    first_leaf = first_node + np.arange(len(trees))
-    tree_of_node = np.repeat(np.arange(len(trees)), node_count)
+    first_leaf = first_node + np.arange(len(node_count))
+    # These three have an element for each node, and tell of its tree.
+    nodes_in_tree = np.repeat(node_count, node_count)
+    nodes_before = np.repeat(first_node, node_count)
+    leaves_before = np.repeat(first_leaf, node_count)
 
     def children(side: str) -> np.ndarray:
-        child = joined(side).astype(np.int64)
-        outside = (child == 0) | (child >= node_count[tree_of_node]) | (~child > node_count[tree_of_node])
+        child = joined(side, np.int64)
+        outside = (child == 0) | (child >= nodes_in_tree) | (~child > nodes_in_tree)
         if outside.any():
-            raise ValueError(f"tree {tree_of_node[outside][0]} has a child index out of range")
-        return np.where(child < 0, child - first_leaf[tree_of_node], child + first_node[tree_of_node]).astype(np.int32)
+            number = np.searchsorted(first_node, outside.argmax(), side="right") - 1
+            raise ValueError(f"tree {number} has a child index out of range")
+        return (child + np.where(child < 0, -leaves_before, nodes_before)).astype(np.int32)
 
-    sets = {}
-    for tree, first in zip(trees, first_node.tolist(), strict=True):
-        for node in sorted(tree.sets):
-            sets[first + node] = np.unique(tree.sets[node])
-    set_size = np.zeros(len(tree_of_node), np.int64)
-    set_size[list(sets)] = [len(members) for members in sets.values()]
-    threshold = joined("threshold").astype(np.float64)
-    if np.isnan(np.delete(threshold, list(sets))).any():
+    set_nodes, set_start, members = _join_sets(trees)
+    threshold = joined("threshold", np.float64)
+    threshold[set_nodes] = 0
+    if np.isnan(threshold).any():
         raise ValueError("a threshold is not a number")
-    threshold[list(sets)] = np.nan
+    threshold[set_nodes] = np.nan
 
+    outputs = [np.full(len(counts), tree.output, np.int32) for tree, counts in zip(trees, node_counts, strict=True)]
     result = Trees(
         root=np.where(node_count > 0, first_node, ~first_leaf).astype(np.int32),
-        output=np.array([tree.output for tree in trees], np.int32),
+        output=np.concatenate(outputs),
         leaf_count=node_count + 1,
-        feature=joined("feature").astype(np.int64).clip(-1, 2**31 - 1).astype(np.int32),
+        feature=joined("feature", np.int64).clip(-1, 2**31 - 1).astype(np.int32),
         threshold=threshold,
-        missing_right=joined("missing_right").astype(bool),
+        missing_right=joined("missing_right", bool),
         left=children("left"),
         right=children("right"),
-        set_start=np.concatenate([[0], np.cumsum(set_size)]),
-        members=np.concatenate([np.empty(0), *sets.values()]).astype(np.float64),
-        leaves=joined("leaves").astype(dtype).reshape(len(tree_of_node) + len(trees), -1),
+        set_start=set_start,
+        members=members,
+        leaves=joined("leaves", dtype).reshape(len(threshold) + len(node_count), -1),
         linear=_join_linear(trees) if any(tree.linear for tree in trees) else None,
     )
     _check_shape(result)
     return result
+
+
+def _join_sets(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the nodes that have a set, and then `set_start` and `members` as in `Trees`."""
+    nodes = []
+    sets = []
+    node_count = 0
+    for tree in trees:
+        for node in sorted(tree.sets):
+            nodes.append(node_count + node)
+            sets.append(np.asarray(tree.sets[node], np.float64))
+        node_count += len(tree.feature)
+    set_nodes = np.array(nodes, np.int64)
+    members = np.concatenate([np.empty(0), *sets])
+    node_of_member = np.repeat(set_nodes, np.array(list(map(len, sets)), np.int64))
+    is_in_order = (np.diff(members) > 0) | (np.diff(node_of_member) > 0)
+    if not is_in_order.all():
+        sets = list(map(np.unique, sets))
+        members = np.concatenate([np.empty(0), *sets])
+    set_size = np.zeros(node_count, np.int64)
+    set_size[set_nodes] = list(map(len, sets))
+    return set_nodes, np.concatenate([[0], np.cumsum(set_size)]), members
 
 
 def _join_linear(trees: Sequence[Tree]) -> Linear:

@@ -1,6 +1,7 @@
 """Reads XGBoost's JSON and UBJSON, once decoded."""
 
 import json
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -47,7 +48,7 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     weights = np.array(booster.get("weight_drop", model.get("weight_drop", np.ones(len(tree_outputs)))), np.float32)
     if not len(model["trees"]) == len(tree_outputs) == len(weights):
         raise ValueError("its lists of trees differ in length")
-    trees = join(list(map(_tree, model["trees"], tree_outputs, weights)), np.float32)
+    trees = join([_trees(model["trees"], tree_outputs, weights)] if tree_outputs else [], np.float32)
     trees, features = builders.number_features(trees, builders.keyed_by_column(RULES), width * len(RULES))
 
     attributes = learner.get("attributes", {})
@@ -77,31 +78,31 @@ def read(document: dict[str, Any], stops_early: bool | None = None, missing: flo
     )
 
 
-def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
-    def integers(key: str) -> np.ndarray:
-        return np.array(tree.get(key, []), np.int64)
+def _trees(trees: Sequence[dict[str, Any]], outputs: list[int], weights: np.ndarray) -> Tree:
+    """Reads the fields of all trees together."""
+    refuse_unknown("tree field", sorted(set().union(*trees)), TREE_FIELDS)
+    sizes = np.array([len(tree["left_children"]) for tree in trees])
 
-    refuse_unknown("tree field", tree, TREE_FIELDS)
+    def joined(parts: Sequence[Any], dtype: type) -> np.ndarray:
+        if list(map(len, parts)) != sizes.tolist():
+            raise ValueError("a tree's arrays differ in length")
+        return np.concatenate([np.asarray(part, dtype) for part in parts])
+
+    def integers(key: str) -> np.ndarray:
+        return joined([tree[key] for tree in trees], np.int64)
+
     left = integers("left_children")
     right = integers("right_children")
-    split_values = np.array(tree["split_conditions"], np.float32)  # a split's threshold, or a leaf's value
-    leaf_width = int(tree["tree_param"].get("size_leaf_vector", 0))
-    if leaf_width <= 1:
-        values = split_values
-    elif "leaf_weights" in tree:
-        leaf_rows = np.array(tree["leaf_weights"], np.float32).reshape(-1, leaf_width)
-        values = leaf_rows[np.where(left < 0, right, 0)]  # a leaf's `right` is its row
+    split_values = joined([tree["split_conditions"] for tree in trees], np.float32)  # a threshold, or a leaf's value
+    if all(_leaf_width(tree) <= 1 for tree in trees):
+        values = split_values[:, np.newaxis]
     else:
-        values = np.array(tree["base_weights"], np.float32).reshape(-1, leaf_width)
+        values = joined(list(map(_leaf_vectors, trees)), np.float32)
 
-    members = integers("categories")
-    spans = zip(
-        integers("categories_nodes"), integers("categories_segments"), integers("categories_sizes"), strict=True
-    )
-    sets = {int(node): members[first : first + size] for node, first, size in spans}
+    sets = _sets(trees, sizes)
     is_set = np.zeros(len(left), bool)
     is_set[list(sets)] = True
-    if "split_type" in tree:
+    if any("split_type" in tree for tree in trees):
         kinds = np.where(left >= 0, integers("split_type"), is_set)  # a leaf's kind means nothing
         refuse_unknown("kind of split", np.unique(kinds).tolist(), [NUMERIC_SPLIT, CATEGORY_SPLIT])
         if ((kinds == CATEGORY_SPLIT) != is_set).any():
@@ -118,11 +119,38 @@ def _tree(tree: dict[str, Any], output: int, weight: np.float32) -> Tree:
         feature=column * len(RULES) + np.where(is_set, CATEGORY_SPLIT, NUMERIC_SPLIT),
         threshold=np.where(always_right, np.inf, threshold),
         missing_right=integers("default_left") == 0,
-        values=values * weight,
-        output=output,
+        values=values * np.repeat(weights, sizes)[:, np.newaxis],
+        output=np.array(outputs, np.int32),
         sets=sets,
         swapped=always_right,
+        sizes=sizes,
     )
+
+
+def _leaf_width(tree: dict[str, Any]) -> int:
+    return int(tree["tree_param"].get("size_leaf_vector", 0))
+
+
+def _leaf_vectors(tree: dict[str, Any]) -> np.ndarray:
+    """Returns a row of values for each node of a tree that feeds several outputs."""
+    if "leaf_weights" not in tree:
+        return np.array(tree["base_weights"], np.float32).reshape(-1, _leaf_width(tree))
+    leaf_rows = np.array(tree["leaf_weights"], np.float32).reshape(-1, _leaf_width(tree))
+    is_leaf = np.array(tree["left_children"], np.int64) < 0
+    return leaf_rows[np.where(is_leaf, np.array(tree["right_children"], np.int64), 0)]  # a leaf's `right` is its row
+
+
+def _sets(trees: Sequence[dict[str, Any]], sizes: np.ndarray) -> dict[int, np.ndarray]:
+    """Returns the codes in each category set, by its node's position among those of all trees."""
+    sets = {}
+    for tree, size, end in zip(trees, sizes.tolist(), np.cumsum(sizes).tolist(), strict=True):
+        members = np.array(tree.get("categories", []), np.int64)
+        spans = (tree.get(key, []) for key in ("categories_nodes", "categories_segments", "categories_sizes"))
+        for node, first, count in zip(*spans, strict=True):
+            if not 0 <= node < size:
+                raise ValueError("a category set is out of range")
+            sets[end - size + int(node)] = members[int(first) : int(first) + int(count)]
+    return sets
 
 
 def _round_ends(

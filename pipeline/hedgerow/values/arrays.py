@@ -35,7 +35,7 @@ def from_numpy(values: np.ndarray) -> pa.Array:
 
 def from_texts(texts: Sequence[str]) -> pa.Array:
     """Returns Python strings as an Arrow array of large strings."""
-    encoded = [text.encode(errors="replace") for text in texts]
+    encoded = [text.encode("utf-8", "replace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)

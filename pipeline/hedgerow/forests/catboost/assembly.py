@@ -67,26 +67,29 @@ def _with_conditions(model: CatBoostModel, first_ctr: int) -> list[Tree]:
 
     A node's feature is then its column's position, or `first_ctr` plus the number of its CTR.
     """
-    conditions: list[tuple[int, float, bool]] = []  # each a feature, a border, and whether a missing value goes right
-    sets_by_condition = {}
-    for feature in model.floats.values():
-        conditions += [(feature.column, border, feature.missing_is_above) for border in feature.borders]
+    # A run of conditions is a feature, its borders, and whether a missing value goes right. A set's border is NaN.
+    runs = [(feature.column, feature.borders, feature.missing_is_above) for feature in model.floats.values()]
+    first_set = sum(len(feature.borders) for feature in model.floats.values())
+    set_members = []
     for category, hashes in model.one_hots:
-        column = model.categories[category].column
-        for value in hashes:
-            sets_by_condition[len(conditions)] = np.array([int(value)])
-            conditions.append((column, np.nan, False))
-    for number, ctr in enumerate(model.ctrs):
-        conditions += [(first_ctr + number, border, False) for border in ctr.borders]
-    features, borders, missing_right = np.array(conditions, np.float64).reshape(-1, 3).T
+        runs.append((model.categories[category].column, np.full(len(hashes), np.nan), False))
+        set_members += [np.array([int(value)]) for value in hashes]
+    sets_by_condition = dict(enumerate(set_members, first_set))
+    runs += [(first_ctr + number, ctr.borders, False) for number, ctr in enumerate(model.ctrs)]
+
+    run_features, run_borders, run_missing_right = zip(*runs, strict=True)
+    lengths = list(map(len, run_borders))
+    features = np.repeat(run_features, lengths)
+    missing_right = np.repeat(run_missing_right, lengths)
+    borders = np.concatenate(run_borders, dtype=np.float64)
     thresholds = before_rounding(borders)
 
     trees = []
     for tree in model.trees:
         numbers = tree.feature
-        if ((numbers < 0) | (numbers >= len(conditions))).any():
+        if ((numbers < 0) | (numbers >= len(borders))).any():
             raise ValueError("a split names a test that the model does not have")
-        set_nodes = np.flatnonzero(np.isnan(borders[numbers])).tolist()
+        set_nodes = np.flatnonzero(np.isnan(borders)[numbers]).tolist()
         trees.append(
             replace(
                 tree,

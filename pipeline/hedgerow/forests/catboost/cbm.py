@@ -31,6 +31,8 @@ FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
 NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
 BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
 STEP = np.dtype([("left", "<u2"), ("right", "<u2")])
+FLOAT_CONDITION = np.dtype([("feature", "<i4"), ("border", "<f4")])
+ONE_HOT_CONDITION = np.dtype([("feature", "<i4"), ("hash", "<i4")])
 NO_KEY = 2**64 - 1  # marks an empty bucket
 
 
@@ -122,8 +124,8 @@ def _identity(base: Table) -> CtrIdentity:
     parts = base.table(0)
     projection = Projection(
         categories=tuple(parts.array(0, "<i4").tolist()),
-        float_conditions=tuple(parts.array(1, "<i4,<f4").tolist()),
-        one_hot_conditions=tuple(parts.array(2, "<i4,<i4").tolist()),
+        float_conditions=tuple(parts.array(1, FLOAT_CONDITION).tolist()),
+        one_hot_conditions=tuple(parts.array(2, ONE_HOT_CONDITION).tolist()),
     )
     return CtrIdentity(projection, kind=CTR_KINDS[base.number(1, "B")], target_classifier=base.number(2, "i"))
 
@@ -156,7 +158,7 @@ def _ctr_tables(rest: memoryview) -> Iterator[tuple[CtrIdentity, CtrTable]]:
         table = Table.root(buffer)
         identity = _identity(table.table(0))
         buckets = table.array(1, np.uint8).view(BUCKET)
-        buckets = buckets[buckets["key"] != NO_KEY]
+        buckets = buckets.take(np.flatnonzero(buckets["key"] != NO_KEY))  # a mask is slow on records
         blob = table.array(2, np.uint8)
         if identity.kind.endswith("MeanValue"):  # a float sum and an integer count for each row
             counts = np.column_stack([blob.view("<f4")[::2], blob.view("<i4")[1::2]])
@@ -178,11 +180,10 @@ def _trees(model: Table, outputs: int) -> Iterator[Tree]:
         leaves = model.array(Slot.NODE_LEAVES, "<u4") // outputs
         for nodes in _spans(sizes):
             yield _stepped_tree(conditions[nodes], steps[nodes], leaves[nodes], values)
-    else:
-        if sizes.max(initial=0) > MOST_DEPTH or (2**sizes).sum() != len(values):
+    elif len(sizes):
+        if sizes.max() > MOST_DEPTH or (2**sizes).sum() != len(values):
             raise ValueError("its tree sizes do not match its leaves")
-        for levels, leaf_span in zip(_spans(sizes), _spans(2**sizes), strict=True):
-            yield symmetric_tree(conditions[levels], values[leaf_span])
+        yield symmetric_tree(conditions, values, depths=sizes)
 
 
 def _spans(sizes: np.ndarray) -> list[slice]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from hedgerow.forests.catboost.model import CatBoostModel, Ctr, Projection
+from hedgerow.forests.catboost.model import CatBoostModel, Ctr, CtrTable, Projection
 from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
 
@@ -13,19 +13,23 @@ KEY_FACTOR = 0x4906BA494954CB65  # each part `v` turns the key into `factor * (k
 
 def ctr_features(model: CatBoostModel) -> list[Feature]:
     """Returns a feature for each CTR. Those of one projection share a combination, and so one lookup a row."""
-    key_arrays = defaultdict(list)
+    tables_of: defaultdict[Projection, dict[CtrTable, None]] = defaultdict(dict)  # each once, and in order
     for ctr in model.ctrs:
-        key_arrays[ctr.projection].append(ctr.table.keys)
+        tables_of[ctr.projection][ctr.table] = None
     combinations = {}
-    for projection, arrays in key_arrays.items():
-        combinations[projection] = _combination(projection, np.unique(np.concatenate(arrays)), model)
+    key_positions = {}  # of each table's keys, among its combination's
+    for projection, tables in tables_of.items():
+        keys, positions = np.unique(np.concatenate([table.keys for table in tables]), return_inverse=True)
+        combinations[projection] = _combination(projection, keys, model)
+        for table in tables:
+            key_positions[projection, table], positions = np.split(positions, [len(table.keys)])
 
     features = []
     for ctr in model.ctrs:
         columns, combination = combinations[ctr.projection]
         table_values = _values(ctr)
         values = np.full(len(combination.keys) + 1, table_values[-1])
-        values[np.searchsorted(combination.keys, ctr.table.keys)] = table_values[:-1]
+        values[key_positions[ctr.projection, ctr.table]] = table_values[:-1]
         features.append(Feature(columns, Statistic(combination, values)))
     return features
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+_LAYOUTS = {code: struct.Struct("<" + code) for code in "bBHiIfd"}
+
 
 class Table:
     """A FlatBuffers table: a record whose fields are found by slot number, and may each be absent."""
@@ -14,6 +16,7 @@ class Table:
         self._start = position
         # The vtable is 16-bit words: its size in bytes, the table's size, then each field's offset, or 0 if absent.
         self._vtable = position - self._read("i", position)
+        self._vtable_bytes = self._read("H", self._vtable)
 
     @classmethod
     def root(cls, buffer: memoryview) -> "Table":
@@ -21,14 +24,15 @@ class Table:
         return cls(buffer, struct.unpack_from("<I", buffer)[0])
 
     def _read(self, code: str, position: int) -> Any:
-        if not 0 <= position <= len(self._buffer) - struct.calcsize(code):
+        layout = _LAYOUTS[code]
+        if not 0 <= position <= len(self._buffer) - layout.size:
             raise ValueError("an offset points outside the file")
-        return struct.unpack_from("<" + code, self._buffer, position)[0]
+        return layout.unpack_from(self._buffer, position)[0]
 
     def _field(self, slot: int) -> int | None:
         """Returns the position of a field, or None if it is absent."""
         entry = 4 + 2 * slot
-        if entry >= self._read("H", self._vtable):
+        if entry >= self._vtable_bytes:
             return None
         offset = self._read("H", self._vtable + entry)
         return self._start + offset if offset else None

@@ -90,22 +90,34 @@ def decoded_info(metadata: dict[str, Any]) -> dict[str, Any]:
     return info
 
 
-def symmetric_tree(conditions: np.ndarray, values: np.ndarray) -> Tree:
+def symmetric_tree(conditions: np.ndarray, values: np.ndarray, depths: np.ndarray | None = None) -> Tree:
     """Builds a tree that has one condition for each level, from their numbers and the values of its leaves.
 
-    Condition `d` gives bit `d` of the leaf's number, so the last condition is the root's.
+    Condition `d` gives bit `d` of the leaf's number, so the last condition is the root's. With `depths`, the arrays
+    hold several trees of those depths, end to end.
     """
-    depth = len(conditions)
-    if depth > MOST_DEPTH:
+    depths = np.array([len(conditions)]) if depths is None else depths
+    if depths.max() > MOST_DEPTH:
         raise ValueError(f"a symmetric tree is deeper than {MOST_DEPTH}")
+    node_counts = 2**depths - 1
+    shapes = {depth: _symmetric_shape(depth) for depth in set(depths.tolist())}
+    bits, left, right = np.concatenate([shapes[depth] for depth in depths.tolist()], axis=1)
+    first_conditions = np.cumsum(depths) - depths
+    return Tree(
+        feature=conditions[np.repeat(first_conditions, node_counts) + bits],
+        threshold=np.zeros(len(bits)),
+        missing_right=np.zeros(len(bits), bool),
+        left=left,
+        right=right,
+        leaves=values.reshape(len(bits) + len(depths), -1),
+        node_counts=node_counts,
+    )
+
+
+def _symmetric_shape(depth: int) -> np.ndarray:
+    """Returns three rows, which give for each node the bit that it decides, its left child and its right child."""
     node_count = 2**depth - 1
     children = np.arange(1, 2 * node_count + 1)  # node n has 2n + 1 and 2n + 2, and the leaves follow the nodes
     children = np.where(children < node_count, children, ~(children - node_count))
-    return Tree(
-        feature=np.repeat(conditions[::-1], 2 ** np.arange(depth)),
-        threshold=np.zeros(node_count),
-        missing_right=np.zeros(node_count, bool),
-        left=children[::2],
-        right=children[1::2],
-        leaves=values.reshape(node_count + 1, -1),
-    )
+    bits = np.repeat(np.arange(depth)[::-1], 2 ** np.arange(depth))
+    return np.array([bits, children[::2], children[1::2]], np.int32)
