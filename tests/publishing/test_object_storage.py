@@ -16,7 +16,7 @@ from s3fs.errors import translate_boto_error
 import hedgerow
 from hedgerow.joins import loaded
 from hedgerow.publishing import lease
-from hedgerow.tables import urls
+from hedgerow.tables import live_files, urls
 from tests.support.clusters import Cluster
 from tests.support.commands import command
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
@@ -178,8 +178,8 @@ DYING_RUN = """
 import os, sys
 from hedgerow.cli.commands import app
 from hedgerow.publishing import lease
-from hedgerow.tables import partitions
-from hedgerow.tables import urls
+from hedgerow.tables import live_files, partitions
+from hedgerow.tables import live_files, urls
 
 partitions.FEWEST_ROWS = partitions.MOST_ROWS = 100
 lease.SECONDS = 2
@@ -367,7 +367,7 @@ def test_glob_beside_a_table_is_read_and_only_folders_above_it_are_probed(bucket
     is_dir = urls.Url.is_dir
     monkeypatch.setattr(urls.Url, "is_dir", lambda url: probes.append(url) or is_dir(url))
     assert len(listed(urls.Url.parse(f"{bucket.url}/in/country=??/part.parquet"))) == FRAME.country.nunique()
-    assert [str(url.parent) for url in probes] == [bucket.url] * len(LOGS)
+    assert [str(url.parent) for url in probes] == [bucket.url] * len(live_files.LOGS)
 
 
 def test_output_is_read_only_by_a_finished_version(bucket):

@@ -1,14 +1,12 @@
-"""Lists an input's files, and names a file from the log of each table format."""
+"""Lists an input's files, and names a file from the log of each table format that is refused."""
 
 from hedgerow.errors import Problems
 from hedgerow.tables.listing import Source, list_files
 
 UUID = "0198a7c2-4f1e-7b3a-9c55-2d6e8f01ab34"
 LOGS = {
-    "Delta": "_delta_log/00000000000000000000.json",
     "Hudi": ".hoodie/hoodie.properties",
     "Spark stream": "_spark_metadata/0",
-    "Iceberg": f"metadata/00001-{UUID}.metadata.json",
     "Paimon": "snapshot/snapshot-1",
 }
 

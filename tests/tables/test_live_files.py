@@ -21,7 +21,6 @@ def create(folder, *names):
     ("kind", "file", "log"),
     [
         *((kind, "day=1/a.parquet", log) for kind, log in LOGS.items()),
-        ("Iceberg", "day=1/a.parquet", "metadata/v3.gz.metadata.json"),
         ("Hive", "day=1/delta_0000002_0000002_0000/000000_0", "day=1/base_0000001/000000_0"),
         ("DuckLake", f"day=1/ducklake-{UUID}.parquet", "_nothing"),
     ],
@@ -48,15 +47,15 @@ def test_folders_that_only_look_like_tables_or_lie_beside_one_are_read(tmp_path)
 def test_lookups_training_and_outputs_keep_out_of_a_table(space):
     space.write(FRAME)
     table = space.write(FRAME, "../table/day=1/a.parquet").parent.parent
-    create(table, LOGS["Delta"])
+    create(table, LOGS["Hudi"])
     training = {"objective": "regression", "trees": 1}
-    with pytest.raises(hedgerow.DataError, match="reads from a Delta table"):
+    with pytest.raises(hedgerow.DataError, match="reads from a Hudi table"):
         space.run(lookups=[{"path": "table/day=1", "key": "item"}])
-    with pytest.raises(hedgerow.DataError, match="reads from a Delta table"):
+    with pytest.raises(hedgerow.DataError, match="reads from a Hudi table"):
         hedgerow.train(input={"path": table / "day=1", "label": "price"}, output=space.folder / "m.txt", **training)
-    with pytest.raises(hedgerow.ConfigError, match="inside a Delta table"):
+    with pytest.raises(hedgerow.ConfigError, match="inside a Hudi table"):
         space.run(output={"path": "table/day=2"})
-    with pytest.raises(hedgerow.ConfigError, match="inside a Delta table"):
+    with pytest.raises(hedgerow.ConfigError, match="inside a Hudi table"):
         hedgerow.train(input={"path": space.folder / "in", "label": "price"}, output=table / "m.txt", **training)
 
 

@@ -38,6 +38,11 @@ class Plan(Shown):
         return {model.name: model.forest.sha256 for model in self.pipeline.models}
 
     @property
+    def snapshots(self) -> dict[str, str]:
+        """The version that is read of each Delta or Iceberg table."""
+        return {root: version for table in (self.input, *self.joined) for root, version in table.snapshots.items()}
+
+    @property
     def footer(self) -> dict[str, object]:
         """What each output file will record of the job."""
         return {"fingerprint": self.fingerprint, "models": self.model_hashes}
@@ -53,6 +58,7 @@ class Plan(Shown):
         result = self.result
         size = f"{self.input.rows:,} rows, {len(self.input.files):,} files, {len(self.partitions):,} partitions"
         facts = [("input", size)]
+        facts += [("table", f"{root}, at {version}") for root, version in self.snapshots.items()]
         if catalogue := pipeline.catalogue:
             by_key = f", by {catalogue.shape.key}" if catalogue.shape.key.ours else ""
             items = f"{catalogue.rows:,} rows of {catalogue.shape.name}{by_key}"

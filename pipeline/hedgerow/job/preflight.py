@@ -142,7 +142,7 @@ def _fingerprint(job: JobSpec, tables: Sequence[StoredTable], models: Sequence[L
         [(str(file.real_path), file.size, file.version, file.changed_at, file.hive_keys) for file in table.files]
         for table in tables
     ]
-    facts = [BUILD, config, files, [model.forest.sha256 for model in models]]
+    facts = [BUILD, config, files, [table.snapshots for table in tables], [model.forest.sha256 for model in models]]
 
     def as_json(value: Any) -> object:
         return str(value.resolve()) if isinstance(value, Location) else dict(value)

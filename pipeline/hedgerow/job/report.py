@@ -26,6 +26,7 @@ class Report(Shown):
         run_id: The run's id, which is in each output file's name.
         output: The folder that holds the result.
         models: The SHA-256 of each model's file.
+        snapshots: The version that was read of each Delta or Iceberg table.
         rows_in: The candidates: the input's rows, or the pairs that they make with the catalogue.
         rows_excluded: Those that `exclude` dropped.
         rows_filtered: Those that the filter dropped.
@@ -57,6 +58,7 @@ class Report(Shown):
     run_id: str
     output: str
     models: dict[str, str]
+    snapshots: dict[str, str]
     rows_in: int
     rows_excluded: int
     rows_filtered: int
@@ -96,6 +98,7 @@ class Report(Shown):
         if self.status == "unchanged":
             return [("unchanged", f"{self.output} is this job's result, from run {self.run_id}; --force runs it again")]
         facts = [("read", f"{self.rows_in:,} rows in {self.seconds:.1f} s")]
+        facts += [("table", f"{root}, at {version}") for root, version in self.snapshots.items()]
         if self.tasks_reused:
             facts.append(("resumed", f"tasks that an earlier run finished: {self.tasks_reused:,}"))
         if self.skipped_files:
@@ -158,6 +161,7 @@ def published_report(
         run_id=run_id,
         output=str(output),
         models=plan.model_hashes,
+        snapshots=plan.snapshots,
         rows_in=tally.rows_in,
         rows_excluded=tally.excluded,
         rows_filtered=tally.filtered,

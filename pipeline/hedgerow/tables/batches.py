@@ -2,20 +2,21 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from hedgerow.errors import DataError
-from hedgerow.tables.declared_types import convert, hive_value
+from hedgerow.tables.declared_types import convert
 from hedgerow.tables.decoder import Decoder, Layout
 from hedgerow.tables.gathering import PieceRows, gathered
 from hedgerow.tables.listing import InputFile, reading
 from hedgerow.tables.opening import ParsedFooter, open_again
 from hedgerow.tables.partitions import Piece
 from hedgerow.tables.range_index import RangeIndex
-from hedgerow.values.arrays import from_numpy
 from hedgerow.values.widths import SHORT_BYTES, row_bytes, slices_within, value_bytes
 
 BATCH_BYTES = 128 << 20  # of numbers, which are scored where they lie
@@ -51,7 +52,9 @@ class BatchReader:
         self._categories = categories
         self._types = {name: kind for name, kind in types.items() if name in columns}
         self._most_bytes = most_bytes
+        self._same_names = {name: name for name in columns}
         self._last_layout: Layout | None = None
+        self._last_wanted: Mapping[str, str] = {}
 
     def read(self, pieces: Iterable[Piece]) -> Iterator[PieceRows]:
         """The pieces' rows, in order. Those of small files and row groups come joined into larger batches."""
@@ -63,7 +66,7 @@ class BatchReader:
         for piece in pieces:
             for batch in self._stored_batches(piece):
                 if batch.num_columns < len(self._columns):
-                    batch = _with_absent_columns(batch, self._columns, piece.file.hive_keys)
+                    batch = _with_absent_columns(batch, self._columns, piece.file)
                 try:
                     for name in self._types:
                         position = batch.schema.get_field_index(name)
@@ -79,11 +82,13 @@ class BatchReader:
             _check_unchanged(piece.file)
             reader, footer = open_again(piece.file)
             with closing(reader):
-                if not (self._last_layout and self._last_layout.schema.equals(footer.schema)):
-                    self._last_layout = Layout(reader, self._columns, self._categories)
-                decoder = Decoder(piece.file, reader, piece.row_groups, self._last_layout)
+                wanted = self._wanted_in(piece.file, footer.schema)
+                layout = self._layout_of(reader, footer.schema, wanted)
+                decoder = Decoder(piece.file, reader, piece.row_groups, layout)
                 batches = decoder.batches(self._most_bytes, VARYING_BYTES)
-                if not self._last_layout.has_every_column:
+                if piece.file.snapshot:
+                    batches = map(partial(_renamed, wanted), batches)
+                elif not layout.has_every_column:
                     index = RangeIndex.of(footer)
                     if index and index.name in self._columns:
                         batches = _with_index(batches, index, footer, piece.row_groups)
@@ -93,18 +98,29 @@ class BatchReader:
                     del batch
             _check_unchanged(piece.file)
 
+    def _wanted_in(self, file: InputFile, stored: pa.Schema) -> Mapping[str, str]:
+        """Our name for each wanted column, by its name in the file."""
+        if not file.snapshot:
+            return self._same_names
+        stored_names = file.snapshot.stored_names(stored)
+        return {stored_names[name]: name for name in self._columns if name in stored_names}
 
-def _with_absent_columns(
-    batch: pa.RecordBatch, columns: Sequence[str], hive_keys: Mapping[str, str | None]
-) -> pa.RecordBatch:
-    """Add each of `columns` that the batch lacks: the hive key of that name in every row, or else nulls."""
+    def _layout_of(self, reader: pq.ParquetReader, stored: pa.Schema, wanted: Mapping[str, str]) -> Layout:
+        if not (self._last_layout and self._last_layout.schema.equals(stored) and self._last_wanted == wanted):
+            categories = {stored_name for stored_name, name in wanted.items() if name in self._categories}
+            self._last_layout = Layout(reader, wanted, categories)
+            self._last_wanted = wanted
+        return self._last_layout
+
+
+def _renamed(new_names: Mapping[str, str], batch: pa.RecordBatch) -> pa.RecordBatch:
+    return batch.rename_columns([new_names[name] for name in batch.schema.names]) if batch.num_columns else batch
+
+
+def _with_absent_columns(batch: pa.RecordBatch, columns: Sequence[str], file: InputFile) -> pa.RecordBatch:
     rows = len(batch)
     for name in sorted(set(columns).difference(batch.schema.names)):
-        if name in hive_keys:
-            column = hive_value(hive_keys[name]).take(from_numpy(np.zeros(rows, np.int8)))
-        else:
-            column = pa.nulls(rows)
-        batch = batch.append_column(name, column)
+        batch = batch.append_column(name, file.repeated(name, rows))
     return batch
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from hedgerow.errors import DataError, Problems, some_of, suggestion
 from hedgerow.tables.footers import Footer
+from hedgerow.tables.snapshots import FAULT
 from hedgerow.values.arrays import is_text, plain_type
 from hedgerow.values.promotion import promote
 
@@ -74,7 +75,10 @@ class TableColumns:
         if len(found) > 1:
             return "appears twice"
         if found:
-            return fault_of(self._usable(schema[found[0]]))
+            field = schema[found[0]]
+            if FAULT in (field.metadata or {}):
+                return f"cannot be read, since {field.metadata[FAULT].decode()}"
+            return fault_of(self._usable(field))
         if name in self.types:
             return None if filled else "is missing"
         return f"is missing{suggestion(name, self.types)}"

@@ -122,12 +122,8 @@ class _FooterReader:
         with reading(file.path):
             reader, parsed = open_afresh(file)
             with closing(reader):
-                stored = self._last_stored
-                if not (stored and stored.schema.equals(parsed.schema)):
-                    group_leaf = _leaf_with_usable_statistics(reader, self._group)
-                    stored = _StoredSchema(parsed.schema, _identity(parsed.schema), group_leaf)
-                    self._last_stored = stored
-            index = RangeIndex.of(parsed)
+                stored = self._in_snapshot(file, reader) if file.snapshot else self._as_stored(parsed, reader)
+            index = None if file.snapshot else RangeIndex.of(parsed)
             group_index = index if index and index.name == self._group else None
             row_groups = _row_groups(parsed, stored.group_leaf, group_index)
         index_name = index.name if index else None
@@ -136,6 +132,25 @@ class _FooterReader:
         except DataError as error:
             raise DataError(f"{file.path}: {error}") from None
         return Footer(file, schema, row_groups, index_name)
+
+    def _as_stored(self, parsed: ParsedFooter, reader: pq.ParquetReader) -> _StoredSchema:
+        stored = self._last_stored
+        if not (stored and stored.schema.equals(parsed.schema)):
+            group_leaf = _leaf_with_usable_statistics(reader, self._group)
+            stored = _StoredSchema(parsed.schema, _identity(parsed.schema), group_leaf)
+            self._last_stored = stored
+        return stored
+
+    def _in_snapshot(self, file: InputFile, reader: pq.ParquetReader) -> _StoredSchema:
+        """The file's columns are the table's, by the names that they have now."""
+        assert file.snapshot
+        stored = reader.schema_arrow
+        try:
+            stored_group = file.snapshot.stored_names(stored).get(self._group or "")
+        except DataError as error:
+            raise DataError(f"{file.path}: {error}") from None
+        schema = file.snapshot.schema_of(stored, file.constants)
+        return _StoredSchema(schema, _identity(schema), _leaf_with_usable_statistics(reader, stored_group))
 
     def _as_read(self, stored: _StoredSchema, index_name: str | None, hive_keys: Mapping[str, str | None]) -> pa.Schema:
         """The schema in the declared types, with the pandas index, and the hive keys that the file does not hold."""
@@ -154,10 +169,11 @@ class _FooterReader:
             self._schemas_as_read[memo_key] = self._distinct_schemas.setdefault(_identity(schema), schema)
         return self._schemas_as_read[memo_key]
 
-    def _declared(self, column: pa.Field) -> tuple[str, pa.DataType]:
-        if column.name not in self._types:
-            return column.name, column.type
-        return column.name, convert(column.name, pa.nulls(0, column.type), self._types).type
+    def _declared(self, column: pa.Field) -> pa.Field:
+        kind = column.type
+        if column.name in self._types:
+            kind = convert(column.name, pa.nulls(0, kind), self._types).type
+        return column.with_type(kind).with_nullable(True)
 
 
 def _identity(schema: pa.Schema) -> bytes:

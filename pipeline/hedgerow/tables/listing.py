@@ -6,22 +6,24 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from itertools import takewhile
 from json import JSONDecodeError
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from hedgerow.errors import DataError, PlatformError, Problems, some_of
-from hedgerow.tables.live_files import Survey, refuse_dead_files
+from hedgerow.tables.declared_types import hive_value
+from hedgerow.tables.hive import hive_keys
+from hedgerow.tables.lakes import files_within
+from hedgerow.tables.live_files import Survey, Table, refuse_dead_files
 from hedgerow.tables.retries import with_retries
-from hedgerow.tables.urls import Location, Url, normalized
+from hedgerow.tables.snapshots import Snapshot
+from hedgerow.tables.urls import Location, Url, lies_within, map_requests
 
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _GLOB = re.compile(r"[*?\[]")
 _NUMBER = re.compile(r"(\d+)")
 _LASTING_ERRORS = errno.ENOENT, errno.EACCES, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG  # no retry mends them
@@ -57,6 +59,9 @@ class InputFile:
     changed_at: int = field(default=0, compare=False)
     # Where the listing found that links lead, if there are any on the way to the file.
     link_target: Path | None = field(default=None, compare=False, repr=False)
+    # For a file of a Delta or Iceberg table: the version that lists it, and the columns whose one value is in the log.
+    snapshot: Snapshot | None = field(default=None, compare=False, repr=False)
+    constants: Mapping[str, pa.Scalar] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def at(cls, path: Location, link_target: Path | None = None) -> "InputFile":
@@ -76,18 +81,20 @@ class InputFile:
 
     @property
     def hive_keys(self) -> Mapping[str, str | None]:
-        """The keys and values of the `key=value` folders above the file."""
-        return _hive_keys(self.path.parts[:-1])
+        """The keys and values of the `key=value` folders above the file. Within a table, its log speaks for them."""
+        if not self.snapshot:
+            return hive_keys(self.path.parts[:-1])
+        columns = {column.name for column in self.snapshot.columns}
+        above = {name: value for name, value in hive_keys(self.snapshot.root.parts).items() if name not in columns}
+        return above | {name: value.cast(pa.string()).as_py() for name, value in self.constants.items()}
 
-
-@lru_cache(maxsize=1024)
-def _hive_keys(folders: tuple[str, ...]) -> Mapping[str, str | None]:
-    keys = {}
-    for folder in normalized(Path(*folders)).parts if ".." in folders else folders:
-        if "=" in folder:
-            key, value = folder.split("=", 1)
-            keys[unquote(key)] = None if value == HIVE_NULL else unquote(value)
-    return keys
+    def repeated(self, name: str, rows: int) -> pa.Array:
+        """A column that the file does not store: its value in the log or in a folder's name, or else nulls."""
+        if name in self.constants:
+            return pa.repeat(self.constants[name], rows)
+        if name in self.hive_keys:
+            return pa.repeat(hive_value(self.hive_keys[name])[0], rows)
+        return pa.nulls(rows)
 
 
 @dataclass(frozen=True)
@@ -135,11 +142,28 @@ class Source:
             return [file for match in matches for file in _files_under(match, _link_target(match), frozenset())]
 
     def live_files(self, survey: Survey) -> list[InputFile]:
-        """List the files, or raise `DataError` if a log or a marker says that some may be dead."""
-        files = self.files(survey)
+        """List the files. If a log or a marker says that some may be dead, go by it or raise `DataError`."""
         with reading(self):
+            # On object storage, one listing answers what would otherwise take many requests.
+            listed = self.files(survey) if isinstance(self.root, Url) else []
+            root = self.root.resolve()
+            table = survey.table_among([root, *root.parents])
+            if table and table.has_readable_log:
+                return self._files_of_snapshot(table, listed)
+            files = listed if isinstance(self.root, Url) else self.files()
             refuse_dead_files(str(self), self.root, [(file.path, file.real_path) for file in files], survey)
         return files
+
+    def _files_of_snapshot(self, table: Table, listed: Sequence[InputFile]) -> list[InputFile]:
+        names = self.root.resolve().parts[len(table.root.parts) :]
+        snapshot, live = files_within(table, names, self.pattern)
+        known = {file.path: file for file in listed}
+        paths = [file.path for file in live]
+        found = map_requests(lambda path: known.get(path) or InputFile.at(path), paths, places=[table.root])
+        return [
+            replace(file, snapshot=snapshot, constants=in_log.constants)
+            for file, in_log in zip(found, live, strict=True)
+        ]
 
 
 def is_hidden(name: str) -> bool:
@@ -173,11 +197,16 @@ def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]
 
 
 def confirm_unchanged(sources: Sequence[Source], files: Sequence[InputFile]) -> None:
-    """Raise `DataError` unless the sources still mean just these files, as `list_files` found them."""
+    """Raise `DataError` unless the sources still mean just these files, as `list_files` found them.
+
+    A snapshot stays whole while its table moves on, so later commits do not count.
+    """
+    tables = {file.snapshot.root for file in files if file.snapshot}
     listed = []
     for source in sources:
-        listed += sorted(with_retries(source.files), key=_natural_order)
-    before = {file.path: file for file in files}
+        if not any(lies_within(source.root.resolve(), root) for root in tables):
+            listed += sorted(with_retries(source.files), key=_natural_order)
+    before = {file.path: file for file in files if not file.snapshot}
     now = {file.path: file for file in _each_once(listed)}
     changes = [f"{path} was removed" for path in before if path not in now]
     changes += [f"{path} was added" for path in now if path not in before]

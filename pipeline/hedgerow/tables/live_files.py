@@ -1,8 +1,8 @@
 """Recognises folders in which a log or a marker, rather than the listing, says which files are live.
 
 Such a folder also holds deleted rows, older versions or unfinished writes. Read as plain Parquet, it would give a wrong
-result with no error, so it is refused. Every folder above a file is looked at, so it does not matter how the path was
-written: as the table, a partition, a folder of tables, a glob, one file or a link.
+result with no error, so it is refused, unless `lakes` can read its log. Every folder above a file is looked at, so it
+does not matter how the path was written: as the table, a partition, a folder of tables, a glob, one file or a link.
 """
 
 import json
@@ -25,11 +25,13 @@ class Log(NamedTuple):
     entry: str | None = None  # where the folder's name is an everyday word: the pattern of a name in it
 
 
+DELTA = Log("a Delta table", "_delta_log")
+ICEBERG = Log("an Iceberg table", "metadata", r"(v\d+|\d+-.+)(\.gz)?\.metadata\.json(\.gz)?")
 LOGS = (
-    Log("a Delta table", "_delta_log"),
+    DELTA,
     Log("a Hudi table", ".hoodie"),
     Log("the output of a Spark stream", "_spark_metadata"),
-    Log("an Iceberg table", "metadata", r"(v\d+|\d+-.+)(\.gz)?\.metadata\.json(\.gz)?"),
+    ICEBERG,
     Log("a Paimon table", "snapshot", r"snapshot-\d+"),
 )
 
@@ -48,6 +50,10 @@ class Table(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}, {self.root}"
+
+    @property
+    def has_readable_log(self) -> bool:
+        return self.kind in (DELTA.kind, ICEBERG.kind)
 
 
 class Survey:
@@ -120,7 +126,7 @@ def refuse_dead_files(source: str, root: Location, files: Iterable[tuple[Locatio
     if table:
         raise DataError(
             f"the input {source} reads from {table}, where a log decides which files and rows are live; "
-            "export the table to plain Parquet first"
+            + ("name the table itself" if table.has_readable_log else "export the table to plain Parquet first")
         )
 
     def fault_in(folder: Location) -> str | None:

@@ -24,6 +24,11 @@ class StoredTable:
         return sum(part.rows for footer in self.footers for part in footer.row_groups)
 
     @property
+    def snapshots(self) -> dict[str, str]:
+        """The version that is read of each Delta or Iceberg table, by its root."""
+        return {str(file.snapshot.root): file.snapshot.version for file in self.files if file.snapshot}
+
+    @property
     def skipped(self) -> list[str]:
         return sorted(str(file.path) for file in set(self.files) - {footer.file for footer in self.footers})
 

@@ -20,6 +20,7 @@ REQUESTS_AT_ONCE = 16
 # Their `mode="create"` is one request with a condition. fsspec's other file systems look first and write afterwards.
 PACKAGES_WITH_CONDITIONAL_WRITES = "s3fs", "gcsfs", "adlfs"
 
+_STORE_OF = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "abfss": "abfs"}  # other names for one kind of storage
 _AZURE_CONTAINER = re.compile(r"(abfss?|az)://[a-z0-9$-]{3,63}@[a-z0-9-]+\.(dfs|blob)\.[a-z0-9.-]+")
 _QUERY = re.compile(r"\?([^/]*=|.*&)")  # any other ? is a glob's, as in date=2026-01-0?/hour=1
 _PASSING_DENIALS = "ExpiredToken", "RequestTimeTooSkewed"  # s3fs raises PermissionError, but a later try can work
@@ -196,6 +197,18 @@ Location = Path | Url
 def normalized(path: Location) -> Location:
     """The path without any `..`, but with links left as they are."""
     return Path(os.path.normpath(path)) if isinstance(path, Path) and ".." in path.parts else path
+
+
+def location_beside(root: Location, text: str) -> Location:
+    """The place that a table's log names, by a path from the table's root or by a URL on the same kind of storage."""
+    protocol, colon, rest = text.partition(":")
+    if not colon or not rest.startswith("/") or not protocol.isalnum():
+        return root / text
+    if isinstance(root, Path) and protocol == "file":
+        return Path("/", rest.lstrip("/"))
+    if isinstance(root, Url) and _STORE_OF.get(protocol, protocol) == _STORE_OF.get(root.protocol, root.protocol):
+        return Url.parse(f"{root.protocol}:{rest}")
+    raise ValueError(f"its log names files on other storage, by {protocol}://")
 
 
 def lies_within(inner: Location, outer: Location) -> bool:
