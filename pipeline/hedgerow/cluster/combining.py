@@ -6,7 +6,6 @@ others were but spans fewer buckets, so its pieces are larger. Rounds go on unti
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import pairwise
 from math import isqrt
 
@@ -26,9 +25,10 @@ LEAST_REMOTE_PIECE_BYTES = 512 << 10
 LOAD_SHARE = 0.75  # of a load, that a task aims to read. Its bytes are an estimate, and it should write just one spill.
 
 
-def hashed_buckets(spills: Sequence[Spill], runner: Runner, first_number: int = 0) -> list[Bucket]:
-    """Buckets of about equal size, for spills whose slots are hashes."""
-    return with_spills(exchange.plan_buckets(exchange.bytes_in(spills), first_number), spills, runner)
+def hashed_buckets(spills: Sequence[Spill], runner: Runner) -> list[Bucket]:
+    """Buckets of about equal size, for spills whose slots are hashes. Long values count just once."""
+    buckets = exchange.plan_buckets(sum(spilled.file_bytes for spilled in spills))
+    return with_spills(buckets, spills, runner)
 
 
 def with_spills(buckets: Sequence[Bucket], spills: Sequence[Spill], runner: Runner) -> list[Bucket]:
@@ -86,16 +86,16 @@ def _assigned(buckets: Sequence[Bucket], spills: Sequence[Spill]) -> list[Bucket
 
 def _runs_of_spills(slots: Bucket) -> list[Sequence[Spill]]:
     """The spills in consecutive runs, each of which has about a load of rows in this range of slots."""
-    sizes = np.array(list(map(partial(_bytes_within, slots), slots.spills)), np.int64)
+    sizes = np.array([_bytes_within(slots, spilled) for spilled in slots.spills], np.int64)
     cuts = cuts_within(sizes, int(LOAD_SHARE * exchange.HELD_BYTES))
     return [slots.spills[first:last] for first, last in pairwise(cuts) if last > first]
 
 
 def _bytes_within(slots: Bucket, spilled: Spill) -> int:
-    """An estimate, from the share of the spill's chunks that start in the range."""
-    first_slots = spilled.first_slots
-    first, last = exchange.range_within(first_slots, slots)
-    return spilled.nbytes * (last - first) // len(first_slots)
+    """An estimate: the size of the chunks that start in the range."""
+    first, last = exchange.range_within(spilled.first_slots, slots)
+    bounds = spilled.bounds
+    return int(bounds[last] - bounds[first])
 
 
 def _combine(stage: Stage, task: Bucket) -> Outcome:

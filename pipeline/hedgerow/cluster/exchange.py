@@ -30,6 +30,7 @@ LEAST_CHUNK_COLUMN_BYTES = 4 << 10  # each column of a chunk has a cost of its o
 CHUNKS_A_WRITE = 32
 MOST_KEPT_HEADER_BYTES = 16 << 10
 FETCHED_BYTES = 8 << 20  # of pieces, that are requested side by side from object storage
+LEAST_KEPT_SHARE = 0.875  # of a piece's rows. Fewer are copied out, since a slice keeps the whole piece in memory.
 SLOTS = 1 << 32
 
 _CHUNK = np.dtype([("first_slot", np.uint32), ("start", np.int64)])
@@ -45,7 +46,7 @@ class Spill:
     """A file of rows in staging, sorted by slot. It has at least one."""
 
     name: str
-    nbytes: int  # of the rows, as `working_bytes` counts them
+    working_bytes: int  # what its rows count for while they are ranked, which copies long values many times
     file_bytes: int
     first_slot: int
     last_slot: int
@@ -81,8 +82,8 @@ def plan_buckets(nbytes: int, first_number: int = 0) -> list[Bucket]:
     ]
 
 
-def bytes_in(spills: Iterable[Spill]) -> int:
-    return sum(spilled.nbytes for spilled in spills)
+def working_bytes_in(spills: Iterable[Spill]) -> int:
+    return sum(spilled.working_bytes for spilled in spills)
 
 
 def in_loads(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -97,7 +98,7 @@ def in_loads(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     size = 0
     for table in filter(len, tables):
         held.append(table)
-        size += working_bytes(table)
+        size += table.nbytes
         if size > HELD_BYTES:
             yield hand_over()
             size = 0
@@ -185,9 +186,11 @@ def read_with_slots(bucket: Bucket, stage: Stage) -> Iterator[pa.Table]:
     pieces = [piece for spilled in bucket.spills if (piece := _piece_of(spilled, bucket))]
     for chunks in _fetched(pieces, stage):
         first, last = range_within(slots_in(chunks), bucket)
-        if last > first:
-            # A copy: a slice would keep the chunks at both ends of every piece.
-            yield pa.Table.from_batches([pa.concat_batches(chunks[first:last].to_batches())])
+        rows = chunks[first:last]
+        if len(rows) >= LEAST_KEPT_SHARE * len(chunks):
+            yield rows
+        elif rows:
+            yield pa.Table.from_batches([pa.concat_batches(rows.to_batches())])
 
 
 def slots_in(rows: pa.Table) -> np.ndarray:

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from hedgerow.cluster.combining import hashed_buckets, with_spills
-from hedgerow.cluster.exchange import bytes_in, plan_buckets
+from hedgerow.cluster.combining import with_spills
+from hedgerow.cluster.exchange import plan_buckets, working_bytes_in
 from hedgerow.cluster.interface import Cluster
 from hedgerow.cluster.progress import Progress, log
 from hedgerow.cluster.runner import Runner
@@ -76,13 +76,13 @@ def execute(job: JobSpec, plan: Plan, stage: Stage, progress: Progress | None) -
         task_count = len(plan.partitions)  # by which the files of later tasks get names of their own
 
         if not plan.result.can_drop_early:
-            buckets = hashed_buckets(total.spills, runner, task_count)
+            buckets = with_spills(plan_buckets(working_bytes_in(total.spills), task_count), total.spills, runner)
             total.spills = []
             runner.run("thinning", thin_bucket, work, buckets, total)
             task_count += len(buckets)
 
         # Users who may have rows in several partitions were spilled, and are finished a bucket at a time.
-        buckets = plan_buckets(bytes_in(total.spills) + bytes_of_lists(user_spills, plan.result), task_count)
+        buckets = plan_buckets(working_bytes_in(total.spills) + bytes_of_lists(user_spills, plan.result), task_count)
         of_rows = with_spills(buckets, total.spills, runner)
         of_users = with_spills(buckets, user_spills, runner)
         runner.run("merging", rank_bucket, work, list(zip(of_rows, of_users, strict=True)), total)

@@ -47,7 +47,7 @@ def spill_fallback_users(plan: Plan, runner: Runner) -> list[Spill]:
 
 def bytes_of_lists(spills: Sequence[Spill], result: ResultSpec) -> int:
     """What the users in these spills count for in a bucket. Each may become a whole list."""
-    return exchange.bytes_in(spills) * min(result.k or 1, MOST_WEIGHT)
+    return exchange.working_bytes_in(spills) * min(result.k or 1, MOST_WEIGHT)
 
 
 def _spill_partition(users: _Users, partition: Partition) -> Outcome:

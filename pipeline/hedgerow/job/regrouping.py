@@ -1,7 +1,7 @@
 """Rewrites rows in order of their user, so that the files' statistics show each user to be in just one.
 
-A sample of the keys gives boundaries. Each boundary has a slot to itself, and so has each gap between two. A user with
-very many rows is sure to be a boundary, so only gaps are sorted in memory, and those are small.
+A sample of the keys gives boundaries, and a bucket has the users above one boundary and up to the next. Its rows are
+sorted in memory. A user with very many rows is sure to be a boundary, and gets a second slot, which needs no sorting.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,12 +18,13 @@ from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.errors import DataError
 from hedgerow.publishing.staging import Stage
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.keys import as_key, in_common_type
+from hedgerow.tables.keys import as_key, group_numbers, in_common_type
 from hedgerow.tables.partitions import Partition
 from hedgerow.values.arrays import from_numpy, plain_type, to_numpy, whole
 from hedgerow.values.widths import fixed_bytes, row_bytes
 
 SAMPLES_A_BUCKET = 64
+HEAVY_SAMPLES = 16  # a boundary is *heavy* if so many more samples have its key
 READ_BYTES = 16 << 20
 
 
@@ -35,6 +36,7 @@ class Regrouping:
     schema: pa.Schema
     stage: Stage
     boundaries: pa.Array | None = None
+    heavy_boundaries: pa.Array | None = None
 
 
 def regroup(work: Regrouping, partitions: Sequence[Partition], runner: Runner) -> list[str]:
@@ -42,11 +44,21 @@ def regroup(work: Regrouping, partitions: Sequence[Partition], runner: Runner) -
     sample = pa.concat_arrays(runner.gather("sampling", _sample, work, partitions)).sort()
     picks = np.arange(0, len(sample), SAMPLES_A_BUCKET)[1:]
     boundaries = pc.unique(sample.take(from_numpy(picks)))
-    work = replace(work, boundaries=boundaries)
+    heavy = _heavy_keys(sample, picks)
+    work = replace(work, boundaries=boundaries, heavy_boundaries=heavy)
     spills = runner.run("reading", _spill, work, partitions, Outcome()).spills
-    # Each bucket is a gap, and the boundary above it.
-    buckets = [Bucket(number, 2 * number, 2 * number + 1) for number in range(len(boundaries) + 1)]
+
+    buckets = [Bucket(number, 2 * number, 2 * number) for number in range(len(boundaries) + 1)]
+    for number in to_numpy(pc.index_in(heavy, boundaries)).tolist():
+        buckets[number] = buckets[number]._replace(last_slot=2 * number + 1)
     return runner.run("writing", _write, work, with_spills(buckets, spills, runner), Outcome()).parts
+
+
+def _heavy_keys(sorted_sample: pa.Array, picks: np.ndarray) -> pa.Array:
+    picks = picks[picks + HEAVY_SAMPLES < len(sorted_sample)]
+    keys = sorted_sample.take(from_numpy(picks))
+    later_keys = sorted_sample.take(from_numpy(picks + HEAVY_SAMPLES))
+    return pc.unique(keys.filter(pc.equal(keys, later_keys)))
 
 
 def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
@@ -71,9 +83,11 @@ def _sample(work: Regrouping, partition: Partition) -> pa.Array:
     unread_bytes = sum(width or 0 for name, width in widths.items() if name not in to_read)
     keys = [pa.nulls(0, plain_type(work.schema.field(work.group).type))]
     for rows in _tables(work, partition, to_read):
-        sizes = row_bytes(rows.columns, len(rows)) + unread_bytes
-        draws = rng.poisson(sizes * (SAMPLES_A_BUCKET / exchange.BUCKET_BYTES))
-        keys.append(whole(rows[work.group]).take(from_numpy(np.repeat(np.arange(len(rows)), draws))))
+        ends = np.cumsum(row_bytes(rows.columns, len(rows)) + unread_bytes)
+        total_bytes = ends.max(initial=0)
+        count = rng.poisson(total_bytes * (SAMPLES_A_BUCKET / exchange.BUCKET_BYTES))
+        drawn_rows = ends.searchsorted(rng.integers(0, total_bytes, count), "right")
+        keys.append(whole(rows[work.group]).take(from_numpy(drawn_rows)))
     return pa.concat_arrays(keys)
 
 
@@ -81,8 +95,11 @@ def _spill(work: Regrouping, partition: Partition) -> Outcome:
     boundaries = _searchable(work.boundaries)
 
     def slots_of(rows: pa.Table) -> np.ndarray:
-        keys = _searchable(whole(rows[work.group]))
-        return np.asarray(sum(to_numpy(pc.search_sorted(boundaries, keys, side=side)) for side in ("left", "right")))
+        keys = whole(rows[work.group])
+        slots = 2 * to_numpy(pc.search_sorted(boundaries, _searchable(keys)))
+        if work.heavy_boundaries:
+            slots += to_numpy(pc.is_in(keys, work.heavy_boundaries))
+        return slots
 
     tables = _tables(work, partition, work.schema.names)
     return Outcome(spills=exchange.spill_all(tables, slots_of, work.stage, f"{partition.number:09}"))
@@ -100,13 +117,23 @@ def _searchable(keys: pa.Array) -> pa.Array:
 
 
 def _write(work: Regrouping, bucket: Bucket) -> Outcome:
-    gap = bucket._replace(last_slot=bucket.first_slot)
-    boundary = bucket._replace(first_slot=bucket.last_slot)
-
     def in_order() -> Iterator[pa.Table]:
-        if parts := list(exchange.read_bucket(gap, work.stage)):
-            rows = pa.concat_tables(parts)
-            yield rows.take(pc.sort_indices(rows[work.group]))
-        yield from exchange.read_bucket(boundary, work.stage)
+        if rows := _sorted_rows(work, bucket._replace(last_slot=bucket.first_slot)):
+            yield rows
+        del rows  # or they would be held while the heavy user's are read
+        if bucket.last_slot > bucket.first_slot:
+            yield from exchange.in_loads(exchange.read_bucket(bucket._replace(first_slot=bucket.last_slot), work.stage))
 
-    return Outcome(parts=[work.stage.write_part(bucket.number, work.schema, exchange.in_loads(in_order()))])
+    return Outcome(parts=[work.stage.write_part(bucket.number, work.schema, in_order())])
+
+
+def _sorted_rows(work: Regrouping, bucket: Bucket) -> pa.Table | None:
+    """By user, and otherwise in the input's order. Users have many rows, so only the distinct ones are compared."""
+    parts = list(exchange.read_bucket(bucket, work.stage))
+    if not parts:
+        return None
+    rows = pa.concat_tables(parts)
+    numbers, users = group_numbers(whole(rows[work.group]))
+    ranks = to_numpy(pc.rank(users))
+    order, _ = exchange.in_order(ranks[numbers])
+    return rows.take(from_numpy(order))

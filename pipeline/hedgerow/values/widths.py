@@ -57,8 +57,9 @@ def row_bytes(columns: Iterable[pa.Array | pa.ChunkedArray], rows: int) -> np.nd
 
 def working_bytes(rows: pa.Table) -> int:
     """What holding these rows counts for. Long values count several times: sorting and writing them makes copies."""
-    long_bytes = sum(column.nbytes for column in rows.columns if column.nbytes > SHORT_BYTES * len(rows))
-    return rows.nbytes + (LONG_COPIES - 1) * long_bytes
+    sizes = [column.nbytes for column in rows.columns]
+    long_bytes = sum(size for size in sizes if size > SHORT_BYTES * len(rows))
+    return sum(sizes) + (LONG_COPIES - 1) * long_bytes
 
 
 def cuts_within(sizes: np.ndarray, most_bytes: int) -> list[int]:
