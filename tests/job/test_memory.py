@@ -13,6 +13,7 @@ from hedgerow.cluster import exchange
 from hedgerow.errors import Problems
 from hedgerow.joins import loaded
 from hedgerow.joins.shapes import JoinKey, TableFiles, TableShape
+from hedgerow.joins.staged import Staged
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking import batching
 from hedgerow.ranking.pipeline import Pipeline
@@ -24,6 +25,7 @@ from hedgerow.tables.urls import Url
 from hedgerow.training import dataset
 from hedgerow.values.arrays import plain
 from hedgerow.values.widths import value_bytes
+from tests.support.catalogues import users_and_items, written_pairs
 from tests.support.commands import command
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.support.object_storage import s3  # noqa: F401
@@ -146,6 +148,45 @@ def test_long_text_of_a_lookup_is_joined_to_few_candidates_at_a_time(loaded_byte
     assert most_held <= 2  # the batch before may live until the next one replaces it
     assert len(joined_sizes) < 25  # the longest story alone would allow 80
     assert_same_rows(space.result(), expected_top_k(frame.merge(users, how="left"), keep=["story"]))
+
+
+@pytest.mark.parametrize("item_count", [4, 60])  # a grid is cut between its users, or within them
+@pytest.mark.parametrize("key", [["shelf"], ["user", "item"], ["deal"]])
+def test_long_text_is_fetched_a_little_at_a_time_by_a_chained_or_pair_key(key, item_count, space, shrink, monkeypatch):
+    shrink(partition_rows=10_000, batch_rows=10_000, bucket_bytes=100_000)
+    monkeypatch.setattr(loaded, "LOADED_BYTES", 0)
+    monkeypatch.setattr(batching, "JOINED_BYTES", 2 * LIMIT)
+    users, items = users_and_items(240 // item_count, item_count)
+    pairs = written_pairs(users, items)
+    # A shelf comes from a lookup of the larger side, and a deal from a lookup of the pair.
+    side_key = "item" if item_count > len(users) else "user"
+    pairs = pairs.assign(shelf=pairs[side_key] + 7, deal=pairs.index)
+    stories = pairs[key].drop_duplicates()
+    stories["story"] = DISTINCT[: len(stories)]
+    first_key = [side_key] if key == ["shelf"] else ["user", "item"]
+    first = pairs[[*first_key, "shelf" if key == ["shelf"] else "deal"]].drop_duplicates()
+    space.write(users)
+    for name, table in {"items": items, "first": first, "stories": stories}.items():
+        table.to_parquet(space.folder / f"{name}.parquet", index=False)
+    fetched_sizes = []
+    rows_for = Staged.rows_for
+
+    def measured(lookup, keys):
+        rows = rows_for(lookup, keys)
+        if "story" in rows.names:
+            fetched_sizes.append(plain(rows.column("story")).nbytes)
+        return rows
+
+    monkeypatch.setattr(Staged, "rows_for", measured)
+
+    space.run(
+        catalogue={"path": "items.parquet"},
+        lookups=[{"path": "first.parquet", "key": first_key}, {"path": "stories.parquet", "key": key}],
+        output={"path": "recs", "keep": ["story"]},
+    )
+
+    assert max(fetched_sizes) < LIMIT / 2
+    assert_same_rows(space.result(), expected_top_k(pairs.merge(stories), keep=["story"]))
 
 
 def test_partition_sizes_its_files_by_all_rows_and_not_the_first(space, shrink):

@@ -126,7 +126,11 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
     (batch,) = rows.combine_chunks().to_batches()
     chunk_bytes = max(CHUNK_BYTES, LEAST_CHUNK_COLUMN_BYTES * batch.num_columns)
     chunk_rows = max(1, chunk_bytes * len(batch) // max(1, batch.nbytes))
-    no_rows = batch[:0].append_column("slot", from_numpy(slots[:0]))
+
+    def sorted_rows(first: int, last: int) -> pa.RecordBatch:
+        return batch.take(from_numpy(order[first:last])).append_column("slot", from_numpy(slots[first:last]))
+
+    no_rows = sorted_rows(0, 0)
     # A task that runs again may cut its rows into other loads. Those must not be read by this one's index.
     name = f"{name}-{hashlib.sha256(slots.data).hexdigest()[:12]}.spill"
 
@@ -138,8 +142,7 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
             # A few chunks at a time, so that there is never a whole sorted copy of the rows.
             step = chunk_rows * CHUNKS_A_WRITE
             for first in range(0, len(batch), step):
-                part = batch.take(from_numpy(order[first : first + step]))
-                part = part.append_column("slot", from_numpy(slots[first : first + step]))
+                part = sorted_rows(first, first + step)
                 for start in range(0, len(part), chunk_rows):
                     writer.write_batch(part.slice(start, chunk_rows))
                     bounds.append(file.tell())

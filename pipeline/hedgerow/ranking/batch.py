@@ -1,7 +1,7 @@
 """Some candidates on their way through a pipeline's steps."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,15 @@ class Pairs:
         if side is self.users:
             return np.repeat(np.arange(user_count, dtype=np.int32), item_count)
         return np.tile(np.arange(item_count, dtype=np.int32), user_count)
+
+    def part(self, rows: slice) -> "Pairs":
+        """Some consecutive pairs. Whole users of a grid are still a grid."""
+        first, last, _ = rows.indices(len(self))
+        item_count = max(1, len(self.items))
+        if self.listed is None and first % item_count == last % item_count == 0:
+            return replace(self, users=self.users.part(slice(first // item_count, last // item_count)))
+        positions = np.arange(first, last)
+        return replace(self, listed=(self.rows_on(self.users, positions), self.rows_on(self.items, positions)))
 
 
 @dataclass(eq=False)
@@ -134,14 +143,19 @@ class Batch:
         return int(self.pairs_of(owner)[truths].sum()) if truths.any() else 0
 
     def part(self, rows: slice | np.ndarray) -> "Batch":
-        """Some rows of a side, with what has been joined and derived for them."""
-        assert isinstance(self.data, pa.RecordBatch)
+        """Some rows of a side, or consecutive ones of any batch, with what has been joined and derived for them."""
+        if isinstance(self.data, Pairs):
+            assert isinstance(rows, slice)
+            data = self.data.part(rows)
+        else:
+            assert isinstance(self.data, pa.RecordBatch)
+            data = self.data[rows] if isinstance(rows, slice) else _taken(self.data, rows)
 
         def of(values: pa.Array) -> pa.Array:
             return values[rows] if isinstance(rows, slice) else Indexed(values, rows).copied()
 
         return Batch(
-            data=self.data[rows] if isinstance(rows, slice) else _taken(self.data, rows),
+            data=data,
             input_rows=self.input_rows[rows] if isinstance(rows, slice) else np.asarray(self.input_rows)[rows],
             joins={number: Join(join.table, join.row_of[rows]) for number, join in self.joins.items()},
             derived={name: of(values) for name, values in self.derived.items()},

@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from hedgerow.features.inputs import Rows, batches_of
 from hedgerow.joins.catalogue import Catalogue
+from hedgerow.joins.loaded import Loaded
 from hedgerow.joins.lookups import Lookup
 from hedgerow.ranking import pairing
-from hedgerow.ranking.batch import Batch
+from hedgerow.ranking.batch import Batch, Pairs
 from hedgerow.ranking.steps import exclude
+from hedgerow.ranking.steps.join import JoinLookups, awaits_join, keys_for
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.partitions import Span
@@ -53,7 +55,8 @@ class Batcher:
 
     def batches(self, share: Batch, tally: Tally, items: Span | None) -> Iterator[Batch]:
         """A share's rows, or with a catalogue the pairs that they make."""
-        for part in self._small_once_joined(share, tally) if self.lookups else [share]:
+        # A copy is joined, since the caller keeps the share, and with it whatever it had fetched.
+        for part in self._small_once_joined(share.part(slice(None)), tally) if self.lookups else [share]:
             if self.catalogue:
                 yield from self._paired(part, self.catalogue, tally, items)
             else:
@@ -91,7 +94,7 @@ class Batcher:
             for items in chain.from_iterable(self._prepared(part, tally) for part in parts):
                 for pairs in pairing.pairs_of(users, items, catalogue.shape.key):
                     has_pairs = True
-                    yield Batch(pairs)
+                    yield from self._small_once_joined(Batch(pairs), tally)
         if not has_pairs:  # one batch of no rows gives the result its types
             no_items = Batch(catalogue.no_items())
             self._prepare(no_items, tally)
@@ -117,20 +120,35 @@ class Batcher:
                 with tally.timing(step.stage):
                     step.prepare(side)
 
-    def _small_once_joined(self, batch: Batch, tally: Tally) -> Iterator[Batch]:
+    def _small_once_joined(self, batch: Batch, tally: Tally, first_lookup: int = 0) -> Iterator[Batch]:
         """The batch in parts, if the rows that it would fetch from its lookups would make it too large.
 
-        Each part is made only when it is wanted, since it holds what it fetches for as long as it lives.
+        It is cut for one lookup after another, since each may give the next its key. Each part is made only when it is
+        wanted, since it holds what it fetches for as long as it lives.
         """
+        fetching = [number for number, lookup in enumerate(self.lookups) if not isinstance(lookup, Loaded)]
+        number = next((number for number in fetching if number >= first_lookup), None)
+        if number is None:
+            yield batch
+            return
+        lookup = self.lookups[number]
         sizes = np.zeros(len(batch), np.int64)
         with tally.timing("join"):
-            for lookup in self.lookups:
-                key = lookup.shape.key
-                if all(map(batch.has, key.ours)):
-                    sizes += lookup.bytes_for(key.of([batch.column(name) for name in key.ours]))
-        cuts = cuts_within(sizes, JOINED_BYTES)
-        for first, last in pairwise(cuts):
-            yield batch.part(slice(first, last))
+            JoinLookups(self.lookups[:number]).prepare(batch)
+            if awaits_join(batch, number, lookup):
+                sizes += lookup.bytes_for(keys_for(lookup, batch))
+        for first, last in pairwise(_cuts(batch, sizes, JOINED_BYTES // len(fetching))):
+            yield from self._small_once_joined(batch.part(slice(first, last)), tally, number + 1)
+
+
+def _cuts(batch: Batch, sizes: np.ndarray, most_bytes: int) -> list[int]:
+    """As `cuts_within`. A grid is cut between its users if they are small enough, since a grid is scored faster."""
+    if isinstance(batch.data, Pairs) and batch.data.listed is None and len(batch):
+        item_count = len(batch.data.items)
+        user_sizes = sizes.reshape(-1, item_count).sum(axis=1)
+        if user_sizes.max() <= most_bytes // 2:
+            return [user * item_count for user in cuts_within(user_sizes, most_bytes)]
+    return cuts_within(sizes, most_bytes)
 
 
 def _long_sizes(column: pa.Array | Indexed) -> np.ndarray | None:
