@@ -18,7 +18,7 @@ from hedgerow.cluster.runner import Outcome, Runner
 from hedgerow.errors import DataError
 from hedgerow.publishing.staging import Stage
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.keys import as_key, group_numbers, in_common_type
+from hedgerow.tables.keys import as_key, in_common_type, ordered_numbers
 from hedgerow.tables.partitions import Partition
 from hedgerow.values.arrays import from_numpy, plain_type, to_numpy, whole
 from hedgerow.values.widths import fixed_bytes, row_bytes
@@ -128,12 +128,10 @@ def _write(work: Regrouping, bucket: Bucket) -> Outcome:
 
 
 def _sorted_rows(work: Regrouping, bucket: Bucket) -> pa.Table | None:
-    """By user, and otherwise in the input's order. Users have many rows, so only the distinct ones are compared."""
+    """By user, and otherwise in the input's order."""
     parts = list(exchange.read_bucket(bucket, work.stage))
     if not parts:
         return None
     rows = pa.concat_tables(parts)
-    numbers, users = group_numbers(whole(rows[work.group]))
-    ranks = to_numpy(pc.rank(users))
-    order, _ = exchange.in_order(ranks[numbers])
+    order, _ = exchange.in_order(ordered_numbers(whole(rows[work.group])))
     return rows.take(from_numpy(order))

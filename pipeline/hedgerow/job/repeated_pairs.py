@@ -10,15 +10,14 @@ from hedgerow.cluster import exchange
 from hedgerow.cluster.combining import hashed_buckets
 from hedgerow.cluster.exchange import Bucket
 from hedgerow.cluster.runner import Outcome, Runner
-from hedgerow.job.blocks import Block
+from hedgerow.job.scoring import processed
 from hedgerow.job.slots import pair_slots
 from hedgerow.job.work import CountedOutcome, Work
 from hedgerow.ranking.contenders import is_first_of_pair
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.tally import Tally
-from hedgerow.tables.batches import read_batches
 from hedgerow.tables.keys import as_key, group_numbers
-from hedgerow.tables.partitions import Partition, rows_within
+from hedgerow.tables.partitions import Partition, Span
 from hedgerow.values.arrays import whole
 
 
@@ -35,12 +34,13 @@ def _pairs(work: Work, partition: Partition) -> Iterator[pa.Table]:
     pairing = Pipeline((), work.pipeline.engine, catalogue=work.pipeline.catalogue)
     needed = [*names, *pairing.selecting_columns]
     stored = [name for name in work.pipeline.needed_columns if name in needed]
-    users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
-    read = (rows for piece in partition.pieces for rows in read_batches(piece, stored, (), work.declared_types))
-    for rows in rows_within(read, users) if users else read:
-        for batch in pairing.batches(rows, Tally(), items):
+
+    def pairs_in(rows: pa.RecordBatch, tally: Tally, items: Span | None) -> Iterator[pa.Table]:
+        for batch in pairing.batches(rows, tally, items):
             keys = {name: as_key(name, batch.column(name), types[name], may_be_null=True) for name in names}
             yield pa.table(keys).drop_null()
+
+    return processed(work, partition, stored, (), pairs_in, Tally())
 
 
 def _spill_pairs(work: Work, partition: Partition) -> Outcome:

@@ -1,7 +1,7 @@
 """Reads one partition, and puts it through the pipeline."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -10,7 +10,7 @@ from hedgerow.job.blocks import Block
 from hedgerow.job.work import Work
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.batches import BATCH_BYTES, BatchReader
-from hedgerow.tables.partitions import Partition, Piece, rows_within
+from hedgerow.tables.partitions import Partition, Piece, Span, rows_within
 
 USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
 
@@ -19,9 +19,25 @@ def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.T
     """The rows that remain after every step, a batch at a time."""
     pipeline = work.pipeline
     categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
+
+    def scored(candidates: pa.RecordBatch, tally: Tally, items: Span | None) -> Iterator[pa.Table]:
+        return pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
+
+    return processed(work, partition, pipeline.needed_columns, categories, scored, tally)
+
+
+def processed(
+    work: Work,
+    partition: Partition,
+    columns: Sequence[str],
+    categories: Collection[str],
+    process: Callable[[pa.RecordBatch, Tally, Span | None], Iterator[pa.Table]],
+    tally: Tally,
+) -> Iterator[pa.Table]:
+    """What `process` makes of each batch of the partition. A `DataError` from it is made to name the file."""
     # A catalogue job reads users, and pairs them with its own span of the items.
     users, items = (partition.users, partition.items) if isinstance(partition, Block) else (None, None)
-    reader = BatchReader(pipeline.needed_columns, categories, work.declared_types, USER_BYTES if users else BATCH_BYTES)
+    reader = BatchReader(columns, categories, work.declared_types, USER_BYTES if users else BATCH_BYTES)
     pieces: Sequence[Piece] = ()  # that the latest batch is from
 
     def read() -> Iterator[pa.RecordBatch]:
@@ -31,15 +47,12 @@ def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.T
             yield rows.batch
             del rows
 
-    def scored(candidates: pa.RecordBatch, tally: Tally) -> Iterator[pa.Table]:
-        return pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)
-
     def naming_its_file(error: DataError) -> DataError:
-        """A batch may join many small files. They are then scored one by one, to find the first that fails."""
+        """A batch may join many small files. They are then processed one by one, to find the first that fails."""
         for piece in pieces if len(pieces) > 1 else ():
             for _, candidates in reader.read([piece]):
                 try:
-                    deque(scored(candidates, Tally()), maxlen=0)
+                    deque(process(candidates, Tally(), items), maxlen=0)
                 except DataError as error_in_piece:
                     return _scoring_error(work, [piece], error_in_piece)
         return _scoring_error(work, pieces, error)
@@ -51,7 +64,7 @@ def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.T
         if candidates is None:
             break
         try:
-            yield from scored(candidates, tally)
+            yield from process(candidates, tally, items)
         except DataError as error:
             raise naming_its_file(error) from None
         del candidates  # or two batches would be held while the next is read
