@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 
+from hedgerow.kernels.compile_time import NOTICE
 from tests.support.shims import write_shims
 
 ROOT = Path(__file__).parent.parent
@@ -63,7 +64,8 @@ def read_until_closed(screen):
                 printed += chunk
         except OSError:  # how Linux says that the other end has closed
             pass
-    return printed.decode().replace("\r\n", "\n").lstrip("\n")
+    # Only a first run gives the notice, and the pages show later ones.
+    return printed.decode().replace("\r\n", "\n").replace(f"{NOTICE}\n", "").lstrip("\n")
 
 
 @pytest.fixture

@@ -3,29 +3,40 @@
 from typing import TYPE_CHECKING
 
 from hedgerow.errors import ConfigError, DataError, HedgerowError, LockedError, PlatformError
-from hedgerow.frames.model import Model, load_model
-from hedgerow.frames.ranker import Ranker
-from hedgerow.job.job import Job
-from hedgerow.job.report import Report
-from hedgerow.version import VERSION
 
 if TYPE_CHECKING:
+    from hedgerow.frames.model import Model, load_model
+    from hedgerow.frames.ranker import Ranker
+    from hedgerow.job.job import Job
+    from hedgerow.job.report import Report
     from hedgerow.training.train import Trained, train
+
+    __version__: str
 else:
 
     def __getattr__(name: str) -> object:
-        """The trainer is imported on first use, so that jobs and their workers start without it."""
-        if name not in ("Trained", "train"):
-            raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
-        from hedgerow.training import train
+        """Import on first use, so that `hedgerow --help` starts without numba, and jobs without the trainer."""
+        if name in ("Trained", "train"):
+            from hedgerow.training import train
 
-        return getattr(train, name)
+            return getattr(train, name)
+        if name not in (*__all__, "__version__"):
+            raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+
+        # These come all at once, so that an upgrade under a running process cannot mix two releases.
+        from hedgerow.frames.model import Model, load_model
+        from hedgerow.frames.ranker import Ranker
+        from hedgerow.job.job import Job
+        from hedgerow.job.report import Report
+        from hedgerow.version import VERSION
+
+        globals().update(Job=Job, Model=Model, Ranker=Ranker, Report=Report, load_model=load_model, __version__=VERSION)
+        return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "__version__"})
 
 
-__version__ = VERSION
 __all__ = [
     "ConfigError",
     "DataError",

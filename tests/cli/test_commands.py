@@ -128,6 +128,14 @@ def test_terminal_gets_a_bar_and_a_summary(job):
     assert re.search(r"(?s)scoring.*100%.*lists +5, one for each user.*wrote +15 rows", screen.decode())
 
 
+@pytest.mark.parametrize(("option", "shown"), [("--help", "Run a job."), ("--version", hedgerow.__version__)])
+def test_help_and_version_import_nothing_slow(option, shown):
+    script = "import sys; from hedgerow.cli.commands import app; app(standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script, option], text=True)
+    assert shown in printed
+    assert not {"dask", "numba", "numpy", "pyarrow", "pydantic", "rich"} & set(printed.split())
+
+
 def test_inspect(space):
     result = command("inspect", space.folder / "click.txt")
     for fact in "LightGBM", "10 in 10 rounds", "sigmoid", "engine +bitslice", "country +category: 'DE'", "b +number":

@@ -7,12 +7,7 @@ import typer
 
 from hedgerow.cli.console import say
 from hedgerow.cli.exits import exit_codes
-from hedgerow.config.job_file import Card
-from hedgerow.config.loader import validated
-from hedgerow.engines.alveo.ownership import CardChoice
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, LARGEST_BUILD, Build
-from hedgerow.engines.alveo.selftest import selftest
-from hedgerow.engines.alveo.vitis import build_xclbin
 
 alveo = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build and test the kernel for an Alveo card.")
 
@@ -34,6 +29,8 @@ def build_kernel(
     config: Annotated[Path | None, typer.Option(metavar="FILE", exists=True, help="More options for v++.")] = None,
 ) -> None:
     """Build the kernel with Vitis. It takes hours."""
+    from hedgerow.engines.alveo.vitis import build_xclbin
+
     with exit_codes():
         build = Build(lanes, depth, columns)
         reports = build_xclbin(xclbin, platform, build, target, config)
@@ -47,6 +44,11 @@ def test_card(
     rows: Annotated[int, typer.Option(min=1, max=1 << 20, help="Rows in each trial.")] = 1 << 18,
 ) -> None:
     """Compare a card's scores with the CPU's, and print the speed of both."""
+    from hedgerow.config.job_file import Card
+    from hedgerow.config.loader import validated
+    from hedgerow.engines.alveo.ownership import CardChoice
+    from hedgerow.engines.alveo.selftest import selftest
+
     with exit_codes():
         card = validated(Card, "alveo", {"xclbin": xclbin, "device": device})
         for label, text in selftest(CardChoice(xclbin, card.device), rows):

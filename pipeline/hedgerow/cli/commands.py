@@ -1,4 +1,4 @@
-"""The `hedgerow` command."""
+"""The `hedgerow` command. Each command imports what it needs, so that `--help` waits for none of it."""
 
 from functools import partial
 from pathlib import Path
@@ -8,19 +8,10 @@ import typer
 
 import hedgerow
 from hedgerow.cli.alveo_commands import alveo
-from hedgerow.cli.console import run_visibly, say
-from hedgerow.cli.demo import CATALOGUE_FILE, write_demo
-from hedgerow.cli.drafts import draft_job
+from hedgerow.cli.console import run_visibly, say, showing_progress
 from hedgerow.cli.exits import exit_codes
-from hedgerow.cli.report_file import ReportFile
-from hedgerow.cli.table import print_table
-from hedgerow.config.loader import location_of
 from hedgerow.display import as_text
 from hedgerow.errors import ConfigError
-from hedgerow.job.job import Job
-from hedgerow.job.rewrite import rewrite_by_user
-from hedgerow.predict.descriptions import describe_model
-from hedgerow.predict.loader import fetch_forest
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,7 +27,9 @@ TrustPickle = Annotated[bool, typer.Option("--trust-pickle", help="Load a pickle
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"hedgerow {hedgerow.__version__}")
+        from hedgerow.version import VERSION
+
+        print(f"hedgerow {VERSION}")
         raise typer.Exit
 
 
@@ -56,6 +49,8 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Run afresh, even if the output is up to date.")] = False,
 ) -> None:
     """Run a job."""
+    from hedgerow.cli.report_file import ReportFile
+
     with exit_codes():
         report_file = ReportFile(report)
         with report_file.noting_failure():
@@ -74,14 +69,16 @@ def check(job: JobFile, params: Params = None, overrides: Overrides = None) -> N
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("hedgerow-demo")) -> None:
     """Write sample tables, models and two jobs, and run them."""
+    from hedgerow.cli.demo import CATALOGUE_FILE, write_demo
+
     with exit_codes():
         job = write_demo(folder)
-        say(f"Running {job}. The first run on a machine compiles the kernels, which takes some seconds.")
-        run_visibly(partial(Job.load(job).run, force=True))
+        say(f"Running {job}.")
+        run_visibly(partial(hedgerow.Job.load(job).run, force=True))
         catalogue_job = folder / CATALOGUE_FILE
         if catalogue_job.exists():  # an earlier demo may have none
             say(f"\nRunning {catalogue_job}, which starts from a table of users and a table of items.")
-            run_visibly(partial(Job.load(catalogue_job).run, force=True))
+            run_visibly(partial(hedgerow.Job.load(catalogue_job).run, force=True))
 
 
 @app.command()
@@ -96,6 +93,8 @@ def init(
     trust_pickle: TrustPickle = False,
 ) -> None:
     """Print a draft job for some tables and models."""
+    from hedgerow.cli.drafts import draft_job
+
     with exit_codes():
         say(draft_job(paths, trust_pickle=trust_pickle))
 
@@ -103,6 +102,10 @@ def init(
 @app.command()
 def inspect(model: Annotated[str, typer.Argument(metavar="MODEL")], trust_pickle: TrustPickle = False) -> None:
     """Describe a model: its trees, features and link, and the engine that would run it."""
+    from hedgerow.config.loader import location_of
+    from hedgerow.predict.descriptions import describe_model
+    from hedgerow.predict.loader import fetch_forest
+
     with exit_codes():
         forest = fetch_forest(location_of(model, "MODEL"), trust_pickle)
         print(as_text(describe_model(forest)))
@@ -116,8 +119,12 @@ def explain(
     overrides: Overrides = None,
 ) -> None:
     """Print one user's candidates: each model's score, and who was cut where."""
+    from hedgerow.cli.table import print_table
+
     with exit_codes():
-        print_table(_load(job, params, overrides).explain(group))
+        with showing_progress():
+            candidates = _load(job, params, overrides).explain(group)
+        print_table(candidates)
 
 
 @app.command()
@@ -128,6 +135,9 @@ def partition(
     workers: Annotated[int | None, typer.Option(min=1, help="Threads; all cores by default.")] = None,
 ) -> None:
     """Rewrite candidates in order of their user, so that jobs on them need no exchange."""
+    from hedgerow.config.loader import location_of
+    from hedgerow.job.rewrite import rewrite_by_user
+
     with exit_codes():
         run_visibly(partial(rewrite_by_user, location_of(source, "IN"), location_of(output, "OUT"), group, workers))
 
@@ -143,8 +153,8 @@ def train(
         run_visibly(partial(hedgerow.train, config, _pairs("-p", params), _pairs("--set", overrides)))
 
 
-def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> Job:
-    return Job.load(job, _pairs("-p", params), _pairs("--set", overrides))
+def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> "hedgerow.Job":
+    return hedgerow.Job.load(job, _pairs("-p", params), _pairs("--set", overrides))
 
 
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:

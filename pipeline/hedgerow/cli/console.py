@@ -8,23 +8,33 @@ from typing import TypeVar
 
 from hedgerow.cluster.progress import Progress, log
 from hedgerow.display import Shown, printable, printable_lines
+from hedgerow.kernels.compile_time import compile_log
 
 Result = TypeVar("Result", bound=Shown)
 
 
 def run_visibly(run: Callable[[Progress], Result]) -> Result:
     """Call `run` with a function that shows its progress, and then show and return its report."""
-    if sys.stderr.isatty():
-        with _progress_bar() as progress:
-            report = run(progress)
-        print(report)
-    else:
-        with _log_lines():
-            report = run(_log_progress)
+    with showing_progress() as progress:
+        report = run(progress)
+        if not sys.stderr.isatty():
             for label, text in report.facts():
                 if label != "engine":  # logged when it was chosen
                     log.info("%s %s", label, text)
+    if sys.stderr.isatty():
+        print(report)
     return report
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Give a function that shows progress. Any notice that kernels are being compiled is shown too."""
+    if sys.stderr.isatty():
+        with _progress_bar() as progress, _lines_from(compile_log, "%(message)s"):
+            yield progress
+    else:
+        with _lines_from(log, "%(asctime)s %(message)s"):
+            yield _log_progress
 
 
 def say(text: str) -> None:
@@ -56,17 +66,17 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 @contextmanager
-def _log_lines() -> Iterator[None]:
-    usual_level = log.level
+def _lines_from(logger: logging.Logger, layout: str) -> Iterator[None]:
+    usual_level = logger.level
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    handler.setFormatter(logging.Formatter(layout, "%Y-%m-%d %H:%M:%S"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        log.removeHandler(handler)
-        log.setLevel(usual_level)
+        logger.removeHandler(handler)
+        logger.setLevel(usual_level)
 
 
 def _log_progress(step: str, done: int, total: int) -> None:

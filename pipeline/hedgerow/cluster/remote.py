@@ -14,6 +14,7 @@ from distributed.scheduler import NoValidWorkerError, NoWorkerError
 
 from hedgerow.cluster.interface import task_graph
 from hedgerow.cluster.processes import start_processes
+from hedgerow.cluster.worker_compiles import WorkerCompiles, report_compile_seconds
 from hedgerow.engines.engine import WorkerNeeds
 from hedgerow.errors import HedgerowError, PlatformError, some_of
 from hedgerow.publishing.staging import Stage
@@ -52,6 +53,7 @@ def connected(target: Any, workers: int, stage: Stage | None, needs: WorkerNeeds
         cluster = Distributed(client, label, stage)
         cluster.check()
         yield cluster
+        cluster.note_last_compiles()
 
 
 @contextmanager
@@ -100,9 +102,10 @@ def _build_reporter() -> Callable[[], str]:
     def installed() -> str:
         try:
             package = __import__("hedgerow")
+            release = package.__version__  # which imports the rest
         except ImportError as error:
             return f"cannot import hedgerow ({error})"
-        return f"has hedgerow {getattr(getattr(package, 'version', None), 'BUILD', package.__version__)}"
+        return f"has hedgerow {getattr(getattr(package, 'version', None), 'BUILD', release)}"
 
     return installed
 
@@ -139,6 +142,7 @@ class Distributed:
         self._label = label
         self._stage = stage
         self._checked: set[str] = set()  # workers' addresses
+        self._compiles = WorkerCompiles()
 
     def __str__(self) -> str:
         return self._label
@@ -152,6 +156,10 @@ class Distributed:
             if self._checked:
                 return
             time.sleep(0.2)
+
+    def note_last_compiles(self) -> None:
+        with suppress(PlatformError):  # the work is done, so it need not fail for this
+            self._compiles.note(self._workers())
 
     def ask_each(self, needs: WorkerNeeds, function: Callable[[], Any]) -> dict[str, Any]:
         return self._ask(list(_meeting(needs, self._workers())), function)
@@ -216,6 +224,7 @@ class Distributed:
         while True:
             workers = self._workers()
             self._check_newcomers(workers)
+            self._compiles.note(workers)
             reason = _why_stalled(workers, needs)
             if not reason:
                 working_at = time.monotonic()
@@ -242,6 +251,7 @@ class Distributed:
             troubles = self._ask(newcomers, _trouble_with, self._stage)
             if blind := [f"{who} ({trouble})" for who, trouble in troubles.items() if trouble]:
                 raise PlatformError(f"workers cannot see the staging folder {self._stage.folder}: {some_of(blind, 10)}")
+        self._compiles.first_readings.update(self._ask(newcomers, report_compile_seconds).values())
         self._checked.update(newcomers)
 
     def _ask(self, addresses: list[str], function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from hedgerow.kernels.vectors import Vectors
 # How long calibration may spend on choosing engines, and then on block sizes.
 ENGINE_SECONDS = 0.2
 BLOCK_SECONDS = 0.5
+# Where `bitslice` is this many times as fast by estimate, `walk` is not timed, and so need not be compiled.
+SURE_LEAD = 10
 # The size of one timed trial.
 TRIAL_NANOSECONDS = 5e6
 TRIAL_LEAVES = 100_000
@@ -167,6 +169,8 @@ class Evaluator:
         """Of a large model, only the first trees are tried: preparing it all for `bitslice` could take seconds."""
         if self._choice.engine != "auto":
             return self._choice.engine
+        if self._costs[model].bitslice < self._costs[model].walk / SURE_LEAD:
+            return "bitslice"
         is_grid = isinstance(features, Grid)
         if is_grid and self._costs[model].bitslice < self._costs[model].walk / 2:
             return "bitslice"  # folding only widens its lead, and `walk` would take long over a grid

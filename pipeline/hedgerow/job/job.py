@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ from hedgerow.job.output import destination_of
 from hedgerow.job.plan import Plan
 from hedgerow.job.preflight import preflight
 from hedgerow.job.report import Report, published_report, unchanged_report
+from hedgerow.kernels.compile_time import COMPILE_CLOCK
 from hedgerow.publishing.destination import finished_run, publish, staged
 from hedgerow.publishing.staging import new_run_id
 from hedgerow.ranking.gates import check_input_rows, check_output_rows
@@ -98,6 +100,7 @@ class Job:
             PlatformError: The cluster or the storage failed. A rerun takes over the tasks that were finished.
         """
         started = time.perf_counter()
+        compiled_before = COMPILE_CLOCK.seconds_with_workers()
         run_id = new_run_id()
         destination = destination_of(self.spec.output)
         destination.refuse_if_held()  # before the checks, which may take long
@@ -115,7 +118,9 @@ class Job:
                 if not outcome.parts:
                     outcome.parts.append(stage.write_part(0, plan.output_schema, []))
                 folder = publish(destination, stage, outcome.parts)
-        return published_report(stage.run_id, folder, plan, outcome, tasks_reused, time.perf_counter() - started)
+        compile_seconds = COMPILE_CLOCK.seconds_with_workers() - compiled_before
+        report = published_report(stage.run_id, folder, plan, outcome, tasks_reused, time.perf_counter() - started)
+        return replace(report, compile_seconds=compile_seconds)
 
     def _check_gates(self, plan: Plan, tally: Tally) -> None:
         problems = Problems()

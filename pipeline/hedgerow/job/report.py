@@ -50,7 +50,8 @@ class Report(Shown):
         tasks_reused: The tasks taken over from an earlier run that did not finish.
         calibrations: Each model's engine and block sizes, for each kind of hardware.
         seconds: The time that the run took.
-        stage_seconds: The time by stage, summed over the workers.
+        compile_seconds: The part of it that went on compiling kernels.
+        stage_seconds: The time by stage, summed over the workers. Compiling is in none.
         score_sample: Up to 2,000 of the output's scores, drawn at random.
     """
 
@@ -84,6 +85,7 @@ class Report(Shown):
     seconds: float
     stage_seconds: dict[str, float]
     score_sample: list[float]
+    compile_seconds: float = 0
 
     def as_json(self) -> dict[str, Any]:
         """What `--report` writes: every field but `score_sample`, as plain data."""
@@ -97,7 +99,8 @@ class Report(Shown):
         """The labelled lines of the summary."""
         if self.status == "unchanged":
             return [("unchanged", f"{self.output} is this job's result, from run {self.run_id}; --force runs it again")]
-        facts = [("read", f"{self.rows_in:,} rows in {self.seconds:.1f} s")]
+        compiling = f", after compiling for {self.compile_seconds:.1f} s" if self.compile_seconds else ""
+        facts = [("read", f"{self.rows_in:,} rows in {self.seconds - self.compile_seconds:.1f} s{compiling}")]
         facts += [("table", f"{root}, at {version}") for root, version in self.snapshots.items()]
         if self.tasks_reused:
             facts.append(("resumed", f"tasks that an earlier run finished: {self.tasks_reused:,}"))

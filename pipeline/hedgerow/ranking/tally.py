@@ -12,6 +12,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from hedgerow.engines.calibration import Calibration
 from hedgerow.features.columns import MatchCounts
+from hedgerow.kernels.compile_time import COMPILE_CLOCK
 from hedgerow.ranking.distinct import NO_HASHES, LowestHashes, lowest_hashes, merged
 from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
 from hedgerow.values.arrays import to_numpy, whole
@@ -102,7 +103,7 @@ class Tally:
         self.sample = sample
 
     def timing(self, stage: str) -> "_Timing":
-        """Counts a `with` block's time under a stage. That of a block within it counts only for the inner stage."""
+        """Counts a `with` block's time under a stage, apart from compiling and from any such blocks within it."""
         return _Timing(self.seconds, stage)
 
 
@@ -114,7 +115,7 @@ class _Timing:
         self._stage = stage
 
     def _uncounted_time(self) -> float:
-        return time.perf_counter() - sum(self._seconds.values())
+        return time.perf_counter() - COMPILE_CLOCK.seconds() - sum(self._seconds.values())
 
     def __enter__(self) -> None:
         self._started = self._uncounted_time()

@@ -2,18 +2,15 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 KERNEL_NAME = "hedgerow_trees"
 MAGIC = b"hedgerow"
 PROTOCOL = 1
 ROWS, ENTRIES, SUMS_IN, SUMS_OUT = range(4)  # the arguments that are buffers
 
 # A node and its place. `value` is a leaf's float64, or else the bytes of a SPLIT.
-ENTRY = np.dtype(
-    [("value", "<f8"), ("is_leaf", "u1"), ("lane", "u1"), ("level", "u1"), ("unused", "u1"), ("address", "<u4")]
-)
-SPLIT = np.dtype([("left", "<u2"), ("column", "<u2"), ("operand", "u1"), ("is_set", "u1"), ("missing_right", "<u2")])
+# They are NumPy's fields, but NumPy is not imported here, since `hedgerow --help` shows the builds below.
+ENTRY = [("value", "<f8"), ("is_leaf", "u1"), ("lane", "u1"), ("level", "u1"), ("unused", "u1"), ("address", "<u4")]
+SPLIT = [("left", "<u2"), ("column", "<u2"), ("operand", "u1"), ("is_set", "u1"), ("missing_right", "<u2")]
 
 
 class Build(NamedTuple):
