@@ -5,14 +5,20 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # LightGBM's Linux wheel needs an OpenMP library that a bare machine lacks. scikit-learn's wheel carries one.
 WITH_OPENMP = LD_LIBRARY_PATH="$(abspath $(VENV))/openmp$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"
+# The tests start many processes, which would each compile hedgerow's source if Python were told to keep no bytecode.
+PYTEST = $(WITH_OPENMP) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo test test-spark test-airflow lint bench
+.PHONY: demo test test-slow test-spark test-airflow lint bench
 
 demo: $(VENV)/installed
 	$(BIN)/hedgerow demo
 
 test: $(VENV)/installed-dev
-	$(WITH_OPENMP) $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(TESTS)
+	$(PYTEST) $(TESTS)
+
+# These compile every kernel again for each other kind of CPU.
+test-slow: $(VENV)/installed-dev
+	$(PYTEST) -m slow $(TESTS)
 
 # Needs Java 17 and Debian's libblas3.
 test-spark: $(VENV)/installed-dev

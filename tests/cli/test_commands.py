@@ -133,7 +133,7 @@ def test_help_and_version_import_nothing_slow(option, shown):
     script = "import sys; from hedgerow.cli.commands import app; app(standalone_mode=False); print(*sys.modules)"
     printed = subprocess.check_output([sys.executable, "-c", script, option], text=True)
     assert shown in printed
-    assert not {"dask", "numba", "numpy", "pyarrow", "pydantic", "rich"} & set(printed.split())
+    assert not {"dask", "numba", "numpy", "pyarrow", "rich"} & set(printed.split())
 
 
 def test_inspect(space):

@@ -182,21 +182,12 @@ def test_nodes_on_a_cycle_never_reach_a_kernel():
         join([Tree(*map(np.array, arrays))], np.float64)
 
 
-NARROWER_CPUS = {
-    "portable": (True, "generic", ""),
-    "AVX2": (cpu.AVX2, "haswell", "+avx,+avx2,+fma,+bmi2"),
-    "AVX-512 without VBMI": (cpu.AVX512, "skylake-avx512", "+avx2,+avx512f,+avx512bw,+avx512vl,+avx512dq"),
-}
-
-
-@pytest.mark.parametrize("name", NARROWER_CPUS)
-def test_kernels_compiled_for_a_narrower_cpu(name):
-    runs_here, cpu_name, features = NARROWER_CPUS[name]
-    if not runs_here:
-        pytest.skip(f"this CPU lacks {name}")
+@pytest.mark.slow
+@pytest.mark.parametrize("level", cpu.LEVELS[cpu.LEVELS.index(cpu.LEVEL) + 1 :], ids=lambda level: level.name)
+def test_kernels_compiled_for_a_narrower_cpu(level):
     links = __file__.replace("engines/test_engines", "predict/test_links")
     grids = __file__.replace("test_engines", "test_grids")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, grids, links, "-k", "not narrower"]
-    settings = {"NUMBA_CPU_NAME": cpu_name, "NUMBA_CPU_FEATURES": features}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, grids, links]
+    settings = {"NUMBA_CPU_FEATURES": level.flags}
     finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:]

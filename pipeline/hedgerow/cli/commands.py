@@ -153,6 +153,17 @@ def train(
         run_visibly(partial(hedgerow.train, config, _pairs("-p", params), _pairs("--set", overrides)))
 
 
+@app.command()
+def warm() -> None:
+    """Compile the kernels ahead of time, for every kind of CPU of this architecture."""
+    from hedgerow.warming.levels import warm_cache
+
+    with exit_codes():
+        with showing_progress() as progress:
+            summary = warm_cache(progress)
+        say(summary)
+
+
 def _load(job: Path, params: list[str] | None, overrides: list[str] | None) -> "hedgerow.Job":
     return hedgerow.Job.load(job, _pairs("-p", params), _pairs("--set", overrides))
 

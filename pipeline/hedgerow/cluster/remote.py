@@ -79,7 +79,8 @@ def _cluster_failures(label: str) -> Iterator[None]:
     try:
         yield
     except (CancelledError, OSError, RuntimeError) as error:
-        raise PlatformError(f"cannot run on {label}: {error}") from None
+        reason = "timed out" if isinstance(error, TimeoutError) and not error.args else error  # as asyncio's is bare
+        raise PlatformError(f"cannot run on {label}: {reason}") from None
 
 
 def _on_build(build: str, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,0 +1,1 @@
+"""`hedgerow warm`: compiles every kernel ahead of time, for every level of instructions."""

@@ -1,0 +1,119 @@
+"""Small uses of hedgerow that between them call every kernel, with every type of argument that it can be given.
+
+They go through the public interface where they can, so that they follow the kernels as those change.
+"""
+
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hedgerow.config.job_file import EngineName
+from hedgerow.frames.ranker import Ranker
+from hedgerow.job.job import Job
+from hedgerow.training.train import train
+from hedgerow.values.arrays import from_numpy
+from hedgerow.warming import samples
+
+FLOATS = np.float32, np.float64
+ENGINES: tuple[EngineName, ...] = "bitslice", "walk", "flat"
+# Enough of each that a catalogue's trees are folded, and that users go in teams.
+USERS = 16
+ITEMS = 2048
+
+JOB = """\
+input: {path: rows.parquet, group: user, item: item}
+models: {sample: model.txt}
+top_k: 3
+checks: {max_repeated_pairs: 0}
+output: {path: best}
+"""
+
+
+def predict_on_each_engine() -> None:
+    models = [samples.plain_model(dtype) for dtype in FLOATS]
+    models += [samples.symmetric_model(dtype) for dtype in FLOATS]
+    models += [samples.linear_model(), samples.model_with_statistics()]
+    for model, engine, dtype, rows in product(models, ENGINES, FLOATS, [1, ITEMS]):
+        model.predict(samples.candidates(rows, dtype), engine=engine)
+
+
+def rank_catalogues() -> None:
+    users = pa.table({"user": _ids(USERS), "x": samples.numbers(USERS)})
+    items = samples.candidates(ITEMS).drop_columns("x").append_column("item", _ids(ITEMS))
+    models = [samples.plain_model(), samples.symmetric_model(), samples.model_with_statistics()]
+    for model, test in product(models, [None, "x + y > 0.3"]):
+        ranker = Ranker({"sample": model}, filter=test, catalogue={"table": items}, engine="bitslice")
+        ranker.top_k(users, k=3, group="user", item="item")
+
+
+def join_by_each_kind_of_key() -> None:
+    close_ids = _ids(ITEMS)
+    scattered_ids = from_numpy(np.arange(ITEMS) << 32)
+    for keys in close_ids, scattered_ids, close_ids.cast(pa.string()):
+        rows = pa.table({"item": keys, "user": keys})
+        lookup = {"table": samples.candidates(ITEMS).append_column("item", keys), "key": "item"}
+        seen = {"table": rows.slice(0, 10), "key": ["user", "item"]}
+        ranker = Ranker({"sample": samples.plain_model()}, lookups=[lookup], exclude=[seen], engine="bitslice")
+        ranker.top_k(pa.concat_tables([rows] * 4), k=3, group="user", item="item")
+
+
+def cap_lists() -> None:
+    ranker = Ranker({"sample": samples.plain_model()}, score="x")
+    for caps in {}, {"word": 1}, {"word": 1, "y": 1}:
+        ranker.top_k(_rows_of_users(), k=5, group="user", item="item", max_per=caps)
+
+
+def derive_columns() -> None:
+    expressions = {"dot_product": "dot(a, b)", "is_listed": "x in a", "powers": "x ** x + exp(x) + log(x)"}
+    for first, second in product(FLOATS, FLOATS):
+        columns = {"x": samples.numbers(8, first), "a": samples.vectors(8, first), "b": samples.vectors(8, second)}
+        Ranker(derive=expressions).features(pa.table(columns))
+
+
+def train_and_run_a_job() -> None:
+    rows = _rows_of_users()
+    rows = rows.append_column("label", from_numpy(np.arange(len(rows)) % 2))
+    rows = rows.set_column(rows.column_names.index("user"), "user", rows["user"].cast(pa.string()))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        pq.write_table(rows, folder / "rows.parquet")
+        pq.write_table(rows, folder / "held_out.parquet")
+        examples = {"path": folder / "rows.parquet", "label": "label", "exclude": ["user", "item"]}
+        ways = ("binary", "symmetric"), ("multiclass", "tree"), ("regression", "depthwise")
+        for (objective, grow), weight in product(ways, [None, "y"]):
+            train(
+                input=examples | {"weight": weight},
+                validation=folder / "held_out.parquet",
+                objective=objective,
+                grow=grow,
+                trees=2,
+                output=folder / "model.txt",
+            )
+        (folder / "job.yaml").write_text(JOB)
+        # With its blocks pinned, the job leaves no timings of this machine in the cache.
+        pinned = {"run.engine": "bitslice", "run.tile_rows": 512, "run.range_trees": 2}
+        Job.load(folder / "job.yaml", overrides=pinned).run()
+
+
+def _ids(count: int) -> pa.Array:
+    return from_numpy(np.arange(count))
+
+
+def _rows_of_users() -> pa.Table:
+    """Two users' candidates."""
+    users = from_numpy(np.arange(ITEMS) * 2 // ITEMS)
+    return samples.candidates(ITEMS).append_column("user", users).append_column("item", _ids(ITEMS))
+
+
+EXERCISES = (
+    predict_on_each_engine,
+    rank_catalogues,
+    join_by_each_kind_of_key,
+    cap_lists,
+    derive_columns,
+    train_and_run_a_job,
+)

@@ -1,0 +1,74 @@
+"""Fills the cache for every level of instructions, whether or not this machine can run them.
+
+The exercises show which kernels there are, and for which types of arguments. A level is settled when kernels are
+imported, so each of the other levels then gets a process of its own, which compiles those kernels and runs none.
+"""
+
+import importlib
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+from dask.system import CPU_COUNT
+
+from hedgerow.cluster.progress import Progress
+from hedgerow.errors import PlatformError
+from hedgerow.kernels import cpu
+from hedgerow.kernels.cache import cache_folder, recall, remember
+from hedgerow.kernels.dispatch import KERNELS
+from hedgerow.warming.exercises import EXERCISES
+
+Signatures = dict[tuple[str, str], list[tuple[Any, ...]]]  # numba's types of arguments, by a kernel's module and name
+
+
+def warm_cache(progress: Progress) -> str:
+    """Compile whatever the cache lacks, and return a line that says what it now holds."""
+    _refuse_unwritable_cache()
+    progress("exercising", 0, len(EXERCISES))
+    for done, exercise in enumerate(EXERCISES, 1):
+        exercise()
+        progress("exercising", done, len(EXERCISES))
+    signatures = {name: kernel.signatures for name, kernel in KERNELS.items()}
+
+    # This machine's level goes too, so that every level's entries are checked in one way.
+    progress("compiling", 0, len(cpu.LEVELS))
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        compiling = [pool.submit(_compile_in_new_process, signatures, level) for level in cpu.LEVELS]
+        for done, finished in enumerate(as_completed(compiling), 1):
+            finished.result()
+            progress("compiling", done, len(cpu.LEVELS))
+    return f"{cache_folder().parent} has the kernels for {', '.join(level.name for level in cpu.LEVELS)}"
+
+
+def _refuse_unwritable_cache() -> None:
+    """Other commands do without the cache, but this one would compile for minutes to no end."""
+    remember("trial", b"written")
+    if not recall("trial"):
+        raise PlatformError(f"cannot write the cache in {cache_folder().parent}; set HEDGEROW_CACHE to another folder")
+
+
+def _compile_in_new_process(signatures: Signatures, level: cpu.Level) -> None:
+    # With our path, and with -P to leave out the current folder, the process imports this very hedgerow.
+    settings = {"NUMBA_CPU_FEATURES": level.flags, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-m", __name__]
+    finished = subprocess.run(command, input=pickle.dumps(signatures), env=os.environ | settings, capture_output=True)
+    if finished.returncode:
+        reason = finished.stderr.decode(errors="replace").strip() or f"its process ended with {finished.returncode}"
+        raise PlatformError(f"cannot compile the kernels for {level.name}: {reason}")
+
+
+def _compile_here(signatures: Signatures) -> None:
+    for (module, name), of_kernel in signatures.items():
+        importlib.import_module(module)
+        kernel = KERNELS[module, name]
+        for signature in of_kernel:
+            kernel.compile(signature)
+            if not kernel._cache.has(signature):
+                sys.exit(f"{module}.{name} could not be kept in {cache_folder().parent}")
+
+
+if __name__ == "__main__":
+    _compile_here(pickle.load(sys.stdin.buffer))

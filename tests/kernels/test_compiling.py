@@ -1,0 +1,133 @@
+"""What kernels are compiled for, by which process, and how that time is told."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numba
+import numpy as np
+import pytest
+from llvmlite import binding
+
+from hedgerow.kernels import cache, cpu
+from hedgerow.kernels.compile_time import COMPILE_CLOCK, NOTICE
+from hedgerow.kernels.jit import kernel
+from hedgerow.ranking.tally import Tally
+from tests.support.jobs import candidates
+
+# It calls one small kernel, and prints its answer and how many times it was compiled.
+CALL_A_KERNEL = """
+import numpy as np
+from hedgerow.kernels.elementary import _exp_in_place, exp
+print(exp(np.zeros(1))[0], len(_exp_in_place.stats.cache_misses))
+"""
+HOLD_A_LOCK = """
+import time
+from hedgerow.kernels.cache import sole_maker
+with sole_maker("key"):
+    print("held", flush=True)
+    time.sleep(600)
+"""
+
+
+def call_a_kernel(home, **settings):
+    environment = os.environ | {"HEDGEROW_CACHE": str(home), **settings}
+    answer, compiles = subprocess.check_output([sys.executable, "-c", CALL_A_KERNEL], env=environment).split()
+    assert float(answer) == 1
+    return int(compiles)
+
+
+@pytest.mark.skipif(len(cpu.LEVELS) == 1, reason="this architecture has one level")
+@pytest.mark.parametrize(
+    ("offered", "level"),
+    [
+        ("", "SSE"),
+        ("+avx,-avx2", "SSE"),
+        ("+avx2,-bmi2", "SSE"),
+        ("+avx2,+sha", "AVX2"),
+        ("+avx2,+avx512f,-avx512bw", "AVX2"),
+        ("+avx2,+avx512bw,-avx512vbmi", "AVX-512"),
+        ("+avx2,+avx512bw,+avx512vbmi,-gfni", "AVX-512"),
+        ("+avx2,+avx512bw,+avx512vbmi", "AVX-512 VBMI"),
+    ],
+)
+def test_level_needs_all_of_its_instructions(offered, level):
+    assert cpu.level_among(offered).name == level
+
+
+@pytest.mark.skipif(not cpu.AVX2, reason="this CPU has no narrower level")
+def test_cpus_of_one_level_share_their_kernels(tmp_path):
+    assert call_a_kernel(tmp_path, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2") == 1
+    assert call_a_kernel(tmp_path, NUMBA_CPU_NAME="znver2", NUMBA_CPU_FEATURES="+avx2,+sse4a") == 0
+    assert call_a_kernel(tmp_path, NUMBA_CPU_NAME="generic") == 1
+
+
+def test_cache_filled_by_many_at_once_then_damaged_then_unwritable(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(call_a_kernel, [tmp_path] * 4)) == [0, 0, 0, 1]
+    (entry,) = tmp_path.glob("*/*")
+    content = entry.read_bytes()
+    half = len(content) // 2
+    for damaged in content[:half], content[:half] + b"\xcc" * half:
+        entry.write_bytes(damaged)
+        assert call_a_kernel(tmp_path) == 1
+    assert call_a_kernel(entry / "cache") == 1
+
+
+def test_lock_holds_up_others_only_while_its_holder_lives_and_for_a_while(monkeypatch):
+    def seconds_to_get_it(patience):
+        monkeypatch.setattr(cache, "PATIENCE_SECONDS", patience)
+        started = time.monotonic()
+        with cache.sole_maker("key"):
+            return time.monotonic() - started
+
+    with subprocess.Popen([sys.executable, "-c", HOLD_A_LOCK], stdout=subprocess.PIPE) as holder:
+        try:
+            assert holder.stdout.readline() == b"held\n"
+            assert seconds_to_get_it(patience=0.2) >= 0.2
+        finally:
+            holder.kill()
+    assert seconds_to_get_it(patience=60) < 60
+
+
+def test_read_only_arrays_share_the_code_of_writable_ones(monkeypatch):
+    monkeypatch.setattr("hedgerow.kernels.dispatch.KERNELS", {})
+    total = kernel(lambda first, rest: first[0] + rest[0][0])
+    writable = np.ones(1)
+    read_only = np.frombuffer(np.full(1, 2.0).tobytes())
+    assert [total(read_only, (writable,)), total(writable, (writable,)), total(read_only, (read_only,))] == [3, 2, 4]
+    assert len(total.signatures) == 1
+
+
+@pytest.mark.skipif("NUMBA_CPU_NAME" in os.environ, reason="numba has been told of another CPU")
+def test_users_own_functions_are_compiled_for_this_very_cpu():
+    double = numba.njit(lambda x: 2 * x)
+    assert double(2) == 4
+    (compiled,) = double.overloads.values()
+    _, cpu_name, _ = compiled.library.codegen.magic_tuple()
+    assert cpu_name == binding.get_host_cpu_name()
+
+
+def test_compiling_counts_for_no_stage(monkeypatch):
+    ticks = [time.perf_counter()]
+    monkeypatch.setattr(time, "perf_counter", lambda: ticks[0])
+    tally = Tally()
+    with tally.timing("read"):
+        ticks[0] += 1
+        with COMPILE_CLOCK.running(), COMPILE_CLOCK.running():
+            ticks[0] += 10
+    assert tally.seconds == {"read": pytest.approx(1)}
+
+
+@pytest.mark.parametrize("cluster", ["threads", "processes"])
+def test_cold_run_says_once_that_it_compiles_and_for_how_long(cluster, space, tmp_path):
+    space.write(candidates([10] * 5))
+    job = space.job_file(run={"cluster": cluster, "workers": 1, "engine": "flat"})
+    command = [sys.executable, "-m", "hedgerow", "run", job]
+    environment = os.environ | {"HEDGEROW_CACHE": str(tmp_path / "cache")}
+    log = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
+    assert log.count(NOTICE) == 1
+    assert re.search(r"read 50 rows in [\d.]+ s, after compiling for [\d.]+ s", log)
