@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hedgerow.bins.plan import BinPlan
+from hedgerow.bins.plan import SLAB_BYTES, BinPlan
 from hedgerow.bins.search import MISSING, path_to
-from hedgerow.bins.sets import answer_eight, find_kinds
+from hedgerow.bins.sets import answer_slab, find_kinds
 from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel
 from hedgerow.kernels.lanes import load, store
@@ -66,9 +66,10 @@ def _pack(
         for group in plan.set_groups:
             find_kinds(plan, group, vectors[group.feature], first, rows, buffers)
             for byte in range(group.byte_count):
-                answer_eight(plan.answers, group, byte, rows, buffers)
+                if byte % SLAB_BYTES == 0:
+                    answer_slab(plan.answers, group, byte, rows, buffers)
                 for row in range(rows):
-                    tile[column, row] = buffers.row_bytes[row]
+                    tile[column, row] = buffers.set_bytes[byte % SLAB_BYTES, row]
                 column += 1
         for first_column in range(0, column, 8):
             _interleave(tile, first_column, rows, buffers.values.view(np.uint64), packed[first:])

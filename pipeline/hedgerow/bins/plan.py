@@ -11,17 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.bins.search import TABLE_SIZE, join_tables, search_table
+from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.jit import aligned, record
 
 # `table` is where its cuts start, and `missing_path` is the byte that a missing value gets.
 SEARCH = record("feature", "table", "depth", "missing_path")
-# It gives a row `byte_count` bytes, which follow the `first_byte` bytes of earlier groups. Each is looked up in a table
-# of `pages` pages, and the tables start at `first_answer`. A dense group's members are 0, 1, 2 and so on.
+# It gives a row `byte_count` bytes, which follow the `first_byte` bytes of earlier groups. They are looked up in tables
+# of `kinds` entries, which start at `first_answer`. A dense group's members are 0, 1, 2 and so on.
 SET_GROUP = record(
-    "feature", "first_member", "last_member", "is_dense", "first_answer", "pages", "first_byte", "byte_count"
+    "feature", "first_member", "last_member", "is_dense", "first_answer", "kinds", "first_byte", "byte_count"
 )
-PAGE = 256  # the entries of a table that one byte can index
-MOST_DENSE_CODES = 2046
+SLAB_BYTES = PIECE  # so many of a group's bytes are looked up together
+# Whole numbers are made dense if all are below this many, or below this multiple of their count.
+FEW_CODES = 2048
+MOST_CODES_A_MEMBER = 8
 
 
 class BinPlan(NamedTuple):
@@ -32,7 +35,7 @@ class BinPlan(NamedTuple):
     cuts64: np.ndarray
     set_groups: np.ndarray
     members: np.ndarray
-    # For each eight sets of a group, whole pages with a byte for each `kind_of` value. Bit s answers set s.
+    # For each group, `(slabs, kinds, SLAB_BYTES)`, with an entry for each `kind_of` value. Each bit answers one set.
     answers: np.ndarray
 
 
@@ -41,6 +44,14 @@ def grouped(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarr
     order = np.argsort(keys, kind="stable")
     distinct, starts = np.unique(keys[order], return_index=True)
     return zip(distinct.tolist(), np.split(items[order], starts)[1:], strict=True)
+
+
+def _answer_yes(answers: np.ndarray, set_numbers: np.ndarray, kinds: np.ndarray | int) -> None:
+    """Set the bit by which each of these sets takes the matching kind of value."""
+    byte, bit = np.divmod(set_numbers, 8)
+    slab, place = np.divmod(byte, SLAB_BYTES)
+    positions = np.ravel_multi_index((slab, kinds, place), answers.shape)
+    np.bitwise_or.at(answers.ravel(), positions, (1 << bit).astype(np.uint8))
 
 
 class BinPlanner:
@@ -68,11 +79,12 @@ class BinPlanner:
         Return the number of the bit that answers each, counted through the bytes of all set groups.
         """
         members = np.unique(np.concatenate(sets))
-        is_dense = bool(np.isin(members, np.arange(MOST_DENSE_CODES)).all())
+        code_limit = max(FEW_CODES, MOST_CODES_A_MEMBER * len(members))
+        is_dense = bool(((members >= 0) & (members < code_limit) & (members == np.floor(members))).all())
         if is_dense:
             members = np.arange(members.max(initial=0) + 1)
         missing_kind = len(members) + 1
-        pages = missing_kind // PAGE + 1
+        kind_count = missing_kind + 1
 
         distinct: dict[tuple[bytes, bool], int] = {}  # equal conditions share a bit
         bits = []
@@ -80,13 +92,11 @@ class BinPlanner:
             bits.append(distinct.setdefault((category_set.tobytes(), accepts_missing), len(distinct)))
 
         byte_count = math.ceil(len(distinct) / 8)
-        answers = np.zeros((byte_count, pages * PAGE), np.uint8)
-        for (set_as_bytes, accepts_missing), number in distinct.items():
-            byte, bit = divmod(number, 8)
-            kinds = 1 + np.searchsorted(members, np.frombuffer(set_as_bytes))
-            answers[byte, kinds] |= 1 << bit
-            if accepts_missing:
-                answers[byte, missing_kind] |= 1 << bit
+        answers = np.zeros((math.ceil(byte_count / SLAB_BYTES), kind_count, SLAB_BYTES), np.uint8)
+        distinct_sets = [np.frombuffer(set_as_bytes) for set_as_bytes, _ in distinct]
+        kinds = 1 + np.searchsorted(members, np.concatenate(distinct_sets))
+        _answer_yes(answers, np.repeat(np.arange(len(distinct)), list(map(len, distinct_sets))), kinds)
+        _answer_yes(answers, np.flatnonzero([accepts_missing for _, accepts_missing in distinct]), missing_kind)
 
         first_member = self._member_count
         first_answer = self._answer_count
@@ -95,7 +105,7 @@ class BinPlanner:
         self._answer_count += answers.size
         self.set_bytes += byte_count
         self._set_groups.append(
-            (feature, first_member, self._member_count, is_dense, first_answer, pages, first_byte, byte_count)
+            (feature, first_member, self._member_count, is_dense, first_answer, kind_count, first_byte, byte_count)
         )
         self._members.append(members)
         self._answers.append(answers.ravel())

@@ -23,19 +23,22 @@ from hedgerow.kernels.lanes import (
     is_nan,
     load,
     low_bytes,
+    pointer,
     prefetch,
     size_in_bytes,
     store,
     where,
 )
+from hedgerow.kernels.sliced_floats import TABLE_SIZE, exceeds, key_tables, keys_of
 from hedgerow.kernels.table_lookup import lookup
 
 MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
 MISSING = 255  # that bin, in rows of bytes
-TABLE_SIZE = 256
+# AVX2's permutes of floats are narrow and slow, and it has none for float64.
+BY_BYTES = cpu.AVX2 and not cpu.AVX512
 # Enough registers at a time to hide each level's latency.
-LANES32 = constant(128 if cpu.AVX512 else 32)
-LANES64 = constant(64 if cpu.AVX512 else 16)
+LANES32 = constant(128 if cpu.AVX512 else 64 if BY_BYTES else 32)
+LANES64 = constant(64 if cpu.AVX2 else 16)
 
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
@@ -65,8 +68,9 @@ def join_tables(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
     A float32 exceeds a cut just when it exceeds that cut rounded down.
     """
-    exact = np.array(tables, np.float64)
-    return aligned(float32_floor(exact)), aligned(exact)
+    exact = np.array(tables, np.float64).reshape(-1, TABLE_SIZE)
+    lay_out = key_tables if BY_BYTES else np.asarray
+    return aligned(lay_out(float32_floor(exact))), aligned(lay_out(exact))
 
 
 @inline
@@ -76,7 +80,7 @@ def _turn(path: Any, level: int, x: Any, cut: Any) -> Any:
 
 
 @inline
-def _search(x: Any, tables: np.ndarray, start: int, depth: int) -> Any:
+def _search_floats(x: Any, tables: np.ndarray, start: int, depth: int) -> Any:
     """Return each lane's path through the table at `start`. A lookup's size must be a literal, hence the ladder."""
     path = _turn(integer_zeros(x), 0, x, fill(x, tables[start + 1]))
     for level in range(1, min(depth, 4)):
@@ -90,6 +94,31 @@ def _search(x: Any, tables: np.ndarray, start: int, depth: int) -> Any:
     if depth > 7:
         path = _turn(path, 7, x, lookup(tables, start + 128, 128, path))
     return path
+
+
+@inline
+def _turn_where(path: Any, level: int, goes_right: Any) -> Any:
+    return either(path, where(goes_right, fill(path, 1 << level), fill(path, 0)))
+
+
+@inline
+def _search_bytes(x: Any, tables: np.ndarray, start: int, depth: int) -> Any:
+    """As `_search_floats`, in tables that `key_tables` has laid out."""
+    keys = keys_of(x)
+    table = pointer(tables.ctypes.data + start * size_in_bytes(tables), np.uint8)
+    path = integer_zeros(keys[0])
+    for level in range(min(depth, 5)):
+        path = _turn_where(path, level, exceeds(keys, table, 1 << level, 16, path))
+    if depth > 5:
+        path = _turn_where(path, 5, exceeds(keys, table, 32, 32, path))
+    if depth > 6:
+        path = _turn_where(path, 6, exceeds(keys, table, 64, 64, path))
+    if depth > 7:
+        path = _turn_where(path, 7, exceeds(keys, table, 128, 128, path))
+    return path
+
+
+_search = _search_bytes if BY_BYTES else _search_floats
 
 
 @inline

@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow.bins.plan import BinPlan
 from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
+from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel, subkernel
 from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.kernels.vectors import value_at
@@ -19,8 +20,7 @@ class TileBuffers(NamedTuple):
     row_bytes: np.ndarray  # the result
     values: np.ndarray  # a copy of values that cannot be read in place
     kinds: np.ndarray
-    places: np.ndarray  # each kind's place in its page
-    pages: np.ndarray
+    set_bytes: np.ndarray  # (PIECE, rows and some spare): the answers to a slab of category sets
     gathered: np.ndarray  # (8, rows): the results of eight searches that were made earlier, on a lookup's rows
 
     @classmethod
@@ -29,8 +29,8 @@ class TileBuffers(NamedTuple):
             row_bytes=aligned_zeros(rows, np.uint8),
             values=aligned_zeros(rows, np.float64),
             kinds=aligned_zeros(rows, np.uint32),
-            places=aligned_zeros(rows, np.uint8),
-            pages=aligned_zeros(rows, np.uint8),
+            # The spare bytes keep the 16 rows from competing for the same cache sets.
+            set_bytes=aligned_zeros(PIECE * (rows + 64), np.uint8).reshape(PIECE, -1),
             gathered=aligned_zeros(8 * rows, np.uint8),
         )
 
@@ -94,7 +94,8 @@ def bin_tile(
     runs of one value has each run searched only once.
     """
     count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
-    ahead = buffers.values.ctypes.data if following.index else following.address + first * following.stride
+    spare = np.int64(buffers.values.ctypes.data)  # if it were unsigned, numba would make `ahead` a float
+    ahead = spare if following.index else following.address + first * following.stride
     if vector.itemsize == 4:
         narrow = consecutive(vector, first, rows, buffers.values, np.float32, following)
         in_runs = expect_runs and has_runs(narrow, count)

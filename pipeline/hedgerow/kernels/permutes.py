@@ -32,6 +32,11 @@ def look_up(builder: Any, table: Any, size: int, keys: Any) -> Any:
     """Emit `table[key]` for one register of keys. `table` points at `size` integers as wide as the keys."""
     if not has_permute(size, keys.type.element.width):
         return load_each(builder, table, [builder.extract_element(keys, I32(lane)) for lane in range(keys.type.count)])
+    return permute(builder, table, size, keys)
+
+
+def permute(builder: Any, table: Any, size: int, keys: Any) -> Any:
+    """As `look_up`, but by permutes at any size. The CPU must have some for keys of this width."""
     if cpu.AVX512:
         return _avx512(builder, table, size, keys)
     if cpu.AVX2:

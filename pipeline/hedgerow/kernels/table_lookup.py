@@ -141,6 +141,15 @@ def _halves(count: int) -> list[list[int]]:
     return [lanes[:, half].ravel().tolist() for half in (0, 1)]
 
 
+def unpacked(builder: Any, a: Any, b: Any, side: int) -> Any:
+    """Emit lanes of `a` and `b` in turn, from the low (0) or the high (1) half of each 128 bits."""
+    count = a.type.count
+    order = []
+    for lane in _halves(count)[side]:
+        order += [lane, count + lane]
+    return shuffle(builder, a, b, order)
+
+
 def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
     """Put registers of slices together into as many registers of whole values."""
     if len(slices) == 1:
@@ -149,11 +158,8 @@ def _interleaved(builder: Any, slices: list[Any]) -> list[Any]:
     bits = slices[0].type.element.width
     wholes = []
     wider = ir.VectorType(ir.IntType(2 * bits), count // 2)
-    for half in _halves(count):
-        order = []
-        for lane in half:
-            order += [lane, count + lane]  # the same lane of each of two registers
-        wider_slices = [builder.bitcast(shuffle(builder, a, b, order), wider) for a, b in pairs(slices)]
+    for side in 0, 1:
+        wider_slices = [builder.bitcast(unpacked(builder, a, b, side), wider) for a, b in pairs(slices)]
         wholes += _interleaved(builder, wider_slices)
     return wholes
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hedgerow.bins.sets import answer_eight, find_kinds
+from hedgerow.bins.plan import SLAB_BYTES
+from hedgerow.bins.sets import answer_slab, find_kinds
 from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
@@ -62,6 +63,7 @@ def mask_sets(
     for group in plan.set_groups:
         find_kinds(plan, group, vectors[group.feature], first, rows, buffers)
         for byte in range(group.byte_count):
-            answer_eight(plan.answers, group, byte, rows, buffers)
+            if byte % SLAB_BYTES == 0:
+                answer_slab(plan.answers, group, byte, rows, buffers)
             slot = conditions.first_set_slot + 8 * (group.first_byte + byte)
-            bytes_to_planes(buffers.row_bytes, masks, words, slot)
+            bytes_to_planes(buffers.set_bytes[byte % SLAB_BYTES], masks, words, slot)
