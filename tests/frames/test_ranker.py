@@ -12,10 +12,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from dask import hashing
 from distributed import Client
 
 import hedgerow
 from hedgerow.cluster.processes import LOOPBACK
+from hedgerow.engines import evaluator
 from hedgerow.frames.in_memory import FrameRunner
 from tests.support.jobs import assert_same_rows, booster, candidates, expected_top_k, trainer_scores
 
@@ -142,6 +144,25 @@ def test_frame_straight_from_parquet_is_read_without_copies_and_as_it_was_listed
     assert lazy["rank"].sum().compute() == ours["rank"].sum()  # a second time, under a new plan
     space.write(FRAME.assign(user=-99), "part-9.parquet")
     assert len(ranker().top_k(frame, 3, "user", "item").compute()) == len(ours)
+
+
+def test_dask_scores_without_hashing_the_frame_or_preparing_again(monkeypatch):
+    frame = dd.from_pandas(FRAME, npartitions=2).persist()
+    scorer = ranker(filter="a > 0")
+    scorer.score(frame).compute()
+    hashed_sizes = [0]
+    hash_buffer = hashing.hash_buffer
+
+    def note_size(buffer, *rest):
+        hashed_sizes.append(memoryview(buffer).nbytes)
+        return hash_buffer(buffer, *rest)
+
+    monkeypatch.setattr(hashing, "hash_buffer", note_size)
+    monkeypatch.setattr(evaluator, "make_engine", lambda *_: pytest.fail("it prepared an engine again"))
+    scored = scorer.score(frame)
+    assert max(hashed_sizes) < 8 * 300  # one column of a partition
+    items = scored[scored.score > 0][["item"]].compute()
+    assert sorted(items.item) == sorted(FRAME.item[(FRAME.a > 0) & (trainer_scores(FRAME) > 0)])
 
 
 def test_cluster_gets_each_model_once_and_never_a_stale_one(space):

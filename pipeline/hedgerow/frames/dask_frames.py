@@ -14,10 +14,9 @@ from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.dask_checks import with_checks
 from hedgerow.frames.dask_parquet import without_copies
 from hedgerow.frames.given_tables import FallbackTables
-from hedgerow.frames.in_memory import Extent, FrameRunner
+from hedgerow.frames.in_memory import FrameRunner
 from hedgerow.frames.ranking import added_to, best_of, filled_in_order, users_to_list
 from hedgerow.frames.results import like, output_like, with_columns
-from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.fallback import Fallback
 from hedgerow.ranking.fallback_binding import bind_fallback
 from hedgerow.ranking.result import SCORE, ResultSpec
@@ -28,23 +27,25 @@ from hedgerow.values.arrays import plain, to_numpy, whole
 GATHERED = 4  # partitions into one, since the rows that are left are narrow, and mostly few
 
 
-def lazy_score(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
-    if spec.catalogue:
-        return lazy_columns(spec, frame, result)
+def lazy_score(runner: FrameRunner, frame: Any, result: ResultSpec) -> Any:
+    if runner.spec.catalogue:
+        return lazy_columns(runner, frame, result)
     # The scores are worked out apart and then assigned, so that Dask reads only the columns that are used later.
-    scores = _map_partitions(_score_partition, spec, frame, result)
-    scored = frame.assign(**{name: scores[name] for name in (*result.models, SCORE)})
-    return scored[scores[SCORE].notnull()] if spec.filter or spec.exclude else scored
+    scores = _map_partitions(_score_partition, runner, frame, result)
+    # Given a series to assign or select by, Dask checks that it lines up by hashing all data that is in memory. Given a
+    # function, or asked to drop nulls, it does not.
+    scored = frame.assign(**{name: lambda _, name=name: scores[name] for name in (*result.models, SCORE)})
+    return scored.dropna(subset=[SCORE]) if runner.spec.filter or runner.spec.exclude else scored
 
 
-def lazy_columns(spec: PipelineSpec, frame: Any, result: ResultSpec) -> Any:
+def lazy_columns(runner: FrameRunner, frame: Any, result: ResultSpec) -> Any:
     """All the frame's columns and those that the pipeline adds, for each row or pair that passes it."""
-    return _map_partitions(_partition_with_columns, spec, frame, result, needs_all_columns=True)
+    return _map_partitions(_partition_with_columns, runner, frame, result, needs_all_columns=True)
 
 
-def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec, spare: FallbackTables | None) -> Any:
+def lazy_top_k(runner: FrameRunner, frame: Any, result: ResultSpec, spare: FallbackTables | None) -> Any:
     """Each partition's best rows, shuffled by user, and then the best of those."""
-    best = _map_partitions(_best_of_partition, spec, without_copies(frame), result).clear_divisions()
+    best = _map_partitions(_best_of_partition, runner, without_copies(frame), result).clear_divisions()
     partition_count = -(-best.npartitions // GATHERED)
     if partition_count > 1 and result.group is not None:
         gathered = best.shuffle(result.group, ignore_index=True, npartitions=partition_count)
@@ -53,7 +54,6 @@ def lazy_top_k(spec: PipelineSpec, frame: Any, result: ResultSpec, spare: Fallba
     if spare is None:
         return gathered.map_partitions(_finish_partition, result, meta=_finish_partition(best._meta, result))
 
-    runner = FrameRunner(spec, Extent.PARTITION)
     pipeline = runner.bind(runner.as_table(frame._meta, result), result)
     filler = _Filler(bind_fallback(spare.items, spare.users, pipeline), pipeline.types, best._meta)
     everyone = users_to_list(spare, pipeline)
@@ -78,16 +78,15 @@ def _shared(value: object) -> Any:
 
 
 def _map_partitions(
-    function: Callable[..., Any], spec: PipelineSpec, frame: Any, result: ResultSpec, needs_all_columns: bool = False
+    function: Callable[..., Any], runner: FrameRunner, frame: Any, result: ResultSpec, needs_all_columns: bool = False
 ) -> Any:
     """Apply `function(partition, runner, result)` to just the columns that are needed, behind the gates."""
-    runner = FrameRunner(spec, Extent.PARTITION)
     no_rows = runner.as_table(frame._meta, result)
     pipeline = runner.bind(no_rows, result)
     if not needs_all_columns:
         frame = frame[wanted_labels(frame, pipeline.needed_columns)]
     mapped = frame.map_partitions(function, _shared(runner), result, meta=function(frame._meta, runner, result))
-    return with_checks(mapped, frame, spec, pipeline, no_rows)
+    return with_checks(mapped, frame, runner.spec, pipeline, no_rows)
 
 
 def _score_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:

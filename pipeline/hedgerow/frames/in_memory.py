@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,6 +69,11 @@ class FrameRunner:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrameRunner, (self.spec, self._extent)
+
+    @cached_property
+    def for_partitions(self) -> "FrameRunner":
+        """The runner for the partitions of a Dask frame. It is kept, so that the next frame finds its engines ready."""
+        return FrameRunner(self.spec, Extent.PARTITION)
 
     def rough_names(self, result: ResultSpec | None) -> frozenset[str]:
         """The columns that could be needed, as `roughly` spells them."""

@@ -122,7 +122,7 @@ class Ranker(Shown):
         """
         result = ResultSpec(None, None, (), keeps_added=True)
         if library_of(frame) == "dask":
-            return lazy_columns(self._column_runner.spec, frame, result)
+            return lazy_columns(self._column_runner.for_partitions, frame, result)
         added, rows = added_to(frame, self._column_runner, result, CPU_COUNT)
         return with_columns(frame, rows, added)
 
@@ -140,11 +140,11 @@ class Ranker(Shown):
         self._check_has_score()
         result = ResultSpec(None, None, self._model_names, keeps_added=self._runner.spec.catalogue is not None)
         added = [*self._model_names, SCORE]
-        present = list(getattr(frame, "column_names" if library_of(frame) == "pyarrow" else "columns", ()))
+        present = getattr(frame, "column_names" if library_of(frame) == "pyarrow" else "columns", ())
         if taken := [name for name in added if name in present]:
             raise ConfigError(f"the frame already has a column '{taken[0]}'; drop it, or give the model another name")
         if library_of(frame) == "dask":
-            return lazy_score(self._runner.spec, frame, result)
+            return lazy_score(self._runner.for_partitions, frame, result)
         columns, rows = added_to(frame, self._runner, result, CPU_COUNT)
         return with_columns(frame, rows, columns)
 
@@ -203,7 +203,7 @@ class Ranker(Shown):
         spare = None if fallback is None else GivenTables(problems).fallback(fallback)
         problems.raise_any()
         if library_of(frame) == "dask":
-            return lazy_top_k(self._runner.spec, frame, result, spare)
+            return lazy_top_k(self._runner.for_partitions, frame, result, spare)
         return top_k_of(frame, self._runner, result, spare, CPU_COUNT)
 
     def _check_has_score(self) -> None:

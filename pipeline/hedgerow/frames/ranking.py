@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from hedgerow.frames.given_tables import FallbackTables
 from hedgerow.frames.in_memory import FrameRunner
-from hedgerow.frames.results import output_like
+from hedgerow.frames.results import in_types, output_like
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.fallback import Fallback
 from hedgerow.ranking.fallback_binding import bind_fallback, read_users
@@ -39,10 +39,7 @@ def added_to(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) 
         return pa.table(columns), frame_rows.astype(np.int64), item_rows
 
     tables, frame_rows, item_rows = zip(*runner.run(pipeline, table, take, threads), strict=True)
-    added = pa.concat_tables(tables)
-    added = added.cast(
-        pa.schema([field.with_type(pipeline.types.get(field.name, field.type)) for field in added.schema])
-    )
+    added = in_types(pa.concat_tables(tables), pipeline.types)
     rows = np.concatenate(frame_rows)
     if not pipeline.catalogue:
         return added, rows

@@ -9,7 +9,7 @@ import pyarrow as pa
 from hedgerow.features.labels import pandas_dtypes
 from hedgerow.ranking.result import RANK, ResultSpec
 from hedgerow.ranking.shapes import shaped
-from hedgerow.values.arrays import plain, whole
+from hedgerow.values.arrays import filled, plain, whole
 from hedgerow.values.indexed import Indexed
 
 
@@ -26,7 +26,7 @@ def with_columns(frame: Any, rows: np.ndarray, added: pa.Table) -> Any:
     """These rows of the frame, which are in order but may repeat, with more columns."""
     is_whole = len(rows) == len(frame) and np.array_equal(rows, np.arange(len(rows)))
     if library_of(frame) == "pandas":
-        columns = {name: _series(name, added[name], None).array.copy() for name in added.column_names}
+        columns = {name: _values_to_assign(name, added[name]) for name in added.column_names}
         return (frame if is_whole else frame.iloc[rows]).assign(**columns)
     if library_of(frame) == "polars":
         chosen = frame if is_whole else frame[rows]
@@ -44,13 +44,17 @@ def with_columns(frame: Any, rows: np.ndarray, added: pa.Table) -> Any:
 
 def like(frame: Any, rows: pa.Table, copied: Mapping[str, pa.DataType]) -> Any:
     """The rows as the frame's library holds them. Only the `copied` columns take their types from the frame."""
-    rows = _in_types(rows, copied)
+    rows = in_types(rows, copied)
     if library_of(frame) == "pandas":
         return to_pandas(rows, {name: dtype for name, dtype in pandas_dtypes(frame, copied).items() if name in copied})
     if library_of(frame) == "polars":
         import polars
 
-        return polars.DataFrame(rows).cast({name: dtype for name, dtype in frame.schema.items() if name in copied})
+        converted = polars.DataFrame(rows)
+        frame_columns = set(frame.columns)
+        dtypes = {name: frame[name].dtype for name in converted.columns if name in copied and name in frame_columns}
+        changes: dict[Any, Any] = {name: dtype for name, dtype in dtypes.items() if dtype != converted[name].dtype}
+        return converted.cast(changes) if changes else converted  # even a cast that changes nothing plans a query
     return rows
 
 
@@ -63,7 +67,7 @@ def output_like(
         closed = _with_closed_categories(frame, names)
         names = [name for name in names if name in result.keys and name not in closed]
     as_in_frame = {name: copied[name] for name in names}
-    rows = shaped(_in_types(rows, copied), result)
+    rows = shaped(in_types(rows, copied), result)
     if not result.as_lists or library_of(frame) != "pandas":
         return like(frame, rows, as_in_frame)
     import pandas
@@ -86,14 +90,23 @@ def _with_closed_categories(frame: Any, names: Sequence[str]) -> list[str]:
     return []
 
 
-def _in_types(rows: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
-    return rows.cast(pa.schema([field.with_type(types.get(field.name, field.type)) for field in rows.schema]))
+def in_types(rows: pa.Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    """The rows, with each column that is among `types` cast to its type there."""
+    schema = pa.schema([field.with_type(types.get(field.name, field.type)) for field in rows.schema])
+    return rows if schema == rows.schema else rows.cast(schema)
 
 
 def to_pandas(rows: pa.Table, dtypes: Mapping[str, Any]) -> Any:
     import pandas
 
     return pandas.DataFrame({name: _series(name, rows[name], dtypes.get(name)) for name in rows.column_names})
+
+
+def _values_to_assign(name: str, column: pa.ChunkedArray) -> Any:
+    """A column as an array that pandas may write to. It has no index, so it is not aligned with the frame's."""
+    if pa.types.is_floating(column.type):
+        return filled(whole(column), np.nan).copy()
+    return _series(name, column, None).array.copy()
 
 
 def _series(name: str, column: pa.ChunkedArray, dtype: Any) -> Any:
@@ -103,7 +116,8 @@ def _series(name: str, column: pa.ChunkedArray, dtype: Any) -> Any:
     if isinstance(dtype, pandas.ArrowDtype):
         return column.cast(dtype.pyarrow_dtype).to_pandas(types_mapper=pandas.ArrowDtype)
     is_whole = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
-    if not is_whole or name == RANK:
+    is_in_numpy = isinstance(dtype, np.dtype) and not column.null_count
+    if not is_whole or is_in_numpy or name == RANK:
         values = pa.chunked_array([plain(whole(column))]) if pa.types.is_dictionary(column.type) else column
         return values.to_pandas() if dtype is None else values.to_pandas().astype(dtype)
     exact = column.to_pandas(types_mapper=pandas.ArrowDtype)
