@@ -13,6 +13,7 @@ from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
 from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
 from hedgerow.forests.forest import Column
+from hedgerow.forests.steps import through
 from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
@@ -74,7 +75,9 @@ class ColumnReader:
         if column.hashed:
             return self._categories(data, counts, weights)
         values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
-        return without_band(values, column.marker) if column.marker else values
+        if column.marker:
+            values = without_band(values, column.marker)
+        return through(column.steps, values) if column.steps else values
 
     def _floats(self, data: pa.Array | np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         values = as_floats(data)
@@ -90,7 +93,7 @@ class ColumnReader:
         rows = self._entries_of_rows(data)
         unseen = _candidates(rows.is_unseen, weights)
         missing = _candidates(rows.is_missing, weights)
-        if self._coder or self._column.seen_hashes is not None:
+        if knows_its_values(self._column):
             total = len(data) if weights is None else int(weights.sum())
             counts.matched[self._position] += total - unseen - missing
             counts.unseen[self._position] += unseen
@@ -169,6 +172,11 @@ class ColumnReader:
         """Returns the text of the value that stands in for a null."""
         fill = self._column.fill
         return str(int(fill) if isinstance(fill, bool) else fill)
+
+
+def knows_its_values(column: Column) -> bool:
+    """Whether the model tells which values it met in training."""
+    return (column.categories is not None and not column.list_is_partial) or column.seen_hashes is not None
 
 
 def _unless_all_false(truths: np.ndarray) -> np.ndarray | None:

@@ -11,9 +11,9 @@ from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.features.ctr_tables import CtrTables
 from hedgerow.features.inputs import Rows, stored_column
 from hedgerow.features.number_columns import NumberColumns, is_plain_number, point_at_rows
-from hedgerow.forests.forest import Column, Feature, Forest, Number, Statistic
+from hedgerow.features.rules import apply_rule
+from hedgerow.forests.forest import Column, Feature, Forest, Number, Product, Statistic
 from hedgerow.kernels.vectors import Vectors, entry_for
-from hedgerow.values.numbers import without_band
 
 MOST_BATCH_ROWS = 1 << 18
 RECENT_SCHEMAS = 4  # a catalogue has three: its users', its items' and its pairs'
@@ -25,7 +25,7 @@ class _Sources(NamedTuple):
     schema: pa.Schema | np.dtype
     number_columns: NumberColumns  # the features that are just a column's numbers
     columns_to_read: list[int]  # those that the other features are made from
-    rules: list[tuple[int, Number, int]]  # each a feature's number, its rule, and its column
+    rules: list[tuple[int, Number | Product, tuple[int, ...]]]  # each a feature's number, its rule, and its columns
     ctrs: CtrTables | None
 
 
@@ -91,8 +91,8 @@ class FeatureExtractor:
         for position in sources.columns_to_read:
             stored = stored_column(self.columns[position], data)
             numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
-        for number, rule, position in sources.rules:
-            values = _apply(rule, numbers_of[position])
+        for number, rule, positions in sources.rules:
+            values = apply_rule(rule, [numbers_of[position] for position in positions])
             table[number] = entry_for(values)
             owners.append(values)
         if sources.ctrs:
@@ -135,10 +135,10 @@ class FeatureExtractor:
         rules = []
         statistics = {}
         for number, feature in to_make.items():
-            if isinstance(feature.rule, Number):
-                rules.append((number, feature.rule, feature.columns[0]))
-            else:
+            if isinstance(feature.rule, Statistic):
                 statistics[number] = feature
+            else:
+                rules.append((number, feature.rule, feature.columns))
         return _Sources(
             schema=schema,
             number_columns=NumberColumns(positions, schema),
@@ -153,14 +153,3 @@ class FeatureExtractor:
         if numbers not in self._ctr_tables:
             self._ctr_tables[numbers] = CtrTables(features)
         return self._ctr_tables[numbers]
-
-
-def _apply(rule: Number, values: np.ndarray) -> np.ndarray:
-    if rule.missing:
-        values = without_band(values, rule.missing)
-    if rule.zero:
-        values = np.where(np.abs(values) <= np.float64(rule.zero), 0, values)
-    if rule.whole == "down from float32":
-        with np.errstate(over="ignore"):
-            return np.floor(values.astype(np.float32))
-    return np.trunc(values) if rule.whole else values

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.features.category_owners import place_categories
+from hedgerow.features.folding import without_inputs
 from hedgerow.forests.forest import Column, Forest
 
 
@@ -35,8 +36,9 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
             f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`"
         )
     forest = place_categories(replace(forest, columns=tuple(columns)), types)
+    forest = without_inputs(forest, types)
     problems = Problems()
-    for position in sorted(used):
+    for position in forest.used_columns:
         with problems.gather():
             _check_complete(forest.columns[position])
     problems.raise_any()
@@ -63,7 +65,7 @@ def _check_complete(column: Column) -> None:
             raise ConfigError(f"`fill` for '{column.name}' must be a number, not '{column.fill}'") from None
 
 
-def by_position(forest: Forest) -> Forest:
+def by_position(forest: Forest, is_float32: bool = False) -> Forest:
     """Returns the forest for a bare array, whose columns are named by position and, for most trainers, hold codes."""
     columns = []
     for position, column in enumerate(forest.columns):
@@ -71,4 +73,5 @@ def by_position(forest: Forest) -> Forest:
             columns.append(replace(column, name=str(position)))
         else:
             columns.append(Column(str(position), marker=column.marker))
-    return replace(forest, columns=tuple(columns))
+    types = {column.name: pa.float32() if is_float32 else pa.float64() for column in columns}
+    return without_inputs(replace(forest, columns=tuple(columns)), types)

@@ -1,10 +1,11 @@
 """A trained model as plain data: its columns, the features made from them, its trees and its link."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hedgerow.forests.steps import Steps
 from hedgerow.forests.trees import Trees
 
 CategoryValue = str | int | float | bool
@@ -38,6 +39,15 @@ class Column:
     needs_value: bool = False  # the trainer refuses a null
     fill: CategoryValue | None = None  # stands in for a null
     marker: tuple[float, float] | None = None  # numbers within these bounds mean missing
+    steps: Steps = ()  # a pipeline's, on the number or the code
+    list_is_partial: bool = False  # it has only the values that a step replaces, so no other counts as unseen
+
+
+class Input(NamedTuple):
+    """What a pipeline gives its model: one of its own columns, read in one way. The reading's name means nothing."""
+
+    source: int
+    reading: Column = Column("")
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,13 @@ class Number:
     missing: tuple[float, float] | None = None  # values within these bounds count as missing
     zero: float = 0.0  # values this close to zero count as zero
     whole: Literal["towards zero", "down from float32"] | None = None
+
+
+@dataclass(frozen=True)
+class Product:
+    """The rule for a feature that is its columns' product, in order, after some steps. Zero times anything is zero."""
+
+    steps: Steps = ()
 
 
 @dataclass(frozen=True)
@@ -79,7 +96,7 @@ class Feature:
     """A value that the trees' conditions read, made by a rule from the columns at these positions."""
 
     columns: tuple[int, ...]
-    rule: Number | Statistic = Number()
+    rule: Number | Product | Statistic = Number()
 
 
 @dataclass(frozen=True)
@@ -117,6 +134,9 @@ class Forest:
 
     A row's `columns` make its `features`, which pick a leaf in each of the `trees`. The leaves are added to `start`,
     `finish` turns those sums into raw scores, and `link` turns raw scores into predictions.
+
+    A pipeline also has `inputs`, which are made from its columns, and its features are made from those. Binding it to
+    data folds them away.
     """
 
     library: str
@@ -127,6 +147,7 @@ class Forest:
     start: np.ndarray  # each sum before the first tree, in the dtype of the leaves
     link: Link
     finish: Finish = Finish()
+    inputs: tuple[Input, ...] = ()
     link_doubt: str = ""  # why the link is not known, if it is not; only raw scores can then be given
     positive_class: int | None = None  # the only sum to show, where the link needs the other class too
     best_rounds: int | None = None  # where early stopping tells the trainer to use only so many
@@ -164,13 +185,18 @@ class Forest:
     @property
     def used_columns(self) -> list[int]:
         """The positions of the columns that some feature is made from, in order."""
-        return sorted({column for feature in self.features for column in feature.columns})
+        read = self._read_by_features
+        return sorted({self.inputs[position].source for position in read}) if self.inputs else read
+
+    @property
+    def _read_by_features(self) -> list[int]:
+        return sorted({position for feature in self.features for position in feature.columns})
 
     def just_columns(self) -> "Forest":
         """Returns a small stand-in that binds and reads columns as this forest does, but scores nothing of use."""
         return replace(
             self,
-            features=tuple(Feature((column,)) for column in self.used_columns),
+            features=tuple(Feature((position,)) for position in self._read_by_features),
             trees=self.trees.between(0, 1).renumbered([0] * len(self.features)),
             round_ends=np.array([1]),
         )

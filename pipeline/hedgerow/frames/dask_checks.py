@@ -13,10 +13,11 @@ import dask
 import pyarrow as pa
 
 from hedgerow.errors import Problems
+from hedgerow.features.columns import knows_its_values
 from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.in_memory import Extent, FrameRunner
 from hedgerow.ranking.binding import PipelineSpec
-from hedgerow.ranking.gates import check_input_rows, knows_its_values, limit_for
+from hedgerow.ranking.gates import check_input_rows, limit_for
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally

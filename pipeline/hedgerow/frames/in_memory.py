@@ -87,13 +87,14 @@ class FrameRunner:
 
     def bind(self, data: Data, result: ResultSpec | None) -> Pipeline:
         schema = None if isinstance(data, np.ndarray) else data.schema
-        key = schema, result
+        is_float32 = isinstance(data, np.ndarray) and data.dtype == np.float32  # a pipeline's arithmetic follows it
+        key = schema, is_float32, result
         with self._binding:
             for known, pipeline in self._recent:
                 if known == key:
                     return pipeline
             if schema is None:
-                pipeline = self.spec.bind_by_position()
+                pipeline = self.spec.bind_by_position(is_float32)
             else:
                 pipeline = self.spec.bind(result, TableColumns([(schema, ["the frame"])]), Problems())
             self._recent = [(key, pipeline), *self._recent[: RECENT_PIPELINES - 1]]

@@ -5,6 +5,7 @@ import numpy as np
 from hedgerow.display import Facts
 from hedgerow.engines.registry import Costs
 from hedgerow.errors import some_of
+from hedgerow.features.columns import knows_its_values
 from hedgerow.forests.forest import Column, Forest
 from hedgerow.predict.models import LoadedModel
 
@@ -53,12 +54,18 @@ def _describe_columns(forest: Forest, most: int | None) -> Facts:
     used = set(forest.used_columns)
     features_with_sets = np.unique(forest.trees.feature[np.isnan(forest.trees.threshold)])
     columns_with_sets = {forest.features[feature].columns[0] for feature in features_with_sets}
+    readings: dict[int, Column] = {}
+    for source, reading in forest.inputs:  # of the ways in which a pipeline reads a column, one with a list says most
+        if source not in readings or knows_its_values(reading):
+            readings[source] = reading
     likely_lists = {loose.likely: loose.values for loose in forest.loose_categories}
     facts = []
     for position, column in enumerate(forest.columns[:most]):
         if position in used:
-            categories = column.categories or likely_lists.get(position)
-            description = _describe_column(column, categories, has_sets=position in columns_with_sets)
+            as_read = readings.get(position, column)
+            categories = as_read.categories or likely_lists.get(position)
+            has_sets = position in columns_with_sets and not forest.inputs
+            description = _describe_column(as_read, categories, has_sets=has_sets)
         else:
             description = "not tested"
         facts.append((f"  {column.name}", description))

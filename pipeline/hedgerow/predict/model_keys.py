@@ -43,6 +43,8 @@ def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryVa
 
     The word `codes` says that a column already holds the numbers that the trees' conditions compare.
     """
+    if categories and forest.inputs:
+        raise ConfigError("`categories` cannot apply to a pipeline, whose own steps say which values it knows")
     columns = list(forest.columns)
     positions = _positions(forest, categories, "categories")
     for position, (name, given) in zip(positions, categories.items(), strict=True):
@@ -63,7 +65,8 @@ def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue
     One value alone is for every column in which the trainer refuses a null.
     """
     if not isinstance(fill, Mapping):
-        fill = {column.name: fill for column in forest.columns if column.needs_value}
+        readings = forest.inputs or enumerate(forest.columns)
+        fill = {forest.columns[position].name: fill for position, column in readings if column.needs_value}
         if not fill:
             raise ConfigError("it takes a null in any column, so say which to fill: `fill: {column: value}`")
     columns = list(forest.columns)

@@ -116,9 +116,9 @@ class PipelineSpec:
         indexed = lookups_for(shapes, has_large_batches)
         return catalogue, indexed[: len(self.lookups)], indexed[len(self.lookups) :]
 
-    def bind_by_position(self) -> Pipeline:
+    def bind_by_position(self, is_float32: bool) -> Pipeline:
         """The pipeline that predicts for a bare array."""
-        models = [replace(model, forest=by_position(model.forest)) for model in self.models]
+        models = [replace(model, forest=by_position(model.forest, is_float32)) for model in self.models]
         return self._checked(Pipeline(models, self.engine))
 
     def _checked(self, pipeline: Pipeline) -> Pipeline:

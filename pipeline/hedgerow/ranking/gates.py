@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from hedgerow.config.job_file import Checks
 from hedgerow.errors import ConfigError, DataError, Problems, some_of, suggestion
+from hedgerow.features.columns import knows_its_values
 from hedgerow.forests.forest import Column
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.tally import Tally
@@ -35,11 +36,6 @@ def check_names(checks: Checks, pipeline: Pipeline, problems: Problems) -> None:
         problems.add(
             ConfigError("checks.max_repeated_pairs needs input.group and input.item, among the candidates' columns")
         )
-
-
-def knows_its_values(column: Column) -> bool:
-    """Whether the model tells which values it met in training."""
-    return column.categories is not None or column.seen_hashes is not None
 
 
 def limit_for(checks: Checks, key: str, name: str) -> float | None:

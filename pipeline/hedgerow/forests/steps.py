@@ -1,0 +1,126 @@
+"""What a pipeline does to a column's numbers before its model sees them, as data, for any library.
+
+Each step takes float64 values to float64 values, with NaN for a missing one. A category arrives as its code.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+_OPERATIONS = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "divide": np.divide,
+    "at least": np.maximum,
+    "at most": np.minimum,
+}
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    operation: Literal["add", "multiply", "divide", "at least", "at most"]
+    operand: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return _OPERATIONS[self.operation](values, self.operand)
+
+
+@dataclass(frozen=True)
+class ToFloat32:
+    """Rounds. After one operation on float32 values, that gives just what float32 arithmetic would have."""
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return values.astype(np.float32).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Gives a missing value this one."""
+
+    value: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.value, values)
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Gives the values from `low` to `high` another, which may be NaN."""
+
+    low: float
+    high: float
+    value: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where((values >= self.low) & (values <= self.high), self.value, values)
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Counts the edges that a value has reached. A missing value stays so."""
+
+    edges: tuple[float, ...]  # ascending
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values, side="right"))
+
+
+@dataclass(frozen=True)
+class Among:
+    """Gives 1 to these values, and 0 to any other: one column of a one-hot encoding."""
+
+    members: tuple[float, ...]
+    missing_too: bool = False
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isnan(values), self.missing_too, np.isin(values, self.members)).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Takes each code, none of which is missing, to the value at that position."""
+
+    values: np.ndarray
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        return self.values.take(codes.astype(np.intp))
+
+
+@dataclass(frozen=True)
+class ByType:
+    """Steps that depend on the types of some of the data's columns, which are known only once a model is bound.
+
+    The tests are: that NumPy would make one float32 array of the columns; that they mix booleans with other types, so
+    that it would make an array of objects; and that they are all integers.
+    """
+
+    test: Literal["float32", "booleans and others", "integers"]
+    columns: frozenset[int]
+    then: "Steps"
+    otherwise: "Steps" = ()
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return through(self.otherwise, values)
+
+
+Step: TypeAlias = Arithmetic | ToFloat32 | Fill | Replace | Buckets | Among | Lookup | ByType
+Steps: TypeAlias = tuple[Step, ...]
+
+
+def through(steps: Sequence[Step], values: np.ndarray) -> np.ndarray:
+    """The values after each step in turn."""
+    values = np.asarray(values, np.float64)
+    with np.errstate(all="ignore"):
+        for step in steps:
+            values = step(values)
+    return values
+
+
+def never_falls(step: Step) -> bool:
+    """Whether the step keeps values in their order, ties apart, and makes none of them missing."""
+    if isinstance(step, Arithmetic):
+        scales = step.operation in ("multiply", "divide")
+        return bool(np.isfinite(step.operand)) and (step.operand > 0 or not scales)
+    return isinstance(step, ToFloat32 | Fill | Buckets)
