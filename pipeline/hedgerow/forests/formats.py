@@ -19,10 +19,11 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from hedgerow.errors import ConfigError
-from hedgerow.forests import lightgbm, sklearn, spark, ubjson, xgboost
+from hedgerow.forests import file_kinds, lightgbm, mlflow, sklearn, skops_files, spark, ubjson, xgboost
 from hedgerow.forests.catboost import cbm, json_model
 from hedgerow.forests.catboost.assembly import assemble
 from hedgerow.forests.forest import Forest
+from hedgerow.forests.spark_stages import is_saved_stage
 
 MOST_BYTES = 2 << 30
 PICKLE_STARTS = b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"ZF"
@@ -58,32 +59,54 @@ def read_forest(
 
 
 def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool) -> Forest:
-    if path.is_dir():
+    if path.name == mlflow.DESCRIPTION and path.is_file():
+        path = path.parent
+    digest = hashlib.sha256()
+    saved_by = mlflow.SavedBy()
+    if (path / mlflow.DESCRIPTION).is_file():
+        digest.update((path / mlflow.DESCRIPTION).read_bytes())  # it has a say in the scores
+        path, saved_by = mlflow.model_in(path)
+
+    if is_saved_stage(path):
         forest = spark.read(path)
-        digest = hashlib.sha256()
         for part in sorted(path.rglob("part-*")):
             digest.update(part.read_bytes())
-        return replace(forest, sha256=digest.hexdigest())
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
-    content = path.read_bytes()
-    forest = _read_content(content, path.suffix, check, trust_pickle=trust_pickle)
-    return replace(forest, sha256=hashlib.sha256(content).hexdigest())
+    else:
+        file = _only_part(path) if path.is_dir() else path
+        if file.stat().st_size > MOST_BYTES:
+            raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
+        content = file.read_bytes()
+        forest = _read_content(content, file.suffix, saved_by, check, trust_pickle=trust_pickle)
+        digest.update(content)
+    return replace(forest, sha256=digest.hexdigest())
 
 
-def _read_content(content: bytes, suffix: str, check: LiveCheck | None, *, trust_pickle: bool) -> Forest:
+def _only_part(folder: Path) -> Path:
+    """Returns the file in a folder that Spark wrote one text into. It leaves an empty part for each other partition."""
+    parts = [part for part in folder.glob("part-*") if part.is_file() and part.stat().st_size]
+    if len(parts) != 1:
+        raise ValueError(file_kinds.other_folder(folder))
+    return parts[0]
+
+
+def _read_content(
+    content: bytes, suffix: str, saved_by: mlflow.SavedBy, check: LiveCheck | None, *, trust_pickle: bool
+) -> Forest:
     if content.startswith(b"CBM1"):
-        return assemble(cbm.parse(content))
-    if content.removeprefix(codecs.BOM_UTF8).startswith(b"tree"):
+        return assemble(cbm.parse(content), saved_by.catboost_classifier)
+    if content.removeprefix(codecs.BOM_UTF8).startswith((b"tree\n", b"tree\r")):
         return lightgbm.read(content)
+    if skops_files.is_skops(content):
+        return _read_live(skops_files.load(content), check)
+    file_kinds.refuse_other_kinds(content)  # some of which may start as the formats below do
     if re.match(rb"\{[iUIlL]", content):  # UBJSON: a brace, then the type of the first key's length
-        return _read_document(ubjson.loads(content))
+        return _read_document(ubjson.loads(content), saved_by)
     if content[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
         try:
             document = from_json(content.removeprefix(codecs.BOM_UTF8))  # twice as fast as `json`
         except ValueError as error:
             raise ValueError(f"its JSON is cut short or damaged: {error}") from None
-        return _read_document(document)
+        return _read_document(document, saved_by)
     if content.startswith(PICKLE_STARTS) or suffix in (".pkl", ".pickle", ".joblib"):
         if not trust_pickle:
             raise ValueError(
@@ -91,18 +114,15 @@ def _read_content(content: bytes, suffix: str, check: LiveCheck | None, *, trust
                 "if you trust it, set `trust_pickle: true` (or --trust-pickle)"
             )
         return _read_live(_unpickle(content), check)
-    raise ValueError(
-        "it is not a LightGBM text, XGBoost JSON or UBJSON, or CatBoost cbm or JSON model; "
-        "XGBoost's old binary format must be saved again as JSON"
-    )
+    raise ValueError(f"it starts with {content[:16]!r}, and is not a {file_kinds.READABLE} model")
 
 
-def _read_document(document: Any) -> Forest:
+def _read_document(document: Any, saved_by: mlflow.SavedBy) -> Forest:
     """Reads decoded JSON or UBJSON."""
     if "learner" in document or "Model" in document:
-        return xgboost.read(document.get("Model", document))
+        return xgboost.read(document.get("Model", document), stops_early=saved_by.xgboost_wrapper)
     if "features_info" in document:
-        return assemble(json_model.parse(document))
+        return assemble(json_model.parse(document), saved_by.catboost_classifier)
     raise ValueError("it is JSON, but not a saved XGBoost or CatBoost model; use save_model, not a dump")
 
 

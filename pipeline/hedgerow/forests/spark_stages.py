@@ -36,6 +36,11 @@ class Stage:
         return pa.concat_tables(file.read(use_threads=False) for file in files)
 
 
+def is_saved_stage(path: Path) -> bool:
+    """Whether Spark saved a model or a pipeline here, even if a part of it is lost."""
+    return any((path / "metadata").glob("part-*")) or (path / "metadata" / "_SUCCESS").exists()
+
+
 def _parts(folder: Path) -> list[Path]:
     parts = sorted(folder.glob("part-*"))
     if not parts:
