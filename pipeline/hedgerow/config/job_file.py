@@ -67,6 +67,7 @@ CountOrAll = Annotated[Count | Literal["all"], one_message("must be a whole numb
 ListOrCodes = Annotated[
     list[CategoryValue] | Literal["codes"], one_message("must be a list of strings or numbers, or the word codes")
 ]
+FeatureColumns = Annotated[list[Name] | Name, one_message("must be a list of columns, or one column that holds lists")]
 Fill = Annotated[dict[Name, CategoryValue] | CategoryValue, one_message("must be a value, or map columns to values")]
 Share = Annotated[float, Field(ge=0, le=1)]
 ShareLimits = Annotated[
@@ -126,7 +127,7 @@ class ModelOptions(Section):
 
     raw: bool = False
     output: Annotated[int, Field(ge=0)] | None = None
-    features: list[Name] | None = None
+    features: FeatureColumns | None = None
     rename: dict[Name, Name] = {}
     categories: dict[Name, ListOrCodes] = {}
     fill: Fill = {}

@@ -10,13 +10,6 @@ from hedgerow.values.arrays import from_numpy, plain, to_numpy
 from hedgerow.values.indexed import Indexed
 from hedgerow.values.numbers import as_floats
 
-_LIST_TYPES = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
-
-
-def is_list(kind: pa.DataType) -> bool:
-    """Says whether a type is any of Arrow's lists. A map is not."""
-    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
-
 
 def gathered(numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Returns `numbers[rows]`. NumPy would first make a copy of int32 rows."""

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import ConfigError, DataError, suggestion
-from hedgerow.expressions.located import Located, is_list
+from hedgerow.expressions.located import Located
 from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Term
-from hedgerow.values.arrays import is_text, plain, plain_type, to_numpy
+from hedgerow.values.arrays import is_list, is_text, plain, plain_type, to_numpy
 from hedgerow.values.conversion import as_counts
 from hedgerow.values.indexed import Indexed
 from hedgerow.values.numbers import is_number

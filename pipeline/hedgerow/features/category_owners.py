@@ -21,7 +21,7 @@ REMEDY = "give every list as `categories: {column: [values]}`, with the values a
 
 
 def place_categories(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
-    """Returns the forest with each loose list on its column, given the types of the data's columns by name.
+    """Returns the forest with each loose list on its column, given the types of its columns' values by label.
 
     It raises `ConfigError` if the lists fit no placing, or if a doubt about the placing could change a score.
     """
@@ -62,7 +62,7 @@ def _evidence(forest: Forest, loose: LooseCategories, types: Mapping[str, pa.Dat
     weights: list[float] = []
     for position in loose.fits:
         column = forest.columns[position]
-        kind = types.get(column.name, pa.null())
+        kind = types.get(column.label, pa.null())
         is_given = position in forest.given_categories
         if is_given and column.categories == loose.values:
             weights.append(len(forest.loose_categories) + 1)  # more than the data's types can add up to
@@ -135,5 +135,5 @@ def _doubtful_columns(forest: Forest, evidence: np.ndarray) -> list[str]:
         outcomes: set[tuple[CategoryValue, ...] | None] = {None} if may_own_none[position] else set()
         outcomes.update(forest.loose_categories[number].values for number in np.flatnonzero(may_own[:, position]))
         if len(outcomes) > 1:
-            doubtful.append(forest.columns[position].name)
+            doubtful.append(forest.columns[position].label)
     return doubtful

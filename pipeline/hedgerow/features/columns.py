@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from hedgerow.errors import DataError
 from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
 from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
-from hedgerow.forests.forest import Column
+from hedgerow.features.list_columns import element_type, list_fault
+from hedgerow.features.structs import field_type
+from hedgerow.forests.forest import Column, Element
 from hedgerow.forests.steps import through
 from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
@@ -56,7 +58,7 @@ class ColumnReader:
     """Turns the data for one of a model's columns into numbers. It counts categories under the key `position`."""
 
     def __init__(self, column: Column, position: int) -> None:
-        self.name = column.name
+        self.name = column.label
         self._column = column
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
@@ -192,6 +194,29 @@ def _candidates(truths: np.ndarray | None, weights: np.ndarray | None) -> int:
 
 def type_fault(column: Column, kind: pa.DataType) -> str | None:
     """Says why a model cannot take data of this type for the column, or returns None if it can."""
+    held = field_type(kind, column.path)
+    if held is None:
+        return None if column.fill is not None else f"has no field '{'.'.join(column.path)}'"
+    fault = _element_fault(column, column.element, held) if column.element else _value_fault(column, held)
+    return f"has a field '{'.'.join(column.path)}' that {fault}" if fault and column.path else fault
+
+
+def value_type(column: Column, kind: pa.DataType) -> pa.DataType:
+    """The type of the column's own values, within data of this type. It is the null type if they are not there."""
+    held = field_type(kind, column.path)
+    if held is not None and column.element:
+        held = element_type(held)
+    return pa.null() if held is None else held
+
+
+def _element_fault(column: Column, element: Element, kind: pa.DataType) -> str | None:
+    if fault := list_fault(kind, element.width):
+        return fault
+    fault = _value_fault(column, element_type(kind))
+    return fault and f"has an element, {element.position}, that {fault}"
+
+
+def _value_fault(column: Column, kind: pa.DataType) -> str | None:
     if column.hashed:
         return None if is_hashable(kind) else f"is {kind}, but a CatBoost category must be strings or integers"
     if column.categories is not None:

@@ -9,13 +9,16 @@ import pyarrow as pa
 
 from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.features.ctr_tables import CtrTables
-from hedgerow.features.inputs import Rows, stored_column
+from hedgerow.features.inputs import Rows, stored_column, values_within
+from hedgerow.features.list_features import ListFeatures, features_in_lists
 from hedgerow.features.number_columns import NumberColumns, is_plain_number, point_at_rows
 from hedgerow.features.rules import apply_rule
 from hedgerow.forests.forest import Column, Feature, Forest, Number, Product, Statistic
 from hedgerow.kernels.vectors import Vectors, entry_for
 
 MOST_BATCH_ROWS = 1 << 18
+MOST_BATCH_ELEMENTS = 1 << 23  # of lists, which may have to be converted or spread out
+FEWEST_WIDE_BATCH_ROWS = 1 << 8
 RECENT_SCHEMAS = 4  # a catalogue has three: its users', its items' and its pairs'
 
 
@@ -24,7 +27,8 @@ class _Sources(NamedTuple):
 
     schema: pa.Schema | np.dtype
     number_columns: NumberColumns  # the features that are just a column's numbers
-    columns_to_read: list[int]  # those that the other features are made from
+    lists: list[ListFeatures]
+    columns_to_read: list[int]  # those that the other features are made from, unless they are in lists
     rules: list[tuple[int, Number | Product, tuple[int, ...]]]  # each a feature's number, its rule, and its columns
     ctrs: CtrTables | None
 
@@ -33,7 +37,8 @@ class FeatureExtractor:
     """Numbers the columns and features of some forests together, so that what they share is worked out once.
 
     `forests` holds them renumbered. `as_stored` lists the features that are just a column's numbers, each with that
-    column's name, and `converted_columns` the columns that all other features are made from.
+    column's name, and `converted_columns` the columns that all other features are made from. `nested_columns` has the
+    features of each column of lists or structs, unless one of them needs another column too.
     """
 
     def __init__(self, forests: Sequence[Forest]) -> None:
@@ -70,13 +75,29 @@ class FeatureExtractor:
             else:
                 self.converted_columns.update(self.columns[position].name for position in feature.columns)
         self.as_stored = tuple(as_stored)
+        self.nested_columns = self._features_of_nested_columns()
+        self._lists = features_in_lists(self.columns, self._features)
+
+    def _features_of_nested_columns(self) -> dict[str, np.ndarray]:
+        features: dict[str, list[int]] = {column.name: [] for column in self.columns if column.path or column.element}
+        for number, names in enumerate(self.columns_of_features):
+            if len(set(names)) > 1:
+                for name in names:
+                    features.pop(name, None)
+            elif names[0] in features:
+                features[names[0]].append(number)
+        return {name: np.array(numbers, int) for name, numbers in features.items()}
 
     @property
     def batch_rows(self) -> int:
         """Large, since the Python around a batch runs with cold caches; less so where its columns must be converted."""
+        rows = MOST_BATCH_ROWS // 2 if self.converted_columns else MOST_BATCH_ROWS
         if any(isinstance(feature.rule, Statistic) for feature in self._features):
-            return MOST_BATCH_ROWS // 8
-        return MOST_BATCH_ROWS // 2 if self.converted_columns else MOST_BATCH_ROWS
+            rows = MOST_BATCH_ROWS // 8
+        floats_per_row = sum(lists.floats_per_row for lists in self._lists)
+        while rows * floats_per_row > MOST_BATCH_ELEMENTS and rows > FEWEST_WIDE_BATCH_ROWS:
+            rows //= 2
+        return rows
 
     def vectors(self, data: Rows, counts: MatchCounts, weights: np.ndarray | None = None) -> Vectors:
         """Every feature of these rows. The columns of a matrix are named by their position.
@@ -88,6 +109,12 @@ class FeatureExtractor:
         table, owner = sources.number_columns.locate(data)
         owners = [owner]
         numbers_of = {}
+        for lists in sources.lists:
+            assert not isinstance(data, np.ndarray)
+            elements, owner = lists.locate(data.column(lists.name), table, weights)
+            owners.append(owner)
+            for position, stored in elements.items():
+                numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
         for position in sources.columns_to_read:
             stored = stored_column(self.columns[position], data)
             numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
@@ -103,9 +130,9 @@ class FeatureExtractor:
 
     def count_categories(self, columns: Mapping[str, pa.Array], counts: MatchCounts) -> None:
         """Count the values of these columns that the models know, and do not, as `vectors` would."""
-        for reader in self._readers:
-            if reader.name in columns:
-                reader.numbers(columns[reader.name], counts)
+        for column, reader in zip(self.columns, self._readers, strict=True):
+            if column.name in columns and (column.hashed or column.categories is not None):
+                reader.numbers(values_within(column, columns[column.name]), counts)
 
     def _sources(self, data: Rows) -> _Sources:
         schema = data.dtype if isinstance(data, np.ndarray) else data.schema
@@ -131,6 +158,11 @@ class FeatureExtractor:
             if name in stored and is_plain_number(stored[name][1]):
                 positions[number] = stored[name][0]
                 del to_make[number]
+        stored_lists = [lists for lists in self._lists if lists.name in stored]
+        for lists in stored_lists:
+            for number in lists.plain_features:
+                del to_make[number]
+        to_read = {position for feature in to_make.values() for position in feature.columns}
 
         rules = []
         statistics = {}
@@ -142,7 +174,8 @@ class FeatureExtractor:
         return _Sources(
             schema=schema,
             number_columns=NumberColumns(positions, schema),
-            columns_to_read=sorted({position for feature in to_make.values() for position in feature.columns}),
+            lists=stored_lists,
+            columns_to_read=sorted(position for position in to_read if not self.columns[position].element),
             rules=rules,
             ctrs=self._ctr_tables_for(statistics) if statistics else None,
         )

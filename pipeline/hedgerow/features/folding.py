@@ -20,10 +20,10 @@ _SMALL_TYPES = {pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.f
 
 
 def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
-    """The forest with a column for each way in which it reads the data's, which are named as in `types`."""
+    """The forest with a column for each way in which it reads the data's, whose `types` are given by label."""
     if not forest.inputs:
         return forest
-    known = {position: types[column.name] for position, column in enumerate(forest.columns) if column.name in types}
+    known = {position: types[column.label] for position, column in enumerate(forest.columns) if column.label in types}
     answers: dict[tuple[str, frozenset[int]], bool] = {}
 
     def settled(steps: Steps) -> Steps:
@@ -42,7 +42,8 @@ def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
     for source, reading in forest.inputs:
         data = forest.columns[source]
         fill = reading.fill if data.fill is None else data.fill
-        columns.append(replace(reading, name=data.name, fill=fill, marker=data.marker, steps=settled(reading.steps)))
+        placed = replace(reading, name=data.name, path=data.path, element=data.element)
+        columns.append(replace(placed, fill=fill, marker=data.marker, steps=settled(reading.steps)))
     return _folded(replace(forest, columns=tuple(columns), inputs=()))
 
 

@@ -7,13 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
-from hedgerow.features.columns import type_fault
+from hedgerow.features.columns import type_fault, value_type
+from hedgerow.features.list_columns import ListReader
 from hedgerow.features.pandas_rows import PandasRows, as_arrow
+from hedgerow.features.structs import field_values
 from hedgerow.forests.forest import Column
+from hedgerow.values.arrays import from_numpy, whole
 
 FEWEST_BATCH_ROWS = 1 << 13
+LARGEST_EXACT = 2**53 - 1  # a float64 tells the whole numbers up to this from all others
 
 # The rows of one batch. Only `predict` takes the last two, since other steps need their columns in Arrow.
 Rows: TypeAlias = pa.RecordBatch | PandasRows | np.ndarray
@@ -68,10 +73,33 @@ def batches_of(data: pa.Table | Rows, most_rows: int, threads: int) -> list[Rows
     return [batch for batch in batches if len(batch)]
 
 
-def stored_column(column: Column, data: pa.Table | Rows) -> pa.Array | pa.ChunkedArray | np.ndarray:
+def values_within(column: Column, stored: pa.Array) -> pa.Array | np.ndarray:
+    """The data for one of a model's columns, given the stored column that it is, or is a field or an element of."""
+    if column.element is None:
+        return field_values(stored, column.path)
+    floats, place_of = ListReader([column]).read(stored)
+    return element_values(column, floats[:, place_of[column.element.position]], stored.type)
+
+
+def element_values(column: Column, floats: np.ndarray, stored_type: pa.DataType) -> pa.Array | np.ndarray:
+    """The data for an element of lists, given its floats. A category gets back the type that it was stored in."""
+    if column.categories is None and not column.hashed:
+        return floats
+    kind = value_type(column, stored_type)
+    values = from_numpy(floats)
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return values
+    if pa.types.is_null(kind):
+        return pa.nulls(len(values))
+    if (np.abs(floats) > LARGEST_EXACT).any():
+        raise DataError(f"'{column.label}' holds a category beyond {LARGEST_EXACT:,}, which needs a column of its own")
+    return pc.if_else(from_numpy(np.isnan(floats)), pa.nulls(len(values), values.type), values).cast(kind)
+
+
+def stored_column(column: Column, data: pa.Table | Rows) -> pa.Array | np.ndarray:
     """The data for one of a model's columns. In a bare array, a column's name is its position."""
     if not isinstance(data, np.ndarray):
-        return data.column(column.name)
+        return values_within(column, whole(data.column(column.name)))
     values = data[:, int(column.name)]
     if column.hashed or column.categories is not None:
         array = as_arrow(column.name, values)

@@ -9,6 +9,12 @@ def roughly(name: object) -> str:
     return str(name).lower().replace(" ", "_")
 
 
+def rough_spellings(names: Iterable[str]) -> frozenset[str]:
+    """How `roughly` spells each column that a name could need. For `a.b`, that may be the column of structs `a`."""
+    parted = [roughly(name).split(".") for name in names]
+    return frozenset(".".join(parts[:count]) for parts in parted for count in range(1, len(parts) + 1))
+
+
 def column_name(label: object, rough_names: Collection[str] | None) -> str | None:
     """The name under which a pandas column is wanted, if it is. XGBoost joins a label's levels with spaces."""
     spellings = [str(label)]

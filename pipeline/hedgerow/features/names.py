@@ -1,6 +1,5 @@
 """Ties a model's columns to the data's, by name."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,8 +7,10 @@ import pyarrow as pa
 
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.features.category_owners import place_categories
+from hedgerow.features.columns import value_type
 from hedgerow.features.folding import without_inputs
-from hedgerow.forests.forest import Column, Forest
+from hedgerow.features.places import places_of
+from hedgerow.forests.forest import Column, Element, Forest
 
 
 def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
@@ -17,26 +18,26 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
 
     A column that the data lacks keeps its name, for the caller to report with the place where it is missing.
     """
-    stored_as = defaultdict(list)  # the data's names, by the name under which the trainer would store them
-    for name in types:
-        stored_name = name.replace(" ", "_") if forest.spaces_became_underscores else name
-        stored_as[stored_name].append(name)
     columns = list(forest.columns)
     used = set(forest.used_columns)
+    places = places_of(forest, types)
     for position, column in enumerate(columns):
-        matches = [] if column.name in forest.given_names else stored_as[column.name]
+        matches = places[column.name]
         if len(matches) > 1 and position in used:
+            choices = [".".join(place) for place in matches]
             raise ConfigError(
-                f"its feature '{column.name}' could be any of the columns {matches}; pick one with `rename`"
+                f"its feature '{column.name}' could be any of the columns {choices}; pick one with `rename`"
             )
         if matches:
-            columns[position] = replace(column, name=matches[0])
+            columns[position] = replace(column, name=matches[0][0], path=matches[0][1:])
     if not forest.named and any(columns[position].name not in types for position in used):
         raise ConfigError(
-            f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`"
+            f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`, "
+            "or name there one column of lists that holds them all"
         )
-    forest = place_categories(replace(forest, columns=tuple(columns)), types)
-    forest = without_inputs(forest, types)
+    value_types = {column.label: value_type(column, types[column.name]) for column in columns if column.name in types}
+    forest = place_categories(replace(forest, columns=tuple(columns)), value_types)
+    forest = without_inputs(forest, value_types)
     problems = Problems()
     for position in forest.used_columns:
         with problems.gather():
@@ -49,20 +50,21 @@ def _check_complete(column: Column) -> None:
     """Raises `ConfigError` if the column still needs a category list from the user, or its `fill` does not suit it."""
     if column.list_is_lost:
         raise ConfigError(
-            f"its list for '{column.name}' is damaged, as XGBoost before 3.4 saves any that is not ASCII; "
+            f"its list for '{column.label}' is damaged, as XGBoost before 3.4 saves any that is not ASCII; "
             "give the values, in their training order, as `categories`"
         )
     if column.list_is_unknown:
+        key = f'"{column.label}"' if column.element else column.label  # YAML would take the brackets for a list
         raise ConfigError(
-            f"it knows the category '{column.name}' only by codes, and stores no list of their values; give the values "
-            f"in their training order, as `categories: {{{column.name}: [...]}}`, or, if the column holds the codes "
-            f"themselves, say `categories: {{{column.name}: codes}}`"
+            f"it knows the category '{column.label}' only by codes, and stores no list of their values; give the "
+            f"values in their training order, as `categories: {{{key}: [...]}}`, or, if the column holds the codes "
+            f"themselves, say `categories: {{{key}: codes}}`"
         )
     if isinstance(column.fill, str) and column.categories is None and not column.hashed:
         try:
             float(column.fill)
         except ValueError:
-            raise ConfigError(f"`fill` for '{column.name}' must be a number, not '{column.fill}'") from None
+            raise ConfigError(f"`fill` for '{column.label}' must be a number, not '{column.fill}'") from None
 
 
 def by_position(forest: Forest, is_float32: bool = False) -> Forest:
@@ -70,8 +72,18 @@ def by_position(forest: Forest, is_float32: bool = False) -> Forest:
     columns = []
     for position, column in enumerate(forest.columns):
         if column.categories is None or forest.arrays_hold_values:
-            columns.append(replace(column, name=str(position)))
+            columns.append(replace(column, name=str(position), element=None))
         else:
             columns.append(Column(str(position), marker=column.marker))
     types = {column.name: pa.float32() if is_float32 else pa.float64() for column in columns}
     return without_inputs(replace(forest, columns=tuple(columns)), types)
+
+
+def in_one_list(forest: Forest, name: str, absent_is_missing: bool = False) -> Forest:
+    """Returns the forest for a column of lists or vectors, whose elements are its columns, in order."""
+    width = len(forest.columns)
+    columns = tuple(
+        replace(column, name=name, element=Element(position, width, absent_is_missing))
+        for position, column in enumerate(forest.columns)
+    )
+    return replace(forest, columns=columns)

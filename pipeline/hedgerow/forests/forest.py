@@ -25,6 +25,15 @@ LinkFunction = Literal[
 
 
 @dataclass(frozen=True)
+class Element:
+    """One place in a column of lists or vectors, each of which must have `width` numbers."""
+
+    position: int  # from 0
+    width: int
+    absent_is_missing: bool = False  # what a sparse vector leaves out is otherwise zero
+
+
+@dataclass(frozen=True)
 class Column:
     """One input of a model, and how it becomes a number."""
 
@@ -41,6 +50,18 @@ class Column:
     marker: tuple[float, float] | None = None  # numbers within these bounds mean missing
     steps: Steps = ()  # a pipeline's, on the number or the code
     list_is_partial: bool = False  # it has only the values that a step replaces, so no other counts as unseen
+    path: tuple[str, ...] = ()  # the fields that lead to it, once it is bound to a column of structs
+    element: Element | None = None  # where it is, if that column or field holds lists
+
+    @property
+    def dotted_name(self) -> str:
+        """The name of the column or field that it is read from, such as `profile.age`."""
+        return ".".join([self.name, *self.path])
+
+    @property
+    def label(self) -> str:
+        """What a user calls it, such as `profile.age` or `embedding[3]`."""
+        return f"{self.dotted_name}[{self.element.position}]" if self.element else self.dotted_name
 
 
 class Input(NamedTuple):

@@ -58,8 +58,8 @@ class _Census:
 def with_checks(mapped: Any, frame: Any, spec: PipelineSpec, pipeline: Pipeline, no_rows: pa.Table) -> Any:
     """`mapped` as it is, but raising when it is computed if `frame` fails a gate. `pipeline` is bound to `no_rows`."""
     assert pipeline.result
-    known = [column.name for column in pipeline.extractor.columns if knows_its_values(column)]
-    categories = [name for name in known if limit_for(spec.checks, "max_unseen_share", name) != 1]
+    known = [column for column in pipeline.extractor.columns if knows_its_values(column)]
+    categories = [column.name for column in known if limit_for(spec.checks, "max_unseen_share", column.label) != 1]
     keys = [name for lookup in pipeline.lookups for name in lookup.shape.key.ours]
     if not categories and all(limit_for(spec.checks, "max_absent_share", key) == 1 for key in keys):
         return mapped

@@ -15,7 +15,7 @@ from hedgerow.config.loader import validated
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.expressions.expression import Expression
 from hedgerow.features import inputs
-from hedgerow.features.labels import roughly
+from hedgerow.features.labels import rough_spellings, roughly
 from hedgerow.forests.forest import Column
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.batching import Data
@@ -25,7 +25,7 @@ from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.columns import TableColumns
-from hedgerow.values.arrays import plain, to_numpy, whole
+from hedgerow.values.arrays import plain, to_numpy
 
 LARGE_FRAME_ROWS = 2_000_000  # below this, calibrating costs more than it can save
 FEWEST_JUDGED_VALUES = 100
@@ -65,7 +65,7 @@ class FrameRunner:
         names += [name for table in tables for name in table.key]
         # A frame's column that a table supplies too must be seen, to be refused if it is used.
         names += [*spec.derive, *(name for table in spec.joined_tables for name in table.supplied_columns().types)]
-        self._rough_names = frozenset(map(roughly, names))
+        self._rough_names = rough_spellings(names)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FrameRunner, (self.spec, self._extent)
@@ -122,7 +122,7 @@ class FrameRunner:
         for position, unseen in list(tally.categories.unseen.items()):
             column = pipeline.extractor.columns[position]
             matched = tally.categories.matched[position]
-            if limit_for(self.spec.checks, "max_unseen_share", column.name) is not None:
+            if limit_for(self.spec.checks, "max_unseen_share", column.label) is not None:
                 continue
             if unseen + matched < FEWEST_JUDGED_VALUES or not (matched or _has_two_values(data, column)):
                 del tally.categories.unseen[position]
@@ -130,5 +130,5 @@ class FrameRunner:
 
 def _has_two_values(data: Data, column: Column) -> bool:
     values = inputs.stored_column(column, data)
-    distinct = pc.unique(plain(whole(values)))
+    distinct = pc.unique(plain(values))
     return int(np.count_nonzero(~to_numpy(distinct.is_null(nan_is_null=True)))) > 1

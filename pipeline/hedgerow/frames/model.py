@@ -33,7 +33,8 @@ def load_model(source: Any, **keys: Any) -> "Model":
         **keys: The keys that a model takes in a job file:
             raw: Give the score before the link.
             output: Which of several outputs to give, from 0.
-            features: The column for each feature, in training order, for a model trained without names.
+            features: The column for each feature, in training order, for a model trained without names; or the
+                name of one column of lists that holds them all.
             rename: Maps the model's name for a feature to the column's name.
             categories: Maps a column to its category values in the order of their codes, or to "codes".
             fill: Maps a column to the value that stands in for its nulls.
@@ -74,7 +75,7 @@ class Model(Shown):
     @property
     def features(self) -> list[str]:
         """The names of its columns, in the order that a NumPy array must have them."""
-        return [column.name for column in self.loaded.forest.columns]
+        return [column.label for column in self.loaded.forest.columns]
 
     def predict(
         self,

@@ -181,7 +181,7 @@ def published_report(
         distinct_items=distinct_count(tally.item_hashes) if plan.result.k else None,
         files_out=len(outcome.parts),
         skipped_files=plan.input.skipped,
-        unseen_categories={columns[position].name: count for position, count in unseen if count},
+        unseen_categories={columns[position].label: count for position, count in unseen if count},
         absent_keys={lookup.shape.name: tally.lookups.unseen[number] for number, lookup in enumerate(lookups)},
         recall=tally.true_best_kept / tally.true_best if tally.true_best else None,
         rows_verified=tally.verified,

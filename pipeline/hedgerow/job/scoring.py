@@ -18,7 +18,8 @@ USER_BYTES = 32 << 20  # of a catalogue job's users, read at a time
 def scored_rows(work: Work, partition: Partition, tally: Tally) -> Iterator[pa.Table]:
     """The rows that remain after every step, a batch at a time."""
     pipeline = work.pipeline
-    categories = {column.name for column in pipeline.extractor.columns if column.hashed or column.categories}
+    whole_columns = [column for column in pipeline.extractor.columns if not column.path and not column.element]
+    categories = {column.name for column in whole_columns if column.hashed or column.categories}
 
     def scored(candidates: pa.RecordBatch, tally: Tally, items: Span | None) -> Iterator[pa.Table]:
         return pipeline.run(candidates, pipeline.scored_rows, tally, is_large=True, items=items)

@@ -68,7 +68,7 @@ def _describe_columns(forest: Forest, most: int | None) -> Facts:
             description = _describe_column(as_read, categories, has_sets=has_sets)
         else:
             description = "not tested"
-        facts.append((f"  {column.name}", description))
+        facts.append((f"  {column.label}", description))
     if left_out := len(forest.columns) - len(facts):
         facts.append(("  ...", f"{left_out:,} more"))
     return facts

@@ -16,8 +16,8 @@ def check_names(checks: Checks, pipeline: Pipeline, problems: Problems) -> None:
     """Refuse any check that could not fail, such as a limit on a mistyped column."""
     columns = pipeline.extractor.columns
     known = {
-        "max_null_share": {column.name for column in columns},
-        "max_unseen_share": {column.name for column in columns if knows_its_values(column)},
+        "max_null_share": {column.dotted_name for column in columns},
+        "max_unseen_share": {column.label for column in columns if knows_its_values(column)},
         "max_absent_share": {name for lookup in pipeline.lookups for name in lookup.shape.key.ours},
     }
     for key, names in known.items():
@@ -82,14 +82,14 @@ def check_input_rows(checks: Checks, tally: Tally, pipeline: Pipeline, problems:
 
 
 def _check_unseen(checks: Checks, column: Column, unseen: int, total: int, problems: Problems) -> None:
-    if limit_for(checks, "max_unseen_share", column.name) is not None:
-        _check_share(checks, "max_unseen_share", column.name, unseen, total, "values are unseen", problems)
+    if limit_for(checks, "max_unseen_share", column.label) is not None:
+        _check_share(checks, "max_unseen_share", column.label, unseen, total, "values are unseen", problems)
     elif unseen and unseen / total > USUAL_UNSEEN_SHARE:
         share = f"only {total - unseen:,}" if unseen < total else "none"
         known = f" ({some_of(map(repr, column.categories))})" if column.categories else ""
         problems.add(
             DataError(
-                f"{share} of the {total:,} values of column '{column.name}' can be found among the model's "
+                f"{share} of the {total:,} values of column '{column.label}' can be found among the model's "
                 f"categories{known}; it must hold the values that the model was trained on, not their codes, unless "
                 "checks.max_unseen_share allows this"
             )

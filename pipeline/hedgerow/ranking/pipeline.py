@@ -86,7 +86,7 @@ class Pipeline:
         if result:
             yield ReadKeys(result, self.types)
         if self.counts_nulls:
-            yield CountNulls(self.extractor.column_names)
+            yield CountNulls(self.extractor.columns)
         if self.models:
             yield ExtractFeatures(self.extractor)
         if result and result.cascade:

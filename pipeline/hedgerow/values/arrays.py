@@ -7,6 +7,7 @@ import pyarrow as pa
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQefd"}
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_LIST_TYPES = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 
 
 def to_numpy(array: pa.Array) -> np.ndarray:
@@ -79,6 +80,11 @@ def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table 
         return data.filter(from_numpy(chosen))
     schema = pa.schema([field.with_type(_VIEWS.get(field.type, field.type)) for field in data.schema])
     return data.cast(schema).filter(from_numpy(chosen)).cast(data.schema)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    """Says whether a type is any of Arrow's lists. A map is not."""
+    return isinstance(kind, _LIST_TYPES) and not pa.types.is_map(kind)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.expressions.located import Located
 from hedgerow.features.columns import MatchCounts
 from hedgerow.features.extractor import FeatureExtractor
 from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
@@ -14,6 +15,7 @@ from hedgerow.ranking.batch import Batch, Pairs
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.values.arrays import rows_where
+from hedgerow.values.indexed import Indexed
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,25 @@ class ExtractFeatures(Step):
     ) -> Vectors:
         """The features that these columns give, for the rows that remain. `weights` are as the extractor takes them."""
         joined = {name for join in batch.joins.values() for name in join.table.names if name in names}
+        nested = joined.intersection(self.extractor.nested_columns)
         joined -= self.extractor.converted_columns
-        vectors = self.extractor.vectors(
-            _columns(batch, [name for name in names if name not in joined]), counts, weights
-        )
+        copied = [name for name in names if name not in joined and name not in nested]
+        vectors = self.extractor.vectors(_columns(batch, copied), counts, weights)
         in_lookups = tuple((number, name) for number, name in self.extractor.as_stored if name in joined)
         for table, row_of in batch.joins.values():
             rows = row_of if batch.positions is None else row_of[batch.positions]
             vectors = vectors.joined(table.features_for(in_lookups), rows)
+            for name in sorted(nested & table.names):
+                used = Located(table.column(name), rows).used()
+                vectors = vectors.joined(self._of_nested(name, used, counts, weights), used.rows)
         return vectors
+
+    def _of_nested(self, name: str, used: Indexed, counts: MatchCounts, weights: np.ndarray | None) -> TableFeatures:
+        """The features in a lookup's lists or structs, made once for each of its rows that some candidate has."""
+        candidates = np.bincount(used.rows, weights, minlength=len(used.values))
+        made = self.extractor.vectors(pa.record_batch({name: used.values}), counts, candidates)
+        features = self.extractor.nested_columns[name]
+        return TableFeatures(features, Vectors(made.table[features], made.rows, made.owners))
 
     def _of_pairs(self, batch: Batch, pairs: Pairs, counts: MatchCounts) -> Vectors | Grid:
         """Each feature is made on one side if it can be, and is counted once for each remaining pair."""
