@@ -31,9 +31,9 @@ def test_init_drafts_a_job_that_runs(job, space, monkeypatch):
 
 def test_init_leaves_what_it_cannot_know_for_the_user(job, space, monkeypatch):
     monkeypatch.chdir(space.folder)
-    space.write(candidates([5]).rename(columns={"user": "who", "country": "Country"}))
+    space.write(candidates([5]).rename(columns={"user": "who", "country": "county"}))
     job.write_text(command("init", "in", "click.txt").stdout)
-    assert "perhaps Country" in job.read_text()
+    assert "perhaps county" in job.read_text()
     result = command("check", job)
     assert result.exit_code == 2
     assert "input.group: needs a value" in result.stderr

@@ -255,7 +255,7 @@ def test_model_can_be_pickled_after_use(model):
     ("data", "message"),
     [
         (FRAME.drop(columns=["a", "b"]), "(?s)'a' .* is missing.*'b' .* is missing"),
-        (FRAME.rename(columns={"country": "county"}), "did you mean 'county'"),
+        (pa.table(FRAME.rename(columns={"country": "county"})), "did you mean 'county'"),
         (FRAME.astype({"b": str}), "'b' .* holds strings"),
         (FRAME.assign(b=pd.Timestamp(0)), "'b' .*timestamp"),
         (pd.concat([FRAME, FRAME.a], axis=1), "'a' .* appears twice"),
