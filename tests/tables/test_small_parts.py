@@ -1,6 +1,9 @@
 """Many small files or row groups are read in few batches, and a large footer is parsed once."""
 
+import datetime
 import os
+import threading
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,13 @@ import pytest
 from hedgerow.errors import DataError, Problems
 from hedgerow.tables import opening
 from hedgerow.tables.batches import BatchReader
+from hedgerow.tables.hive import HIVE_NULL
 from hedgerow.tables.partitions import pieces_within
 from hedgerow.tables.stored import open_table
+from hedgerow.tables.urls import Url
 from hedgerow.values.arrays import plain
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
+from tests.support.object_storage import s3  # noqa: F401
 
 
 def batches_in(space, columns, categories=(), types=None, **options):
@@ -36,6 +42,16 @@ def test_small_files_are_joined_in_order_with_their_hive_keys_and_dictionaries(s
     assert values_in(batches, "row") == list(range(24))
     assert values_in(batches, "day") == [row // 2 for row in range(24)]
     assert values_in(batches, "word") == [word for day in range(12) for word in ("same", f"w{day}")]
+
+
+def test_hive_keys_as_categories_and_as_declared_dates(space):
+    for row, (day, shop) in enumerate([("2026-01-01", "a"), ("2026-01-02", HIVE_NULL), ("2026-01-03", "b")]):
+        space.write(pa.table({"row": [row, row]}), f"day={day}/shop={shop}/rows.parquet")
+
+    batches = batches_in(space, ["row", "day", "shop"], categories=["shop"], types={"day": "date"})
+
+    assert values_in(batches, "shop") == ["a", "a", None, None, "b", "b"]
+    assert values_in(batches, "day") == [datetime.date(2026, 1, day) for day in (1, 1, 2, 2, 3, 3)]
 
 
 def test_joined_batches_keep_within_the_bytes_asked_for(space):
@@ -114,3 +130,42 @@ def test_remembered_footer_is_not_used_for_a_file_of_the_same_size_and_time(spac
 
     assert path.stat().st_size == written.st_size
     assert values_in(batches_in(space, ["a"]), "a") == [2]
+
+
+@pytest.fixture
+def remote_pieces(s3, space):  # noqa: F811
+    """Twenty files on S3, each of which holds its own number."""
+    bucket = uuid.uuid4().hex
+    s3.mkdir(bucket)
+    for part in range(20):
+        s3.put_file(str(space.write(pa.table({"part": [part]}))), f"{bucket}/part-{part}.parquet")
+    return pieces_within(open_table([Url.parse(f"s3://{bucket}")], None, {}, Problems()).footers, None)
+
+
+def test_small_remote_files_are_each_fetched_once_and_side_by_side(remote_pieces, monkeypatch):
+    fetched = []
+    four_at_once = threading.Barrier(4, timeout=20)
+    read_bytes = Url.read_bytes
+
+    def recorded(url, *bounds):
+        fetched.append(url)
+        four_at_once.wait()
+        return read_bytes(url, *bounds)
+
+    monkeypatch.setattr(Url, "read_bytes", recorded)
+    batches = [rows.batch for rows in BatchReader(["part"], (), {}).read(remote_pieces)]
+    assert values_in(batches, "part") == list(range(20))
+    assert len(fetched) == 20
+
+
+def test_small_remote_file_that_changes_while_it_is_fetched_is_refused(remote_pieces, monkeypatch):
+    read_bytes = Url.read_bytes
+
+    def replaced_first(url, *bounds):
+        if url.name == "part-7.parquet":
+            url.write_bytes(read_bytes(url.parent / "part-8.parquet"))
+        return read_bytes(url, *bounds)
+
+    monkeypatch.setattr(Url, "read_bytes", replaced_first)
+    with pytest.raises(DataError, match=r"part-7\.parquet changed during the run"):
+        list(BatchReader(["part"], (), {}).read(remote_pieces))

@@ -34,6 +34,10 @@ def lowest_hashes(keys: pa.Array) -> np.ndarray:
 
 
 def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    if not len(first):
+        return second
+    if len(first) == EXACT_BELOW:
+        second = second[second < first[-1]]
     return _lowest(np.concatenate([first, second])) if len(second) else first
 
 

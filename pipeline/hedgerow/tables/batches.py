@@ -1,6 +1,6 @@
 """Streams the wanted columns of some row groups."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from operator import attrgetter
@@ -12,11 +12,13 @@ import pyarrow.parquet as pq
 from hedgerow.errors import DataError
 from hedgerow.tables.declared_types import convert
 from hedgerow.tables.decoder import Decoder, Layout
+from hedgerow.tables.fetching import fetched_ahead
 from hedgerow.tables.gathering import PieceRows, gathered
 from hedgerow.tables.listing import InputFile, reading
 from hedgerow.tables.opening import ParsedFooter, open_again
 from hedgerow.tables.partitions import Piece
 from hedgerow.tables.range_index import RangeIndex
+from hedgerow.values.arrays import from_numpy, is_text
 from hedgerow.values.widths import SHORT_BYTES, row_bytes, slices_within, value_bytes
 
 BATCH_BYTES = 128 << 20  # of numbers, which are scored where they lie
@@ -56,30 +58,38 @@ class BatchReader:
         self._last_layout: Layout | None = None
         self._last_wanted: Mapping[str, str] = {}
 
-    def read(self, pieces: Iterable[Piece]) -> Iterator[PieceRows]:
+    def read(self, pieces: Sequence[Piece]) -> Iterator[PieceRows]:
         """The pieces' rows, in order. Those of small files and row groups come joined into larger batches."""
         for rows in gathered(self._as_declared(pieces), min(self._most_bytes, VARYING_BYTES)):
             yield from (PieceRows(rows.pieces, batch) for batch in _small_once_decoded(rows.batch))
             del rows  # or two batches would be held while the next is read
 
-    def _as_declared(self, pieces: Iterable[Piece]) -> Iterator[PieceRows]:
-        for piece in pieces:
-            for batch in self._stored_batches(piece):
-                if batch.num_columns < len(self._columns):
-                    batch = _with_absent_columns(batch, self._columns, piece.file)
+    def _as_declared(self, pieces: Sequence[Piece]) -> Iterator[PieceRows]:
+        for piece, file in zip(pieces, fetched_ahead([piece.file for piece in pieces]), strict=True):
+            for batch in self._stored_batches(Piece(file, piece.row_groups)):
                 try:
-                    for name in self._types:
-                        position = batch.schema.get_field_index(name)
-                        batch = batch.set_column(position, name, convert(name, batch[name], self._types))
+                    batch = self._completed(batch, file)
                 except DataError as error:
-                    raise DataError(f"{piece.file.path}: {error}") from None
+                    raise DataError(f"{file.path}: {error}") from None
                 yield PieceRows([piece], batch)
                 del batch
+
+    def _completed(self, batch: pa.RecordBatch, file: InputFile) -> pa.RecordBatch:
+        """The batch in the declared types, and with the columns that the file does not store."""
+        for name in self._types:
+            position = batch.schema.get_field_index(name)
+            if position >= 0:
+                batch = batch.set_column(position, name, convert(name, batch[name], self._types))
+        if batch.num_columns < len(self._columns):
+            for name in sorted(set(self._columns).difference(batch.schema.names)):
+                value = convert(name, file.value_of(name), self._types)
+                batch = batch.append_column(name, _in_every_row(value, len(batch), name in self._categories))
+        return batch
 
     def _stored_batches(self, piece: Piece) -> Iterator[pa.RecordBatch]:
         """Read those of the columns that the file holds. The file must be as it was listed, both before and after."""
         with reading(piece.file.path):
-            _check_unchanged(piece.file)
+            piece.file.check_unchanged()
             reader, footer = open_again(piece.file)
             with closing(reader):
                 wanted = self._wanted_in(piece.file, footer.schema)
@@ -96,7 +106,7 @@ class BatchReader:
                     # A declared type takes values out of their dictionaries, so that cannot wait for the later cut.
                     yield from _small_once_decoded(batch) if self._types and decoder.gives_dictionaries else [batch]
                     del batch
-            _check_unchanged(piece.file)
+            piece.file.check_unchanged()
 
     def _wanted_in(self, file: InputFile, stored: pa.Schema) -> Mapping[str, str]:
         """Our name for each wanted column, by its name in the file."""
@@ -117,11 +127,11 @@ def _renamed(new_names: Mapping[str, str], batch: pa.RecordBatch) -> pa.RecordBa
     return batch.rename_columns([new_names[name] for name in batch.schema.names]) if batch.num_columns else batch
 
 
-def _with_absent_columns(batch: pa.RecordBatch, columns: Sequence[str], file: InputFile) -> pa.RecordBatch:
-    rows = len(batch)
-    for name in sorted(set(columns).difference(batch.schema.names)):
-        batch = batch.append_column(name, file.repeated(name, rows))
-    return batch
+def _in_every_row(value: pa.Array, rows: int, is_category: bool) -> pa.Array:
+    """A column of this one value. A category's text goes in a dictionary, so that a model looks it up only once."""
+    if is_category and is_text(value.type) and not value.null_count:
+        return pa.DictionaryArray.from_arrays(from_numpy(np.zeros(rows, np.int32)), value, safe=False)
+    return pa.repeat(value[0], rows)
 
 
 def _with_index(
@@ -151,8 +161,3 @@ def _small_once_decoded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
     if not with_long_entries:
         return iter([batch])
     return slices_within(batch, row_bytes(with_long_entries, len(batch)), VARYING_BYTES)
-
-
-def _check_unchanged(file: InputFile) -> None:
-    if not file.is_unchanged():
-        raise DataError(f"the input {file.path} changed during the run; run again once it is complete")

@@ -19,7 +19,6 @@ from hedgerow.errors import DataError
 from hedgerow.tables.listing import InputFile
 from hedgerow.tables.opening import open_reader
 from hedgerow.tables.prefetch import Windows, joined
-from hedgerow.tables.urls import Url
 from hedgerow.values.arrays import is_text
 from hedgerow.values.widths import fixed_bytes
 
@@ -99,7 +98,7 @@ class Decoder:
         self._reader = reader
         self._metadata = reader.metadata
         self._row_groups = row_groups
-        self._is_remote = isinstance(file.path, Url)
+        self._is_remote = file.needs_requests
         coded_categories = [leaf for leaf in layout.categories if self._has_small_dictionaries(leaf)]
         self._fixed = layout.fixed + coded_categories
         self._coded = layout.coded + coded_categories

@@ -62,6 +62,8 @@ class InputFile:
     # For a file of a Delta or Iceberg table: the version that lists it, and the columns whose one value is in the log.
     snapshot: Snapshot | None = field(default=None, compare=False, repr=False)
     constants: Mapping[str, pa.Scalar] = field(default_factory=dict, compare=False, repr=False)
+    # All the bytes of a small remote file, while a task reads it.
+    content: bytes | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def at(cls, path: Location, link_target: Path | None = None) -> "InputFile":
@@ -71,8 +73,15 @@ class InputFile:
         status = path.stat()
         return cls(path, status.st_size, str(status.st_mtime_ns), status.st_ctime_ns, link_target)
 
-    def is_unchanged(self) -> bool:
-        return InputFile.at(self.path) == self
+    def check_unchanged(self) -> None:
+        """Raise `DataError` unless reading the file would give what was listed. Fetched content cannot change."""
+        if self.content is None and InputFile.at(self.path) != self:
+            raise DataError(f"the input {self.path} changed during the run; run again once it is complete")
+
+    @property
+    def needs_requests(self) -> bool:
+        """Whether its bytes are yet to be fetched from object storage."""
+        return isinstance(self.path, Url) and self.content is None
 
     @property
     def real_path(self) -> Location:
@@ -88,13 +97,13 @@ class InputFile:
         above = {name: value for name, value in hive_keys(self.snapshot.root.parts).items() if name not in columns}
         return above | {name: value.cast(pa.string()).as_py() for name, value in self.constants.items()}
 
-    def repeated(self, name: str, rows: int) -> pa.Array:
-        """A column that the file does not store: its value in the log or in a folder's name, or else nulls."""
+    def value_of(self, name: str) -> pa.Array:
+        """The one value of a column that the file does not store: that in the log or in a folder's name, or a null."""
         if name in self.constants:
-            return pa.repeat(self.constants[name], rows)
+            return pa.repeat(self.constants[name], 1)
         if name in self.hive_keys:
-            return pa.repeat(hive_value(self.hive_keys[name])[0], rows)
-        return pa.nulls(rows)
+            return hive_value(self.hive_keys[name])
+        return pa.nulls(1)
 
 
 @dataclass(frozen=True)

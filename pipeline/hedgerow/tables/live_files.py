@@ -73,7 +73,7 @@ class Survey:
                 path = path.parent
 
     def _is_listed(self, folder: Location) -> bool:
-        return not self._listed.isdisjoint([folder, *folder.parents])
+        return isinstance(folder, Url) and not self._listed.isdisjoint([folder, *folder.parents])
 
     def names_in(self, folder: Location) -> set[str]:
         if self._is_listed(folder):

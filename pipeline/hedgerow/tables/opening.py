@@ -81,7 +81,9 @@ def open_reader(
     holds the column's whole row group.
     """
     source: object = file.path
-    if isinstance(file.path, Url):
+    if file.content is not None:
+        source = pa.py_buffer(file.content)
+    elif isinstance(file.path, Url):
         remote = RangeReader(file.path, file.size)
         source = WindowReader(remote, windows) if windows else remote
     reader = pq.ParquetReader()
