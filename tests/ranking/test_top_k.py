@@ -53,6 +53,22 @@ def test_grouped_input_exchanges_only_the_users_on_a_border(space, shrink, monke
     assert_same_rows(space.result(), expected_top_k(frame))
 
 
+@pytest.mark.parametrize("heavy_rows", [16, 2000])
+def test_shuffled_rows_are_thinned_before_the_exchange_only_if_many_would_go(heavy_rows, space, shrink, monkeypatch):
+    spilled, spill = [], exchange.spill
+    monkeypatch.setattr(exchange, "spill", lambda rows, *rest: spilled.append(len(rows)) or spill(rows, *rest))
+    monkeypatch.setattr("hedgerow.ranking.steps.keys.FEWEST_SHUFFLED_ROWS", 0)
+    shrink(partition_rows=1000, batch_rows=5000, bucket_bytes=50_000)
+    frame = candidates([16] * 200 + [heavy_rows]).sample(frac=1, random_state=0)
+    space.write_split(frame, [len(frame) // 2])
+    space.run(top_k=12)
+    if heavy_rows == 16:
+        assert sum(spilled) == len(frame)
+    else:
+        assert sum(spilled) <= len(frame) - heavy_rows + 2 * 12
+    assert_same_rows(space.result(), expected_top_k(frame, 12))
+
+
 @pytest.mark.parametrize(
     ("kind", "make"),
     [

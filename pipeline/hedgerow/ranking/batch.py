@@ -70,7 +70,8 @@ class Batch:
 
     # These have an entry for just the rows that remain.
     positions: np.ndarray | None = None  # of those rows in `data`, in order; None if all remain
-    users: np.ndarray | None = None  # a number from 0 for each row's user, whose keys are `distinct_users`
+    # A number from 0 for each row's user, whose keys are `distinct_users`. None where few rows could be dropped.
+    users: np.ndarray | None = None
     distinct_users: pa.Array | None = None
     items: pa.Array | None = None  # values that are equal just where the rows' items are
     vectors: Vectors | Grid | None = None  # the features that the trees test

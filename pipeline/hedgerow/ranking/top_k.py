@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from hedgerow.joins.index import short_hashes_of
 from hedgerow.ranking.caps import ranks_under_caps, rows_within_caps, values_of
 from hedgerow.ranking.contenders import contending_rows, is_first_of_pair, may_repeat, rows_within_limits
 from hedgerow.ranking.ordering import best_first
 from hedgerow.ranking.result import ALL, EARLY, RANK, SCORE, ResultSpec
+from hedgerow.ranking.surplus import has_surplus
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.keys import group_numbers, ordered_numbers, run_starts
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
@@ -17,8 +17,6 @@ from hedgerow.values.widths import working_bytes
 
 SETTLE_BYTES = 16 << 20
 MOST_UNSETTLED = 2  # times k for each capped column: a user with more rows left is worth a pass to drop some
-LEAST_SURPLUS = 0.25  # the share of the rows that must lie beyond their user's k-th, to repay settling them early
-MANY_ROWS = 10_000  # of one user. Those beyond count as surplus whatever k is, since they may repeat pairs.
 
 
 class TopK:
@@ -52,7 +50,7 @@ class TopK:
         if not self._held:
             return None
         rows = pa.concat_tables(self._held)
-        if _surplus_rows(rows, self._result) > LEAST_SURPLUS * len(rows):
+        if has_surplus(user_keys(rows, self._result), self._result):
             del rows  # or the parts would be held while they are settled
             return self._settle()
         self._held = []
@@ -82,14 +80,6 @@ class TopK:
         if result.cascade:
             kept |= survivors(rows, result)
         return rows.take(from_numpy(order[kept[order]]))
-
-
-def _surplus_rows(rows: pa.Table, result: ResultSpec) -> int:
-    """About how many rows lie beyond as many as their user could need."""
-    needed = min(max(result.limits.values()), MANY_ROWS)
-    users = short_hashes_of([user_keys(rows, result)])
-    users.sort()
-    return int(np.count_nonzero(users[needed:] == users[:-needed]))
 
 
 def _settled_under_caps(rows: pa.Table, result: ResultSpec) -> pa.Table:

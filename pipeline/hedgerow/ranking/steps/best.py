@@ -21,7 +21,8 @@ class KeepBest(Step):
     stage = "rank"
 
     def apply(self, batch: Batch, tally: Tally) -> None:
-        assert batch.users is not None
+        if batch.users is None:
+            return
         if not self.result.max_per:
             batch.keep(rows_within_limits(batch.users, batch.items, batch.scores, self.result.limits))
             return

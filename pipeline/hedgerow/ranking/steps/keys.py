@@ -10,10 +10,14 @@ import pyarrow.compute as pc
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.steps.step import Step
+from hedgerow.ranking.surplus import has_surplus
 from hedgerow.ranking.tally import Tally
 from hedgerow.ranking.top_k import only_user
-from hedgerow.tables.keys import as_key, group_numbers
+from hedgerow.tables.keys import as_key, group_numbers, run_starts
 from hedgerow.values.arrays import from_numpy, to_numpy
+
+FEWEST_SHUFFLED_ROWS = 1 << 14  # a smaller batch's users are always numbered
+PROBED_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,28 @@ class ReadKeys(Step):
     def apply(self, batch: Batch, tally: Tally) -> None:
         if not self.result.k:
             return
-        if self.result.group is None:
+        group = self.result.group
+        if group is None:
             batch.users = np.zeros(len(batch), np.int32)
             batch.distinct_users = only_user()
+        elif batch.owner_of([group]) is not batch:
+            batch.users, batch.distinct_users = self._numbered(group, batch)
         else:
-            batch.users, batch.distinct_users = self._numbered(self.result.group, batch)
+            users = as_key(group, batch.column(group), self.types[group])
+            if not self._are_too_shuffled(users):
+                batch.users, batch.distinct_users = group_numbers(users)
         batch.items = self._comparable(str(self.result.item), batch)
 
+    def _are_too_shuffled(self, users: pa.Array) -> bool:
+        """Whether few users have k rows here, so that numbering them, which is slow, would let few rows be dropped."""
+        if not self.result.is_plain_top_k or len(users) < FEWEST_SHUFFLED_ROWS:
+            return False
+        are_scattered = len(run_starts(users[:PROBED_ROWS])) > PROBED_ROWS // 2
+        return are_scattered and not has_surplus(users, self.result)
+
     def _numbered(self, name: str, batch: Batch) -> tuple[np.ndarray, pa.Array]:
-        """Each row's number among the column's distinct keys, and those keys."""
+        """For a column of one side: each pair's number among its distinct keys, and those keys."""
         owner = batch.owner_of([name])
-        if owner is batch:
-            return group_numbers(as_key(name, batch.column(name), self.types[name]))
         keys = as_key(name, owner.column(name), self.types[name], may_be_null=True)
         is_null = keys.is_null(nan_is_null=True)
         if batch.count(owner, to_numpy(is_null)):

@@ -36,9 +36,9 @@ class Screen(Step):
     def apply(self, batch: Batch, tally: Tally) -> None:
         self._rows_met += len(batch)
         is_large = batch.is_from_large_input and self._rows_met >= FEWEST_ROWS
-        if self._is_given_up or not is_large or not self._would_pay(batch) or not self._rough:
+        if self._is_given_up or not is_large or batch.users is None or not self._would_pay(batch) or not self._rough:
             return
-        assert batch.users is not None and batch.distinct_users is not None
+        assert batch.distinct_users is not None
         rough, predict = self._rough
         sums = predict.sums(batch, tally)[rough.model.name][0].astype(np.float64)
 
