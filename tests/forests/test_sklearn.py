@@ -181,7 +181,7 @@ def test_null_that_the_trainer_refuses_needs_a_fill():
         (ensemble.GradientBoostingRegressor(n_estimators=2, init=linear_model.Ridge()), SIGNAL, "`init` estimator"),
         (ensemble.RandomForestClassifier(2), np.c_[SIGNAL > 0, SIGNAL > 1], "several targets"),
         (ensemble.AdaBoostRegressor(n_estimators=2), SIGNAL, "only trees"),
-        (pipeline.make_pipeline(tree.DecisionTreeRegressor()), SIGNAL, "only trees"),
+        (pipeline.make_pipeline(linear_model.Ridge()), SIGNAL, "only trees"),
     ],
 )
 def test_what_cannot_be_scored_exactly_is_refused(estimator, labels, reason):

@@ -139,14 +139,40 @@ class Finish:
     bias: np.ndarray | None = None  # for each output
 
 
+class Sigmoid(NamedTuple):
+    """A calibration curve: `1 / (1 + exp(slope * x + intercept))`."""
+
+    slope: float
+    intercept: float
+
+
+@dataclass(frozen=True, eq=False)
+class Isotonic:
+    """A calibration curve: straight lines between these points, and level beyond them."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+class Calibrated(NamedTuple):
+    """One member of a calibrated classifier: a link for its raw scores, and then a curve for each of them."""
+
+    link: "Link"
+    curves: tuple[Sigmoid | Isotonic, ...]
+
+
 @dataclass(frozen=True)
 class Link:
-    """Turns raw scores into predictions: `function(max(raw, floor) / divisor * slope)`."""
+    """Turns raw scores into predictions: `function(max(raw, floor) / divisor * slope)`.
+
+    With `members`, it is instead the mean of their probabilities. Each takes the next of the raw scores.
+    """
 
     function: LinkFunction = "identity"
     divisor: int = 1
     slope: float = 1.0
     floor: float = -np.inf
+    members: tuple[Calibrated, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +227,8 @@ class Forest:
     @property
     def outputs(self) -> int:
         """The number of scores that the model gives for a row."""
+        if self.link.members:
+            return len(self.link.members[0].curves)
         return len(self.start) if self.positive_class is None else 1
 
     @property

@@ -23,6 +23,7 @@ from hedgerow.forests import file_kinds, lightgbm, mlflow, sklearn, skops_files,
 from hedgerow.forests.catboost import cbm, json_model
 from hedgerow.forests.catboost.assembly import assemble
 from hedgerow.forests.forest import Forest
+from hedgerow.forests.pipelines import wrappers
 from hedgerow.forests.spark_stages import is_saved_stage
 
 MOST_BYTES = 2 << 30
@@ -138,10 +139,13 @@ def _unpickle(content: bytes) -> Any:
 
 
 def _read_live(model: Any, check: LiveCheck | None) -> Forest:
-    forest = _read_object(model)
-    if check:
-        check(model, forest)
-    return forest
+    def read_checked(estimator: Any) -> Forest:
+        forest = _read_object(estimator)
+        if check:
+            check(estimator, forest)
+        return forest
+
+    return wrappers.read(model, read_checked)
 
 
 def _read_object(model: Any) -> Forest:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -178,6 +179,13 @@ def around_zero(threshold: np.ndarray) -> np.ndarray:
     """Moves thresholds out of the band that counts as zero, so that the values need no rounding."""
     edge = np.where(threshold < 0, np.nextafter(-ZERO, -1), ZERO)
     return np.where(np.abs(threshold) <= ZERO, edge, threshold)
+
+
+def for_sparse_rows(forest: Forest) -> Forest:
+    """In a sparse matrix, LightGBM takes no stored value for zero, so the band's lower edge is an ordinary number."""
+    threshold = forest.trees.threshold
+    moved_back = np.where(threshold == np.nextafter(-ZERO, -1), -ZERO, threshold)
+    return replace(forest, trees=replace(forest.trees, threshold=moved_back))
 
 
 def _sets(blocks: Sequence[dict[str, str]], tree_of_set: np.ndarray, indexes: np.ndarray) -> list[np.ndarray]:

@@ -31,7 +31,7 @@ def describe_model(forest: Forest, most_features: int | None = None) -> Facts:
 def one_line_description(member: LoadedModel) -> str:
     """Describes a loaded model in one line."""
     forest = member.forest
-    gives = "raw score" if member.raw else f"{forest.link.function} link"
+    gives = "raw score" if member.raw else f"{_link_name(forest)} link"
     return f"{forest.library}, {len(forest.trees):,} trees on {len(forest.used_columns):,} columns, {gives}"
 
 
@@ -47,7 +47,11 @@ def _describe_trees(forest: Forest) -> str:
 def _describe_link(forest: Forest) -> str:
     if forest.link_doubt:
         return f"not known, since {forest.link_doubt}; it needs `raw: true`"
-    return forest.link.function.replace("_", " ")
+    return _link_name(forest).replace("_", " ")
+
+
+def _link_name(forest: Forest) -> str:
+    return "calibrated" if forest.link.members else forest.link.function
 
 
 def _describe_columns(forest: Forest, most: int | None) -> Facts:

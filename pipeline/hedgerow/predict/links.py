@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from hedgerow.forests.forest import Finish, Link
+from hedgerow.forests.forest import Calibrated, Finish, Isotonic, Link, Sigmoid
 from hedgerow.kernels.elementary import exp, log1p, sigmoid
 
 
@@ -53,8 +53,24 @@ def apply_finish(finish: Finish, sums: np.ndarray) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
+def _on_curve(curve: Sigmoid | Isotonic, x: np.ndarray) -> np.ndarray:
+    if isinstance(curve, Isotonic):
+        return np.interp(x, curve.x, curve.y)
+    return sigmoid(-(curve.slope * x.astype(np.float64) + curve.intercept))
+
+
+def _calibrated(member: Calibrated, raw: np.ndarray) -> np.ndarray:
+    shares = np.array(list(map(_on_curve, member.curves, apply_link(member.link, raw))))
+    if len(shares) == 1:  # of two classes, only the second
+        return shares
+    return np.where(shares.any(axis=0), _shares(shares), 1 / len(shares))
+
+
 def apply_link(link: Link, raw: np.ndarray) -> np.ndarray:
-    """Returns the predictions for raw scores. Both have shape (outputs, rows), and the same dtype."""
+    """Returns the predictions for raw scores. Both have shape (outputs, rows), and one dtype unless it calibrates."""
+    if link.members:
+        each = map(_calibrated, link.members, np.split(raw, len(link.members)))
+        return reduce(np.add, each) / len(link.members)
     is_just_a_function = link.floor == -np.inf and link.divisor == 1 and link.slope == 1
     scaled = raw if is_just_a_function else np.maximum(raw, link.floor) / link.divisor * link.slope
     return _FUNCTIONS[link.function](scaled).astype(raw.dtype, copy=False)

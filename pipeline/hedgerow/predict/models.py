@@ -24,6 +24,13 @@ class LoadedModel:
                 f"model {self.name}: its link is not known, since {self.forest.link_doubt}; "
                 "set `raw: true`, and apply any link to the raw score yourself"
             )
+        if self.raw and len(self.forest.link.members) > 1:
+            raise ConfigError(f"model {self.name}: it is the mean of several calibrated models, so it has no raw score")
+
+    @property
+    def dtype(self) -> np.dtype:
+        """That of its predictions."""
+        return np.dtype(np.float64) if self.forest.link.members and not self.raw else self.forest.start.dtype
 
     def predictions(self, sums: np.ndarray) -> np.ndarray:
         """From the sums of its leaves, `(outputs, rows)`, to `(rows,)` for one output or else `(rows, outputs)`."""

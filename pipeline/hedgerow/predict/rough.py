@@ -39,7 +39,7 @@ def rough_model(exact: LoadedModel) -> RoughModel | None:
     forest = exact.forest
     trees = forest.trees
     has_one_sum = len(forest.start) == 1 and not trees.linear
-    is_monotone = exact.raw or forest.link.function in MONOTONE_LINKS
+    is_monotone = exact.raw or (forest.link.function in MONOTONE_LINKS and not forest.link.members)
     if not has_one_sum or not is_monotone or trees.leaves.dtype != np.float64 or len(trees) > MOST_TREES:
         return None
 

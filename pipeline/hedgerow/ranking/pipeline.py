@@ -158,7 +158,7 @@ class Pipeline:
     @cached_property
     def output_schema(self) -> pa.Schema:
         assert self.result
-        score_types = {model.name: pa.from_numpy_dtype(model.forest.start.dtype) for model in self.models}
+        score_types = {model.name: pa.from_numpy_dtype(model.dtype) for model in self.models}
         types = {RANK: pa.int64(), **self.types, SCORE: pa.float64(), **score_types}
         return pa.schema([(name, types[name]) for name in self.result.output_columns])
 

@@ -1,0 +1,1 @@
+"""Reads scikit-learn's pipelines, and the classes that wrap a model."""
