@@ -50,9 +50,7 @@ def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
 def _passes(test: str, types: set[pa.DataType]) -> bool:
     if test == "float32":
         return types - _SMALL_TYPES == {pa.float32()}
-    if test == "integers":
-        return bool(types) and all(map(pa.types.is_integer, types))
-    return pa.bool_() in types and len(types) > 1
+    return bool(types) and all(map(pa.types.is_integer, types))
 
 
 def _folded(forest: Forest) -> Forest:

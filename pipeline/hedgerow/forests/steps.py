@@ -92,11 +92,10 @@ class Lookup:
 class ByType:
     """Steps that depend on the types of some of the data's columns, which are known only once a model is bound.
 
-    The tests are: that NumPy would make one float32 array of the columns; that they mix booleans with other types, so
-    that it would make an array of objects; and that they are all integers.
+    The tests are that NumPy would make one float32 array of the columns, and that they are all integers.
     """
 
-    test: Literal["float32", "booleans and others", "integers"]
+    test: Literal["float32", "integers"]
     columns: frozenset[int]
     then: "Steps"
     otherwise: "Steps" = ()

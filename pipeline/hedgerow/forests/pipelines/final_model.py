@@ -8,7 +8,7 @@ from hedgerow.forests.forest import Column, Forest, Input
 from hedgerow.forests.lightgbm import for_sparse_rows
 from hedgerow.forests.pipelines.matrix import Matrix, Slot, is_null
 from hedgerow.forests.preprocessing import followed_by, with_inputs
-from hedgerow.forests.steps import ByType, Lookup, Replace, Steps, ToFloat32
+from hedgerow.forests.steps import Lookup, Replace, Steps
 
 
 def on_matrix(model: Forest, matrix: Matrix) -> Forest:
@@ -19,8 +19,6 @@ def on_matrix(model: Forest, matrix: Matrix) -> Forest:
         conversion = (Replace(0, 0, np.nan),)
     elif matrix.is_sparse and model.library == "LightGBM":
         model = for_sparse_rows(model)
-    elif model.library == "LightGBM":  # it rounds an array of objects
-        conversion = tuple(ByType("booleans and others", frame, (ToFloat32(),)) for frame in matrix.frames)
     inputs = []
     for slot, column in zip(matrix.slots, _with_lists(model), strict=True):
         is_category = column.hashed or column.categories is not None

@@ -73,8 +73,6 @@ class Matrix:
     named: bool
     slots: tuple[Slot, ...]
     is_sparse: bool = False
-    # Each is some of the pipeline's columns that reached it as a frame. One that mixes types makes it all objects.
-    frames: tuple[frozenset[int], ...] = ()
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], named: bool) -> "Matrix":

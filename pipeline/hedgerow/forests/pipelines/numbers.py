@@ -75,8 +75,7 @@ def imputed(imputer: Any, matrix: Matrix) -> Matrix:
     holds_objects = imputer._fit_dtype.kind == "O"
     if imputer.add_indicator:
         slots += [_indicator(matrix.slots[at], marker, holds_objects) for at in imputer.indicator_.features_]
-    result = matrix.holding(slots, matrix.float32_with, is_sparse=matrix.is_sparse)
-    return replace(result, frames=(frozenset(slot.made.source for slot in slots),)) if holds_objects else result
+    return matrix.holding(slots, matrix.float32_with, is_sparse=matrix.is_sparse)
 
 
 def _filled(slot: Slot, marker: Any, fill: Any, matrix: Matrix) -> Slot:

@@ -44,19 +44,14 @@ def _side_by_side(parent: Any, matrix: Matrix) -> Matrix:
         positions = parent._transformer_to_input_indices[name]
         if positions and not (isinstance(transformer, str) and transformer == "drop"):
             chosen = replace(matrix, slots=tuple(matrix.slots[position] for position in positions))
-            if does_nothing(transformer) and hasattr(parent, "feature_names_in_"):
-                chosen = replace(
-                    chosen, frames=(frozenset(slot.made.source for slot in chosen.slots if slot.swaps == ()),)
-                )
             part = transformed(transformer, chosen)
             weight = (parent.transformer_weights or {}).get(name)
             parts.append(part if weight is None else numbers.weighted(weight, part))
-    joined = replace(matrix, slots=tuple(slot for part in parts for slot in part.slots), is_sparse=False, frames=())
+    joined = replace(matrix, slots=tuple(slot for part in parts for slot in part.slots), is_sparse=False)
     output = getattr(parent, "_sklearn_output_config", {}).get("transform", sklearn.get_config()["transform_output"])
     if output != "default":  # a frame, in which each column keeps its type
         return joined
-    array = joined.holding(list(joined.slots), joined.float32_with, is_sparse=parent.sparse_output_)
-    return array if array.is_sparse else replace(array, frames=tuple(frame for part in parts for frame in part.frames))
+    return joined.holding(list(joined.slots), joined.float32_with, is_sparse=parent.sparse_output_)
 
 
 _TRANSFORMERS: dict[str, Callable[[Any, Matrix], Matrix]] = {
