@@ -53,6 +53,12 @@ def test_kernel_is_compiled_again_just_when_its_source_or_settings_change(tmp_pa
     assert answer_and_hits({}, NUMBA_OPT="0") == ["1", "0"]
 
 
+def test_kernel_is_not_kept_once_an_upgrade_has_replaced_its_source(monkeypatch):
+    assert sources.is_unchanged_on_disk("hedgerow.kernels.dispatch")
+    monkeypatch.setitem(SOURCES, "hedgerow.kernels.cpu", b"as it was when this process started")
+    assert not sources.is_unchanged_on_disk("hedgerow.kernels.dispatch")
+
+
 def test_pattern_finds_every_import_that_the_parser_does():
     for module, source in SOURCES.items():
         imported = set()

@@ -14,7 +14,8 @@ from llvmlite import binding
 
 from hedgerow.kernels import cache, cpu
 from hedgerow.kernels.compile_time import COMPILE_CLOCK, NOTICE
-from hedgerow.kernels.jit import kernel
+from hedgerow.kernels.dispatch import KERNELS
+from hedgerow.kernels.jit import kernel, on_demand
 from hedgerow.ranking.tally import Tally
 from tests.support.jobs import candidates
 
@@ -93,8 +94,33 @@ def test_lock_holds_up_others_only_while_its_holder_lives_and_for_a_while(monkey
     assert seconds_to_get_it(patience=60) < 60
 
 
-def test_read_only_arrays_share_the_code_of_writable_ones(monkeypatch):
-    monkeypatch.setattr("hedgerow.kernels.dispatch.KERNELS", {})
+def test_part_is_compiled_when_first_reached_and_may_be_interrupted(monkeypatch):
+    @on_demand
+    def add(step, counts):
+        counts[0] += step
+
+    @kernel
+    def count(times, counts):
+        for _ in range(times):
+            add(counts=counts, step=2)
+
+    def interrupt(signature):
+        raise KeyboardInterrupt
+
+    counts = np.zeros(1)
+    count(0, counts)
+    ((module, name, signature),) = count.overloads[count.signatures[0]].library.demands
+    part = KERNELS[module, name]
+    assert not part.signatures
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(part, "compile", interrupt)
+        count(3, counts)
+    count(3, counts)
+    assert part.signatures == [signature]
+    assert counts[0] == 6
+
+
+def test_read_only_arrays_share_the_code_of_writable_ones():
     total = kernel(lambda first, rest: first[0] + rest[0][0])
     writable = np.ones(1)
     read_only = np.frombuffer(np.full(1, 2.0).tobytes())

@@ -25,7 +25,7 @@ for exercise in EXERCISES:
     exercise()
 for module in SOURCES:
     importlib.import_module(module)
-print([name for name, kernel in KERNELS.items() if not kernel.signatures])
+print([name for name, kernel in KERNELS.items() if kernel.is_called_by_python and not kernel.signatures])
 """
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow.forests.float32 import float32_floor
 from hedgerow.kernels import cpu
-from hedgerow.kernels.jit import aligned, inline, subkernel
+from hedgerow.kernels.jit import aligned, inline, on_demand
 from hedgerow.kernels.lanes import (
     all_same,
     constant,
@@ -129,7 +129,7 @@ def has_runs(values: Any, count: int) -> bool:
     return all_same(first, fill(first, values[0])) | all_same(last, fill(last, values[count - 1]))
 
 
-@subkernel
+@on_demand
 def find_paths(
     lanes: Any, values: Any, count: int, tables: np.ndarray, search: Any, in_runs: bool, ahead: int, paths: np.ndarray
 ) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 from hedgerow.bins.plan import BinPlan
 from hedgerow.bins.tiles import TileBuffers, consecutive
 from hedgerow.kernels.byte_transposes import gather_slices
-from hedgerow.kernels.jit import inline, subkernel
+from hedgerow.kernels.jit import inline, on_demand, subkernel
 from hedgerow.kernels.lanes import pointer
 from hedgerow.kernels.sorted_sets import kind_of
 from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
 
-@subkernel
+@on_demand
 def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: TileBuffers) -> None:
     kinds = buffers.kinds
     first = group.first_member

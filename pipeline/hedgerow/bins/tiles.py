@@ -7,7 +7,7 @@ import numpy as np
 from hedgerow.bins.plan import BinPlan
 from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
 from hedgerow.kernels.byte_transposes import PIECE
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, subkernel
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand
 from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.kernels.vectors import value_at
 
@@ -35,7 +35,7 @@ class TileBuffers(NamedTuple):
         )
 
 
-@subkernel
+@on_demand
 def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following: Any) -> None:
     """Make the values consecutive, with NaN for each null. Scattered rows are also fetched from the next vector."""
     step = vector.stride // vector.itemsize

@@ -7,7 +7,7 @@ way. Steps within a pass are independent, so the CPU overlaps their cache misses
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def _fill_tile(model: WalkTables, vectors: np.ndarray, first: int, rows: int, ti
 
 
 @subkernel
-def _step(model: WalkTables, handles: tuple[int, ...], tile: np.ndarray, walks: np.ndarray, count: int) -> None:
+def _step(model: WalkTables, handles: Any, tile: np.ndarray, walks: np.ndarray, count: int) -> None:
     """Take each walk down one level. Indexes are unsigned, so that numba does not test for a negative one."""
     halves = pointer(walks.ctypes.data, np.int32)
     row_mask = np.uint32(tile.shape[1] - PADDING - 1)

@@ -27,8 +27,8 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from hedgerow.kernels import cpu
-from hedgerow.kernels.sources import digest_behind
-from hedgerow.version import SOURCES, VERSION, read_sources
+from hedgerow.kernels.sources import digest_behind, is_unchanged_on_disk
+from hedgerow.version import SOURCES, VERSION
 
 CHECKSUM_BYTES = 32  # a SHA-256 starts each entry
 UNUSED_SECONDS = 30 * 24 * 3600  # after which another version's folder is deleted
@@ -184,8 +184,8 @@ class KernelCache(caching.NullCache):
         # What a closure holds, or another package's source, is in no key.
         self._can_be_kept = self._module in SOURCES and not function.__closure__
 
-    def _key(self, signature: Any, sources: dict[str, bytes] = SOURCES) -> object:
-        source = self._module, self._name, digest_behind(self._module, sources)
+    def _key(self, signature: Any) -> object:
+        source = self._module, self._name, digest_behind(self._module)
         target = llvmlite.binding.get_process_triple(), cpu.LEVEL
         return source, _describe(signature), target, _numba_settings()  # the settings may change in mid-process
 
@@ -203,14 +203,17 @@ class KernelCache(caching.NullCache):
         stored = recall(self._key(signature)) if self._can_be_kept else None
         if stored is None:
             return None
-        return compiler.CompileResult._rebuild(context, *pickle.loads(stored))
+        state, demands = pickle.loads(stored)
+        compiled = compiler.CompileResult._rebuild(context, *state)
+        compiled.library.demands = demands
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        compiled.library.assemble()
         # Unoptimised code, as with NUMBA_OPT=0, holds addresses that are good only in this process.
         if not self._can_be_kept or compiled.library.has_dynamic_globals:
             return
-        key = self._key(signature)
         with suppress(OSError):
             # After an upgrade under a running process, a module that was imported late is not the one in the key.
-            if key == self._key(signature, read_sources()):
-                remember(key, serialize.dumps(compiled._reduce()))
+            if is_unchanged_on_disk(self._module):
+                remember(self._key(signature), serialize.dumps((compiled._reduce(), compiled.library.demands)))

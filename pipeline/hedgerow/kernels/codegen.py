@@ -8,15 +8,21 @@ from functools import cached_property
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUTarget, cpu_target
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 
 from hedgerow.kernels import cpu
 
 
-class _Library(JITCodeLibrary):
+class Library(JITCodeLibrary):
     """One function's code. It stays as numba wrote it, unless Python asks for its address."""
 
-    _is_assembled = False
+    def __init__(self, codegen: Any, name: str) -> None:
+        super().__init__(codegen, name)
+        self._is_assembled = False
+        self.demands: set[Any] = set()  # the parts that it may ask for as it runs: see `demand`
 
     def add_llvm_module(self, module: Any) -> None:
         self._final_module.link_in(module)
@@ -25,6 +31,8 @@ class _Library(JITCodeLibrary):
         self._finalized = True
         for library in self._linking_libraries:
             self._reload_init.update(library._reload_init)
+            if isinstance(library, Library):
+                self.demands |= library.demands
 
     def get_pointer_to_function(self, name: str) -> int:
         """numba asks every function for the wrapper through which Python calls it. A subkernel has none."""
@@ -32,16 +40,18 @@ class _Library(JITCodeLibrary):
         if not self._is_assembled:
             if not any(function.name == name for function in self._final_module.functions):
                 return 0
-            self._assemble()
+            self.assemble()
         return super().get_pointer_to_function(name)
 
     def _get_module_for_linking(self) -> Any:
         """For a function that numba compiles in its own way, and that calls this one."""
-        if not self._is_assembled:
-            self._assemble()
+        self.assemble()
         return super()._get_module_for_linking()
 
-    def _assemble(self) -> None:
+    def assemble(self) -> None:
+        """Make the machine code, unless that is done."""
+        if self._is_assembled:
+            return
         self._codegen._check_llvm_bugs()
         module = self._final_module
         exported = {function.name for function in self.get_defined_functions()}
@@ -60,7 +70,7 @@ class _Library(JITCodeLibrary):
         callees = list(dict.fromkeys(self._linking_libraries))
         whole = []  # these already hold all that they call
         for callee in callees:  # which grows
-            if isinstance(callee, _Library) and not callee._is_assembled:
+            if isinstance(callee, Library) and not callee._is_assembled:
                 self._final_module.link_in(callee._final_module, preserve=True)
                 callees += [other for other in dict.fromkeys(callee._linking_libraries) if other not in callees]
             else:
@@ -76,7 +86,7 @@ class _Library(JITCodeLibrary):
 
 
 class _Codegen(JITCPUCodegen):
-    _library_class = _Library
+    _library_class = Library
 
     def _get_host_cpu_name(self) -> str:
         return cpu.LEVEL.llvm_cpu
@@ -88,6 +98,17 @@ class _Codegen(JITCPUCodegen):
     def set_env(self, name: str, environment: Any) -> None:
         if self._engine.is_symbol_defined(name):  # a subkernel has no machine code of its own to hold it
             super().set_env(name, environment)
+
+
+class Pipeline(Compiler):
+    """numba's passes, without two slow ones: for inner functions, and for arithmetic on whole arrays."""
+
+    def define_pipelines(self) -> list[Any]:
+        (passes,) = super().define_pipelines()
+        if not self.state.flags.auto_parallel.enabled:
+            passes.passes = [entry for entry in passes.passes if entry[0] not in (InlineClosureLikes, NopythonRewrites)]
+            passes.finalize()
+        return [passes]
 
 
 class _Target(CPUTarget):

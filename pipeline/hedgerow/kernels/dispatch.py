@@ -3,37 +3,50 @@
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 from hedgerow.kernels.cache import KernelCache
-from hedgerow.kernels.codegen import TARGET
+from hedgerow.kernels.codegen import TARGET, Pipeline
 from hedgerow.kernels.compile_time import COMPILE_CLOCK
 
 KERNELS: dict[tuple[str, str], "Kernel"] = {}  # all that have been imported, by module and name
 
 
+class Variant(NamedTuple):
+    """One of the `KERNELS`, for one set of numba's types of arguments."""
+
+    module: str
+    name: str
+    signature: tuple[Any, ...]
+
+
 class Kernel(Dispatcher):
-    """A function that Python calls. Its code is kept in the cache, under its name or that of `named_after`."""
+    """A function with machine code of its own, which is kept in the cache under its name or that of `named_after`."""
 
     targetdescr = TARGET
 
     def __init__(
         self, function: Callable[..., Any], options: dict[str, Any], named_after: Callable[..., Any] | None = None
     ) -> None:
-        super().__init__(function, targetoptions=options)
+        super().__init__(function, targetoptions=options, pipeline_class=Pipeline)
         named = named_after or function
         self._cache = KernelCache(named)
         self._read_only_signatures: set[tuple[Any, ...]] = set()
-        KERNELS[named.__module__, named.__qualname__] = self
+        self.name = named.__module__, named.__qualname__
+        self.is_called_by_python = not options.get("no_cpython_wrapper")
+        KERNELS[self.name] = self
+
+    def is_cached(self, signature: tuple[Any, ...]) -> bool:
+        return self._cache.has(signature)
 
     @global_compiler_lock
     def compile(self, signature: tuple[Any, ...]) -> Any:
         """Load or compile the code for these types of arguments."""
-        if signature in self.overloads or self._cache.has(signature):
+        if signature in self.overloads or self.is_cached(signature):
             return super().compile(signature)
         with COMPILE_CLOCK.running(), self._cache.sole_compiler(signature), _without_collecting():
             return super().compile(signature)
@@ -59,7 +72,7 @@ class Subkernel(Dispatcher):
     targetdescr = TARGET
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
-        super().__init__(function, targetoptions=options | {"no_cpython_wrapper": True})
+        super().__init__(function, targetoptions=options | {"no_cpython_wrapper": True}, pipeline_class=Pipeline)
 
     def get_call_template(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """numba first takes a counter for the constant 0 that it starts at, and would compile for that as well."""

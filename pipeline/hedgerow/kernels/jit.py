@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.kernels.demand import compiled_on_demand
 from hedgerow.kernels.dispatch import Kernel, Subkernel
 
 # Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
@@ -22,6 +23,15 @@ def kernel(function: Callable[..., Any]) -> Any:
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
     return Subkernel(function, _OPTIONS)
+
+
+def on_demand(function: Callable[..., None]) -> Any:
+    """Compile a function that only kernels call, and that returns nothing, when one first does; and keep it on disk.
+
+    It is for large branches that many jobs never take, and for large parts that several kernels share. Every argument
+    is passed in full, so keep it out of the innermost loops.
+    """
+    return compiled_on_demand(function, _OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -5,12 +5,13 @@ is called with numba types at compile time, and returns its signature and the co
 that code does, and kernels leave out its first argument. The plain functions at the top help to emit code.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
 I32 = ir.IntType(32)
 
@@ -33,14 +34,54 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(item, lanes.count))
 
 
-def constant(size: int) -> tuple[int, ...]:
-    """Wrap a size as an argument that functions are compiled for: the length of a tuple is part of its type."""
-    return (0,) * size
+class _SizeType(types.Opaque):
+    """The numba type of a `Size`. Each size has a type of its own, so a value holds nothing."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        super().__init__(name=f"Size({size})")
+
+
+register_model(_SizeType)(models.OpaqueModel)
+
+
+@unbox(_SizeType)
+def _size_from_python(kind: _SizeType, size: Any, unboxing: Any) -> Any:
+    return NativeValue(unboxing.context.get_dummy_value())
+
+
+@type_callable(len)
+def _type_of_len(context: Any) -> Any:
+    return lambda size: types.intp if isinstance(size, _SizeType) else None
+
+
+@lower_builtin(len, _SizeType)
+def _emit_len(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.get_constant(types.intp, signature.args[0].size)
+
+
+@dataclass(frozen=True)
+class Size:
+    """A number that is part of its numba type. `len` gives it, in Python and in kernels."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    @property
+    def _numba_type_(self) -> _SizeType:
+        return _SizeType(self.size)
+
+
+def constant(size: int) -> Size:
+    """Wrap a size as an argument that functions are compiled for."""
+    return Size(size)
 
 
 def size_of(size: Any) -> int:
     """Return the value that the numba type of a literal, or of a `constant`, stands for."""
-    return len(size) if isinstance(size, types.BaseTuple) else size.literal_value
+    return size.size if isinstance(size, _SizeType) else size.literal_value
 
 
 def shuffle(builder: Any, a: Any, b: Any, order: Any) -> Any:

@@ -6,7 +6,9 @@ since parsing the modules would slow every start.
 """
 
 import re
+import sys
 from functools import cache
+from typing import Any
 
 from hedgerow.version import SOURCES, digest_of
 
@@ -42,6 +44,16 @@ def modules_behind(module: str) -> set[str]:
     return found
 
 
-def digest_behind(module: str, sources: dict[str, bytes]) -> str:
-    """Return a digest of the text, as `sources` has it, of every module behind this one."""
-    return digest_of({name: sources.get(name, b"") for name in modules_behind(module)})
+@cache
+def digest_behind(module: str) -> str:
+    """Return a digest of the text of every module behind this one."""
+    return digest_of({name: SOURCES[name] for name in modules_behind(module)})
+
+
+def is_unchanged_on_disk(module: str) -> bool:
+    """Say whether every module behind this one that has been imported is still stored as `SOURCES` has it."""
+    for name in modules_behind(module):
+        imported: Any = sys.modules.get(name)
+        if imported and imported.__loader__.get_data(imported.__file__) != SOURCES[name]:
+            return False
+    return True

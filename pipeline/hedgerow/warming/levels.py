@@ -10,7 +10,6 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any
 
 from dask.system import CPU_COUNT
 
@@ -18,10 +17,8 @@ from hedgerow.cluster.progress import Progress
 from hedgerow.errors import PlatformError
 from hedgerow.kernels import cpu
 from hedgerow.kernels.cache import cache_folder, recall, remember
-from hedgerow.kernels.dispatch import KERNELS
+from hedgerow.kernels.dispatch import KERNELS, Variant
 from hedgerow.warming.exercises import EXERCISES
-
-Signatures = dict[tuple[str, str], list[tuple[Any, ...]]]  # numba's types of arguments, by a kernel's module and name
 
 
 def warm_cache(progress: Progress) -> str:
@@ -31,12 +28,13 @@ def warm_cache(progress: Progress) -> str:
     for done, exercise in enumerate(EXERCISES, 1):
         exercise()
         progress("exercising", done, len(EXERCISES))
-    signatures = {name: kernel.signatures for name, kernel in KERNELS.items()}
+    kernels = [kernel for kernel in KERNELS.values() if kernel.is_called_by_python]
+    variants = [Variant(*kernel.name, signature) for kernel in kernels for signature in kernel.signatures]
 
     # This machine's level goes too, so that every level's entries are checked in one way.
     progress("compiling", 0, len(cpu.LEVELS))
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        compiling = [pool.submit(_compile_in_new_process, signatures, level) for level in cpu.LEVELS]
+        compiling = [pool.submit(_compile_in_new_process, variants, level) for level in cpu.LEVELS]
         for done, finished in enumerate(as_completed(compiling), 1):
             finished.result()
             progress("compiling", done, len(cpu.LEVELS))
@@ -50,24 +48,25 @@ def _refuse_unwritable_cache() -> None:
         raise PlatformError(f"cannot write the cache in {cache_folder().parent}; set HEDGEROW_CACHE to another folder")
 
 
-def _compile_in_new_process(signatures: Signatures, level: cpu.Level) -> None:
+def _compile_in_new_process(variants: list[Variant], level: cpu.Level) -> None:
     # With our path, and with -P to leave out the current folder, the process imports this very hedgerow.
     settings = {"NUMBA_CPU_FEATURES": level.flags, "PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-P", "-m", __name__]
-    finished = subprocess.run(command, input=pickle.dumps(signatures), env=os.environ | settings, capture_output=True)
+    finished = subprocess.run(command, input=pickle.dumps(variants), env=os.environ | settings, capture_output=True)
     if finished.returncode:
         reason = finished.stderr.decode(errors="replace").strip() or f"its process ended with {finished.returncode}"
         raise PlatformError(f"cannot compile the kernels for {level.name}: {reason}")
 
 
-def _compile_here(signatures: Signatures) -> None:
-    for (module, name), of_kernel in signatures.items():
+def _compile_here(variants: list[Variant]) -> None:
+    """Compile these, and every part that they could ask for as they run."""
+    for module, name, signature in variants:  # which grows
         importlib.import_module(module)
         kernel = KERNELS[module, name]
-        for signature in of_kernel:
-            kernel.compile(signature)
-            if not kernel._cache.has(signature):
-                sys.exit(f"{module}.{name} could not be kept in {cache_folder().parent}")
+        kernel.compile(signature)
+        if not kernel.is_cached(signature):
+            sys.exit(f"{module}.{name} could not be kept in {cache_folder().parent}")
+        variants += kernel.overloads[signature].library.demands.difference(variants)
 
 
 if __name__ == "__main__":

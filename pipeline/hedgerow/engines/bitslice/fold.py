@@ -12,7 +12,7 @@ from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrange
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.engines.bitslice.symmetric import is_symmetric, planes_of
 from hedgerow.forests.trees import Trees
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, record, subkernel
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand, record, subkernel
 from hedgerow.kernels.lanes import constant, load, pointer
 from hedgerow.kernels.table_lookup import store_sliced
 
@@ -212,7 +212,7 @@ def _width_for(leaves: int) -> int:
     return len(MIDDLING) if leaves <= len(MIDDLING) else len(WIDE)
 
 
-@inline
+@on_demand
 def _slice(width: Any, values: Any, table: Any) -> None:
     for first in range(0, len(width), len(TINY)):
         store_sliced(table, width, first, load(values, first, TINY))
@@ -300,7 +300,7 @@ def fold(
 
     `decided` has the slots of their conditions. `answers` has a byte for every slot, which is `OPEN` for the others.
     """
-    ends = 0, 0, 0
+    ends = np.intp(0), np.intp(0), np.intp(0)  # with plain zeros, numba would compile `_fold_owner` twice
     for owner in range(owners):
         read_answers(masks, owner, decided, answers)
         ends = _fold_owner(foldable, answers, folded, owner, ends)

@@ -8,11 +8,11 @@ from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
 from hedgerow.engines.bitslice.run_lookups import GATHERED_BYTES, gather
-from hedgerow.kernels.jit import inline
+from hedgerow.kernels.jit import on_demand
 from hedgerow.kernels.lanes import pointer
 
 
-@inline
+@on_demand
 def mask_thresholds(
     conditions: Conditions,
     vectors: np.ndarray,
@@ -48,7 +48,7 @@ def mask_thresholds(
         run_steps(masks, words, conditions.steps, conditions.step_start[number], conditions.step_start[number + 1])
 
 
-@inline
+@on_demand
 def mask_sets(
     conditions: Conditions,
     vectors: np.ndarray,

@@ -13,7 +13,7 @@ from hedgerow.engines.bitslice.run_folded import add_folded, return_sums, route_
 from hedgerow.engines.bitslice.run_symmetric import TEAM, add_for_team
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
-from hedgerow.kernels.jit import inline, kernel, subkernel
+from hedgerow.kernels.jit import inline, kernel, on_demand, subkernel
 from hedgerow.kernels.lanes import pointer
 
 
@@ -47,7 +47,7 @@ def mask_owners(axis: Axis, first: int, owners: int, space: Workspace) -> None:
     _mask(axis, first, owners, start_tile(space.masks, BLOCK_ROWS, owners), space)
 
 
-@inline
+@on_demand
 def _add_chain(
     dtype: Any,
     chain: Any,

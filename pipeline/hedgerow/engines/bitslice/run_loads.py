@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.kernels.jit import inline, subkernel
+from hedgerow.kernels.jit import inline, on_demand
 from hedgerow.kernels.lanes import pointer, size_in_bytes
 
 
@@ -23,7 +23,7 @@ def _add_four(totals: Any, table: Any, words: Any, position: int) -> Any:
     return totals[0] + first, totals[1] + second, totals[2] + third, totals[3] + fourth
 
 
-@subkernel
+@on_demand
 def add_by_loads(
     dtype: Any, tables: int, table_bytes: int, windows: int, words: Any, stride: int, address: int, rows: int
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engines.bitslice.masks import BYTES, IN_A_ROW, transpose
-from hedgerow.kernels.jit import inline, record, subkernel
+from hedgerow.kernels.jit import inline, on_demand, record
 from hedgerow.kernels.lanes import all_same, fill, load, pointer, store
 
 # Where a search's byte lies for a lookup's first row, and the step to the next row's. The address is 0 for no lookup.
@@ -18,7 +18,7 @@ def _eight_bytes(binned: Any, lookup_row: int) -> int:
     return pointer(binned.address + np.int64(lookup_row) * binned.stride, np.uint64)[0]
 
 
-@subkernel
+@on_demand
 def gather(binned: Any, index: Any, rows: int, words: Any, gathered: np.ndarray) -> None:
     """Fetch each row's byte with the seven after it, which are the next searches', as scattered loads are slow.
 

@@ -12,7 +12,7 @@ from hedgerow.engines.bitslice.fold import CACHE_LINE, Foldable, Folded, fold_sy
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import planes_to_bytes
 from hedgerow.engines.bitslice.workspace import Workspace
-from hedgerow.kernels.jit import inline, kernel, subkernel
+from hedgerow.kernels.jit import kernel, on_demand, subkernel
 from hedgerow.kernels.lanes import add_floats, load, pointer, store
 
 TEAM = 8
@@ -81,7 +81,7 @@ def _add(
         store(sums, (row + 3) * TEAM, d)
 
 
-@inline
+@on_demand
 def add_for_team(
     dtype: Any,
     folded: Folded,

@@ -8,7 +8,7 @@ from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
 from hedgerow.engines.bitslice.run_loads import add_by_loads
 from hedgerow.engines.bitslice.workspace import PADDING, Workspace
-from hedgerow.kernels.jit import inline, subkernel
+from hedgerow.kernels.jit import inline, on_demand, subkernel
 from hedgerow.kernels.lanes import add_floats, constant, differ, load, pointer, size_in_bytes, store
 from hedgerow.kernels.table_lookup import (
     REGISTER_BYTES,
@@ -49,7 +49,7 @@ def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, 
         planes_to_bytes(masks, words, routes.planes[number], reached, (number - first) * (64 * words + PADDING))
 
 
-@subkernel
+@on_demand
 def _route_deep(routes: Routes, first: int, last: int, words: int, space: Workspace) -> None:
     size = 64 * words
     low = space.binning.row_bytes  # binning is over, so its buffers are free
@@ -75,7 +75,7 @@ def route(routes: Routes, width: int, first: int, last: int, words: int, space: 
         _route(LARGE, routes, first, last, space.masks, space.reached)
 
 
-@subkernel
+@on_demand
 def _add(width: Any, tables: Any, windows: int, reached: np.ndarray, stride: int, sums: Any, rows: int) -> None:
     for first in range(0, rows, LANES):
         total = to_sliced_order(load(sums, first, LANES), width)
