@@ -58,7 +58,7 @@ class Cosine(Dot):
 
     def _norms(self, side: Operand) -> np.ndarray:
         """The norm of each candidate's vector, or NaN for a zero vector."""
-        each_once = side._replace(rows=_read_only(np.arange(len(side.starts), dtype=np.int32)))
+        each_once = side._replace(rows=np.arange(len(side.starts), dtype=np.int32))
         norms = np.sqrt(self._products(each_once, each_once))
         norms[norms == 0] = np.nan
         return gathered(norms, side.rows)
@@ -72,22 +72,15 @@ def _operand(vectors: Located) -> Operand:
     else:
         spans = Located(*vectors.used()).spans()
         elements = as_floats(spans.elements)
-    return Operand(_read_only(elements), spans.starts, spans.lengths, _read_only(spans.rows))
+    return Operand(elements, spans.starts, spans.lengths, spans.rows)
 
 
 def _has_null_element(spans: Spans) -> bool:
     """The elements that lie under a null vector of fixed size are often null too, but do not count."""
     if not spans.elements.null_count or not len(spans.rows):
         return False
-    validity = _read_only(np.frombuffer(spans.elements.buffers()[0], np.uint8))
+    validity = np.frombuffer(spans.elements.buffers()[0], np.uint8)
     return any_null(validity, spans.starts + spans.elements.offset, spans.lengths)
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Arrow's buffers may or may not be writable, and numba would compile a kernel for each case."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 @dataclass(frozen=True)
@@ -123,9 +116,8 @@ class InList(Term):
 
         truths = np.empty(len(codes))
         if len(truths):
-            rows = _read_only(lists.rows)
             last_seen_in = np.full(null + 1, -1, np.int32)
-            search_lists(_read_only(codes), rows, lists.starts, lists.lengths, element_codes, last_seen_in, truths)
+            search_lists(codes, lists.rows, lists.starts, lists.lengths, element_codes, last_seen_in, truths)
         return truths
 
 

@@ -7,7 +7,6 @@ column how many of a group's rows may have one value. Groups are numbered from 0
 import numpy as np
 
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.selection import read_only
 
 UNCAPPED = -1  # as the number of a value
 MOST_TRACKED = 256  # a value's best rows are kept in order, which is slow for more than this many
@@ -40,7 +39,7 @@ def capped_floors(
     _find_floors(
         _int32(groups),
         _int32(items),
-        read_only(scores),
+        scores,
         _int32(values),
         _int32(shares),
         enough.astype(np.int64),
@@ -68,7 +67,7 @@ def best_of_each_value(
         _int32(groups),
         is_wanted,
         _int32(items),
-        read_only(scores),
+        scores,
         _int32(values),
         best_scores=np.empty((value_count, share)),
         best_items=np.empty((value_count, share), np.int32),
@@ -79,7 +78,7 @@ def best_of_each_value(
 
 
 def _int32(values: np.ndarray) -> np.ndarray:
-    return read_only(np.ascontiguousarray(values, np.int32))
+    return np.ascontiguousarray(values, np.int32)
 
 
 def _zero_counts(values: np.ndarray) -> np.ndarray:

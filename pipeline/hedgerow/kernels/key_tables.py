@@ -86,9 +86,7 @@ def _with_fewest_offsets(values: KeyValues) -> KeyValues:
     """Values of one length, such as UUIDs, need only the first one's offsets: see `_start_of`."""
     if values.offsets is None or values.rows < 2 or np.ptp(np.diff(values.offsets)):
         return values
-    offsets = values.offsets[:2].copy()
-    offsets.flags.writeable = values.offsets.flags.writeable  # or numba would compile for both
-    return KeyValues(values.data, offsets)
+    return KeyValues(values.data, values.offsets[:2].copy())
 
 
 def paired_numbers(firsts: np.ndarray, seconds: np.ndarray, second_count: int) -> np.ndarray:

@@ -22,23 +22,18 @@ def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> n
     if len(groups) < LONG_RUN * limits.min() * len(limits):
         return _at_least_kth(groups, scores, limits)
     rows = np.empty(len(groups), np.int64)  # pages that are never written cost nothing
-    count = _thin_runs(read_only(groups), read_only(scores), limits, np.empty(len(groups)), rows)
+    count = _thin_runs(groups, scores, limits, np.empty(len(groups)), rows)
     if count == len(groups):
         return _at_least_kth(groups, scores, limits)
     rows = rows[:count]
     return rows[_at_least_kth(groups[rows], scores[rows], limits)]
 
 
-def read_only(values: np.ndarray) -> np.ndarray:
-    """A view, so that Arrow's and NumPy's arrays need one compiled kernel between them."""
-    return np.broadcast_to(values, values.shape)
-
-
 def _at_least_kth(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
     kept = np.empty(len(groups), bool)
     _mark(
-        read_only(groups),
-        read_only(scores),
+        groups,
+        scores,
         limits,
         ends=np.zeros(len(limits), np.int64),
         gathered=np.empty(len(groups)),
