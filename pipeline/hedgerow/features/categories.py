@@ -1,6 +1,6 @@
 """Finds each value's position in a model's category list."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.forests.forest import CategoryValue
+from hedgerow.kernels.key_tables import table_of
+from hedgerow.kernels.key_values import key_values
 from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, plain, to_numpy
 from hedgerow.values.conversion import convert
 from hedgerow.values.numbers import as_number
@@ -17,6 +19,10 @@ from hedgerow.values.uuids import UUID_PATTERN, is_uuid, parse_uuids
 
 UNSEEN = -1  # the code of a value that is not in the list
 MISSING = -2  # the code of a null or NaN
+SHORT_LIST = 256
+
+# Gives each row's position among some values: the first if several are equal to it, and their number if none is.
+Finder = Callable[[pa.Array], np.ndarray]
 
 
 class CategoryCoder:
@@ -27,25 +33,37 @@ class CategoryCoder:
 
     def __init__(self, categories: Sequence[CategoryValue]) -> None:
         self._categories = categories
-        self._tables: dict[pa.DataType, tuple[pa.Array, np.ndarray]] = {}
+        self._finders: dict[pa.DataType, tuple[Finder, np.ndarray]] = {}
 
     def codes(self, column: pa.Array) -> np.ndarray:
         """Returns an int32 array of shape (rows,): each row's position in the list, or `UNSEEN` or `MISSING`."""
         column = _comparable(plain(column))
-        if column.type not in self._tables:
+        if column.type not in self._finders:
             values, codes = _list_as(self._categories, column.type)
-            self._tables[column.type] = values, np.append(codes, UNSEEN).astype(np.int32)
-        values, codes = self._tables[column.type]
-        positions = filled(pc.index_in(column, value_set=values), -1)  # the last code is `UNSEEN`
-        found = codes.take(positions)
+            self._finders[column.type] = finder(values), np.append(codes, UNSEEN).astype(np.int32)
+        find, codes = self._finders[column.type]
+        found = codes.take(find(column))
         if column.null_count or pa.types.is_floating(column.type):
             found[to_numpy(column.is_null(nan_is_null=True))] = MISSING
         return found
 
 
+def finder(values: pa.Array) -> Finder:
+    """Returns a `Finder` for columns of the values' type.
+
+    Arrow's search needs no kernel compiled, but hashes all the values again for each call. So a long list gets a table.
+    """
+    if len(values) <= SHORT_LIST:
+        return lambda column: filled(pc.index_in(column, value_set=values), len(values))
+    table, _ = table_of(key_values(values))
+    return lambda column: table.find(key_values(column))
+
+
 def _comparable(column: pa.Array) -> pa.Array:
     """Casts a column to one of a few types, so that few tables are needed."""
     kind = column.type
+    if kind == pa.large_string():
+        return column.view(pa.large_binary())  # which costs a few rows far less than a cast
     if is_text(kind) or pa.types.is_null(kind):
         return column.cast(pa.large_binary())
     if pa.types.is_boolean(kind) or (pa.types.is_integer(kind) and kind != pa.uint64()):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
-from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
+from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder, Finder, finder
 from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
 from hedgerow.features.list_columns import element_type, list_fault
 from hedgerow.features.structs import field_type
 from hedgerow.forests.forest import Column, Element
 from hedgerow.forests.steps import through
-from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
+from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
 
@@ -155,13 +155,17 @@ class ColumnReader:
     def _hashed(self, values: pa.Array) -> _Entries:
         hashes = hash_values(values)
         is_missing = np.isnan(hashes)
-        is_unseen = None
-        if self._column.seen_hashes is not None:
-            is_known = np.fromiter(map(self._column.seen_hashes.__contains__, hashes.tolist()), bool, len(hashes))
-            is_unseen = _unless_all_false(~is_known & ~is_missing)
         # Without a fill, a null is refused or stands for no candidate, so any number will do.
         hashes[is_missing] = 0 if self._column.fill is None else hash_texts([self._fill().encode()])
+        is_unseen = None
+        if self._column.seen_hashes is not None:
+            is_absent = self._find_seen_hashes(from_numpy(hashes.astype(np.int64))) == len(self._column.seen_hashes)
+            is_unseen = _unless_all_false(is_absent & ~is_missing)
         return _Entries(hashes, is_unseen, _unless_all_false(is_missing))
+
+    @cached_property
+    def _find_seen_hashes(self) -> Finder:
+        return finder(from_numpy(np.fromiter(self._column.seen_hashes or (), np.int64)))
 
     def _refuse_nulls(self, count: int) -> None:
         if count:

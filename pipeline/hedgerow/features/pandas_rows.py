@@ -79,7 +79,8 @@ def as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
         if isinstance(values.dtype, np.dtype) and values.dtype.kind == "f":
             return pa.array(np.asarray(values))  # NaN stays NaN, which saves a pass
         if type(values).__name__ == "Categorical":  # Arrow's own conversion takes five times as long
-            indices = pa.array(values.codes, mask=values.codes < 0)
+            codes = values.codes
+            indices = pa.array(codes, mask=codes < 0) if codes.min(initial=0) < 0 else from_numpy(codes)
             entries = whole(as_arrow(name, values.categories._values))
             return pa.DictionaryArray.from_arrays(indices, entries, ordered=values.ordered, safe=False)
         return pa.array(values, from_pandas=True)

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.kernels.hashing import SPREAD
-from hedgerow.kernels.key_tables import DirectTable, HashedTable, KeyValues, paired_numbers, table_of
-from hedgerow.values.arrays import from_numpy, is_text, to_numpy
+from hedgerow.kernels.key_tables import DirectTable, HashedTable, paired_numbers, table_of
+from hedgerow.kernels.key_values import key_values
+from hedgerow.values.arrays import from_numpy, to_numpy
 from hedgerow.values.indexed import Indexed
 
 Keys = Sequence[pa.Array | Indexed]  # a column for each part of the key, all of one length
@@ -63,7 +64,7 @@ class _ColumnIndex(NamedTuple):
     def find(self, column: pa.Array | Indexed) -> np.ndarray:
         if isinstance(column, Indexed):
             return self.find(column.values).take(column.rows, mode="clip")
-        found = self.table.find(_values_of(column))
+        found = self.table.find(key_values(column))
         if column.null_count:
             found[to_numpy(column.is_null())] = self.absent
         return found
@@ -71,14 +72,14 @@ class _ColumnIndex(NamedTuple):
 
 def _numbered(column: pa.Array) -> tuple[_ColumnIndex, np.ndarray]:
     """An index of the column's distinct values, and each row's number in it."""
-    table, first_rows = table_of(_values_of(column))
+    table, first_rows = table_of(key_values(column))
     is_first = first_rows == np.arange(len(column), dtype=np.int32)
     if is_first.all():
         return _ColumnIndex(table, len(column)), first_rows
     numbers = np.cumsum(is_first, dtype=np.int32)
     numbers -= 1
     distinct = column.filter(from_numpy(is_first))
-    table, _ = table_of(_values_of(distinct))
+    table, _ = table_of(key_values(distinct))
     return _ColumnIndex(table, len(distinct)), numbers[first_rows]
 
 
@@ -97,7 +98,7 @@ def hashes_of(keys: Keys) -> np.ndarray:
     """A well mixed uint64 for each key, the same in every process. That of a key with a null is arbitrary."""
 
     def of_part(part: pa.Array | Indexed) -> np.ndarray:
-        return of_part(part.values)[part.rows] if isinstance(part, Indexed) else _values_of(part).hashes()
+        return of_part(part.values)[part.rows] if isinstance(part, Indexed) else key_values(part).hashes()
 
     hashes = of_part(keys[0])
     for part in keys[1:]:
@@ -111,29 +112,3 @@ def short_hashes_of(keys: Keys) -> np.ndarray:
     hashes = hashes_of(keys)
     hashes >>= np.uint64(32)
     return hashes.astype(np.uint32)
-
-
-def _values_of(column: pa.Array) -> KeyValues:
-    """A key column's bytes, which are equal just where its values are."""
-    kind = column.type
-    if pa.types.is_null(kind):
-        return KeyValues(_frozen(np.zeros(len(column), np.uint64)))
-    if pa.types.is_boolean(kind):
-        return _values_of(column.cast(pa.int8()))
-    first = column.offset if len(column) else 0
-    if is_text(kind):
-        text = column.cast(pa.large_binary()) if len(column) else pa.nulls(0, pa.large_binary())
-        _, offsets, data = text.buffers()
-        starts = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-        return KeyValues(_frozen(np.frombuffer(data or b"", np.uint8)), _frozen(starts))
-    width = kind.bit_width // 8
-    data = np.frombuffer(column.buffers()[1] or b"", np.uint8, width * len(column), width * first)
-    if width in (1, 2, 4, 8):
-        return KeyValues(_frozen(data.view(f"i{width}").astype(np.int64, copy=False).view(np.uint64)))
-    return KeyValues(_frozen(data), _frozen(np.arange(len(column) + 1) * width))
-
-
-def _frozen(values: np.ndarray) -> np.ndarray:
-    """Only some of Arrow's buffers are read-only, and numba would compile a kernel for each mix."""
-    values.flags.writeable = False
-    return values
