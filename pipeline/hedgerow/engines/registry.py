@@ -44,13 +44,15 @@ class Costs(NamedTuple):
 
     bitslice: float
     walk: float
+    is_symmetric: bool
 
     @classmethod
     def of(cls, trees: Trees) -> "Costs":
         nodes = len(trees.feature)
         features = len(trees.used_features())
         values_a_leaf = trees.leaves.shape[1]
-        if is_symmetric(trees):  # which need no routing, but whose leaves may lie in a distant cache
+        symmetric = is_symmetric(trees)
+        if symmetric:  # which need no routing, but whose leaves may lie in a distant cache
             tree_cost = (0.06 * np.maximum(1, np.sqrt(trees.leaf_count / 128))).sum() * values_a_leaf
         else:
             node_cost = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
@@ -58,7 +60,7 @@ class Costs(NamedTuple):
         bitslice = tree_cost + 0.4 * features
         levels_walked = 1.4 * np.log2(trees.leaf_count).sum()
         walk = 1.2 * levels_walked + len(trees) * values_a_leaf + features
-        return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk)
+        return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk, symmetric)
 
     def on(self, engine: str) -> float:
         """The cost on one of the two engines whose blocks are calibrated."""
@@ -66,4 +68,6 @@ class Costs(NamedTuple):
 
     def likely_engine(self, rows: int) -> str:
         """A few rows cost `bitslice` as much as a whole block."""
+        if self.is_symmetric:  # a block then costs so little that preparing every node for `walk` would not pay
+            return "bitslice"
         return "bitslice" if self.bitslice * max(rows, BLOCK_ROWS) < self.walk * rows else "walk"

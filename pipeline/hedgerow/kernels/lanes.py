@@ -131,6 +131,16 @@ def size_in_bytes(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def opaque(_: Any, number: Any) -> Any:
+    """Return an integer as it is, but hide from LLVM how it was made, so that it is not made again in another way."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(args[0].type, [args[0].type]), "", "=r,0", args, side_effect=False)
+
+    return number(number), emit
+
+
+@intrinsic
 def prefetch(_: Any, address: Any) -> Any:
     """Ask for a cache line early. Any address is harmless."""
 

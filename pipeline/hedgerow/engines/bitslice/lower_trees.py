@@ -21,13 +21,15 @@ import numpy as np
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
 from hedgerow.engines.bitslice.symmetric import MOST_LEVELS, is_symmetric, planes_of
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, record
 from hedgerow.kernels.table_lookup import sliced
 
 WIDTHS = 32, 64, 256  # the sizes of leaf table for one-byte leaf numbers
 WINDOW_STRIDE = WIDTHS[-1] - 2
 # Small trees take their steps in bunches, level by level, so that a step seldom waits for the one before it.
-BUNCH_LEAVES = 128
+# Narrower registers take longer over each step, and gain more from keeping a bunch's fences in the nearest cache.
+BUNCH_LEAVES = 128 if cpu.AVX512 else 32
 
 # The steps to take first, and the fences: fence k of the window is in slot `fences + k`, for k below `leaves`.
 # A symmetric tree has 0 for `leaves`.

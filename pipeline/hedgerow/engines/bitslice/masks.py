@@ -24,6 +24,7 @@ from hedgerow.kernels.lanes import (
     shift_up,
     store,
 )
+from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
 NO_ROWS = 0
 ALL_ROWS = 1
@@ -31,6 +32,7 @@ PLANES = 2  # eight slots for the bits of one byte a row
 FIRST_FREE_SLOT = PLANES + 8
 
 BLOCK_WORDS = BLOCK_ROWS // 64  # the unit of a transpose
+REGISTER = constant(REGISTER_BYTES // 8)  # in words
 TILE_ROWS = 512, 1024, 2048
 SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)  # the words of a mask, for each size of tile
 # For each round of a transpose: how far its pieces move, and the bits that stay.
@@ -109,33 +111,38 @@ def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
 
 
 @inline
-def transpose(rounds: Any, source: Any, starts: Any, target: Any, first: int, stride: int) -> None:
+def transpose(rounds: Any, source: Any, starts: Any, target: Any, first: int, stride: int, count: int = 8) -> None:
     """Transpose squares of 8 x 8 `BITS` or `BYTES`, each of which lies across eight vectors. It is its own inverse.
 
     With bits, that turns a block's bytes into eight bit planes, or the planes back into bytes.
     Eight vectors of 64 bytes are read from the words `starts`, and eight written `stride` words apart from `first`.
+    With a `count` of 4 or 6, the other vectors are taken to be zeros, and LLVM drops the work on them.
     """
     near, middling, far = rounds
-    a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), *near)
-    c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), *near)
-    e, f = _swap(load(source, starts[4], 8), load(source, starts[5], 8), *near)
-    g, h = _swap(load(source, starts[6], 8), load(source, starts[7], 8), *near)
-    a, c = _swap(a, c, *middling)
-    b, d = _swap(b, d, *middling)
-    e, g = _swap(e, g, *middling)
-    f, h = _swap(f, h, *middling)
-    a, e = _swap(a, e, *far)
-    b, f = _swap(b, f, *far)
-    c, g = _swap(c, g, *far)
-    d, h = _swap(d, h, *far)
-    store(target, first, a)
-    store(target, first + stride, b)
-    store(target, first + 2 * stride, c)
-    store(target, first + 3 * stride, d)
-    store(target, first + 4 * stride, e)
-    store(target, first + 5 * stride, f)
-    store(target, first + 6 * stride, g)
-    store(target, first + 7 * stride, h)
+    for word in range(0, BLOCK_WORDS, len(REGISTER)):  # eight whole vectors would not fit narrower registers
+        a, b = _swap(load(source, starts[0] + word, REGISTER), load(source, starts[1] + word, REGISTER), *near)
+        c, d = _swap(load(source, starts[2] + word, REGISTER), load(source, starts[3] + word, REGISTER), *near)
+        e = f = g = h = fill(a, 0)
+        if count > 4:
+            e, f = _swap(load(source, starts[4] + word, REGISTER), load(source, starts[5] + word, REGISTER), *near)
+        if count > 6:
+            g, h = _swap(load(source, starts[6] + word, REGISTER), load(source, starts[7] + word, REGISTER), *near)
+        a, c = _swap(a, c, *middling)
+        b, d = _swap(b, d, *middling)
+        e, g = _swap(e, g, *middling)
+        f, h = _swap(f, h, *middling)
+        a, e = _swap(a, e, *far)
+        b, f = _swap(b, f, *far)
+        c, g = _swap(c, g, *far)
+        d, h = _swap(d, h, *far)
+        store(target, first + word, a)
+        store(target, first + word + stride, b)
+        store(target, first + word + 2 * stride, c)
+        store(target, first + word + 3 * stride, d)
+        store(target, first + word + 4 * stride, e)
+        store(target, first + word + 5 * stride, f)
+        store(target, first + word + 6 * stride, g)
+        store(target, first + word + 7 * stride, h)
 
 
 @subkernel
@@ -146,36 +153,35 @@ def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: 
         transpose(BITS, block, IN_A_ROW, masks, slot * words + word, words)
 
 
+@inline
+def _block_to_bytes(count: int, masks: np.ndarray, words: int, slots: Any, word: int, address: int) -> None:
+    """Transpose the block at `word` of the first `count` slots, into its place among the bytes at `address`."""
+    low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
+    high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
+    source = pointer(masks.ctypes.data + 8 * word, np.uint64)
+    transpose(BITS, source, low + high, pointer(address, np.uint64), 8 * word, BLOCK_WORDS, count)
+
+
 @subkernel
 def planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
     """Each row's bit of the mask in `slots[b]` becomes bit b of its byte. The bytes start at `first`."""
-    low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
-    high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
-    target = pointer(row_bytes.ctypes.data + first, np.uint64)
     for word in range(0, words, BLOCK_WORDS):
-        transpose(BITS, pointer(masks.ctypes.data + 8 * word, np.uint64), low + high, target, 8 * word, BLOCK_WORDS)
+        _block_to_bytes(np.intp(8), masks, words, slots, word, row_bytes.ctypes.data + first)
+
+
+@subkernel
+def six_planes_to_bytes(
+    masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int, next_slots: Any
+) -> None:
+    """As `planes_to_bytes`, where the upper two bits of every byte are clear. It fetches `next_slots` meanwhile."""
+    for word in range(0, words, BLOCK_WORDS):
+        for bit in range(6):
+            prefetch(masks.ctypes.data + 8 * (next_slots[bit] * words + word))
+        _block_to_bytes(np.intp(6), masks, words, slots, word, row_bytes.ctypes.data + first)
 
 
 @subkernel
 def four_planes_to_bytes(masks: np.ndarray, words: int, slots: Any, row_bytes: np.ndarray, first: int) -> None:
     """As `planes_to_bytes`, in half the work, where the upper four bits of every byte are clear."""
-    starts = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
     for word in range(0, words, BLOCK_WORDS):
-        source = pointer(masks.ctypes.data + 8 * word, np.uint64)
-        target = pointer(row_bytes.ctypes.data + first + 64 * word, np.uint64)
-        a, b = _swap(load(source, starts[0], 8), load(source, starts[1], 8), 1, 0x5555555555555555)
-        c, d = _swap(load(source, starts[2], 8), load(source, starts[3], 8), 1, 0x5555555555555555)
-        a, c = _swap(a, c, 2, 0x3333333333333333)
-        b, d = _swap(b, d, 2, 0x3333333333333333)
-        _store_nibbles(target, 0, a)
-        _store_nibbles(target, BLOCK_WORDS, b)
-        _store_nibbles(target, 2 * BLOCK_WORDS, c)
-        _store_nibbles(target, 3 * BLOCK_WORDS, d)
-
-
-@inline
-def _store_nibbles(target: Any, first: int, nibbles: Any) -> None:
-    """Store the low half of each byte from word `first`, and the high half four vectors further on."""
-    low, high = _swap(nibbles, fill(nibbles, 0), 4, 0x0F0F0F0F0F0F0F0F)
-    store(target, first, low)
-    store(target, first + 4 * BLOCK_WORDS, high)
+        _block_to_bytes(np.intp(4), masks, words, slots, word, row_bytes.ctypes.data + first)

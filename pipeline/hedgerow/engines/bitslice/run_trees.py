@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes
-from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, NO_ROWS, PLANES, SMALL, planes_to_bytes, run_steps_of
+from hedgerow.engines.bitslice.masks import (
+    LARGE,
+    MEDIUM,
+    NO_ROWS,
+    PLANES,
+    SMALL,
+    four_planes_to_bytes,
+    planes_to_bytes,
+    run_steps_of,
+    six_planes_to_bytes,
+)
 from hedgerow.engines.bitslice.run_loads import add_by_loads
 from hedgerow.engines.bitslice.workspace import PADDING, Workspace
 from hedgerow.kernels.jit import inline, on_demand, subkernel
@@ -40,23 +50,33 @@ def fences_to_planes(tile: Any, masks: np.ndarray, fences: int, leaves: int, bit
 
 
 @subkernel
-def _route(tile: Any, routes: Routes, first: int, last: int, masks: np.ndarray, reached: np.ndarray) -> None:
+def _route(tile: Any, routes: Routes, width: int, first: int, last: int, space: Workspace) -> None:
+    masks = space.masks
+    is_small = width <= 1 << 6
     words = len(tile)
     for number in range(first, last):
         window = routes.windows[number]
         run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
-        fences_to_planes(tile, masks, window.fences, window.leaves, 8)
-        planes_to_bytes(masks, words, routes.planes[number], reached, (number - first) * (64 * words + PADDING))
+        start = (number - first) * (64 * words + PADDING)
+        fences_to_planes(tile, masks, window.fences, window.leaves, 6 if is_small else 8)
+        if is_small:
+            next_planes = routes.planes[min(number + 1, len(routes.planes) - 1)]
+            six_planes_to_bytes(masks, words, routes.planes[number], space.reached, start, next_planes)
+        else:
+            planes_to_bytes(masks, words, routes.planes[number], space.reached, start)
 
 
 @on_demand
-def _route_deep(routes: Routes, first: int, last: int, words: int, space: Workspace) -> None:
+def _route_deep(routes: Routes, width: int, first: int, last: int, words: int, space: Workspace) -> None:
     size = 64 * words
     low = space.binning.row_bytes  # binning is over, so its buffers are free
     high = space.binning.gathered
     for number in range(first, last):
         planes_to_bytes(space.masks, words, routes.planes[number], low, 0)
-        planes_to_bytes(space.masks, words, routes.planes[number, 8:], high, 0)
+        if width <= 1 << 12:
+            four_planes_to_bytes(space.masks, words, routes.planes[number, 8:], high, 0)
+        else:
+            planes_to_bytes(space.masks, words, routes.planes[number, 8:], high, 0)
         leaves = pointer(space.reached.ctypes.data + (number - first) * (2 * size + PADDING), np.uint16)
         for row in range(size):
             leaves[row] = low[row] | high[row] << 8
@@ -66,13 +86,13 @@ def _route_deep(routes: Routes, first: int, last: int, words: int, space: Worksp
 def route(routes: Routes, width: int, first: int, last: int, words: int, space: Workspace) -> None:
     """Fill `space.reached` with each row's leaf number in windows `first` to `last - 1`, whose tables have `width`."""
     if width > len(WIDE):
-        _route_deep(routes, first, last, words, space)
+        _route_deep(routes, width, first, last, words, space)
     elif words == len(SMALL):
-        _route(SMALL, routes, first, last, space.masks, space.reached)
+        _route(SMALL, routes, width, first, last, space)
     elif words == len(MEDIUM):
-        _route(MEDIUM, routes, first, last, space.masks, space.reached)
+        _route(MEDIUM, routes, width, first, last, space)
     else:
-        _route(LARGE, routes, first, last, space.masks, space.reached)
+        _route(LARGE, routes, width, first, last, space)
 
 
 @on_demand
@@ -92,15 +112,12 @@ def add_leaves(
     """Add a range's leaf values to the sums at `address`, in tree order, as the trainer does."""
     tables = pointer(table, dtype)
     sums = pointer(address, dtype)
-    itemsize = size_in_bytes(sums)
-    widest_permuted = WIDEST_FLOAT32 if itemsize == 4 else WIDEST_FLOAT64
+    widest_permuted = WIDEST_FLOAT32 if size_in_bytes(sums) == 4 else WIDEST_FLOAT64
     stride = tile_rows + PADDING
     if width > len(WIDE):
-        pairs_of_bytes = pointer(reached.ctypes.data, np.uint64)
-        add_by_loads(dtype, table, width * itemsize, windows, pairs_of_bytes, (tile_rows + stride) // 8, address, rows)
+        add_by_loads(dtype, table, width, windows, np.uint16, reached.ctypes.data, tile_rows + stride, sums, rows)
     elif width > widest_permuted:
-        single_bytes = pointer(reached.ctypes.data, np.uint32)
-        add_by_loads(dtype, table, width * itemsize, windows, single_bytes, stride // 4, address, rows)
+        add_by_loads(dtype, table, width, windows, np.uint8, reached.ctypes.data, stride, sums, rows)
     elif width == len(NARROW):
         _add(NARROW, tables, windows, reached, stride, sums, rows)
     elif width == len(MIDDLING):
