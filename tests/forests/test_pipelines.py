@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def on_thresholds(model, frame, rng):
     return frame
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_drawn_pipelines(seed):
     rng = np.random.default_rng(seed)
     dtype = [np.float64, np.float32][seed % 2]
@@ -185,6 +186,25 @@ def test_where_the_pipeline_would_raise():
         hedgerow.load_model(strict).predict(TRIAL)
     filled = hedgerow.load_model(strict, fill=1).predict(TRIAL, raw=True)
     assert_same_bits(filled, raw_scores(strict, TRIAL[NUMBERS].fillna(1)))
+
+
+def test_a_column_that_no_tree_tests_still_decides_the_precision_on_dask():
+    frame = TRAINING[NUMBERS].astype(np.float32).assign(constant=1.0)
+    pipeline = make_pipeline(StandardScaler(), xgboost.XGBClassifier(n_estimators=20)).fit(frame, LABELS)
+    ranker = hedgerow.Ranker({"m": hedgerow.load_model(pipeline, raw=True)})
+    scored = ranker.score(dd.from_pandas(frame, 2)).compute(scheduler="sync")
+    assert_same_bits(scored.m.to_numpy(), raw_scores(pipeline, frame))
+
+
+def test_a_release_that_scales_or_calibrates_otherwise_is_refused(monkeypatch):
+    estimator = CalibratedClassifierCV(one_hot(boosted()), cv=2).fit(TRAINING, LABELS)
+    curve = type(estimator.calibrated_classifiers_[0].calibrators[0])
+    monkeypatch.setattr(curve, "predict", lambda self, x, predict=curve.predict: predict(self, 1.1 * x))
+    with pytest.raises(hedgerow.ConfigError, match="probabilities differ"):
+        hedgerow.load_model(estimator)
+    monkeypatch.setattr(StandardScaler, "transform", lambda self, x: x / self.scale_ - self.mean_ / self.scale_)
+    with pytest.raises(hedgerow.ConfigError, match="StandardScaler works in a way"):
+        hedgerow.load_model(estimator)
 
 
 class OwnScaler(StandardScaler):

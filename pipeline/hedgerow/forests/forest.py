@@ -155,9 +155,10 @@ class Isotonic:
 
 
 class Calibrated(NamedTuple):
-    """One member of a calibrated classifier: a link for its raw scores, and then a curve for each of them."""
+    """One member of a calibrated classifier: its own link, and a curve for each of its outputs."""
 
     link: "Link"
+    curves_take: Literal["raw scores", "probabilities", "logits"]
     curves: tuple[Sigmoid | Isotonic, ...]
 
 

@@ -139,13 +139,7 @@ def _unpickle(content: bytes) -> Any:
 
 
 def _read_live(model: Any, check: LiveCheck | None) -> Forest:
-    def read_checked(estimator: Any) -> Forest:
-        forest = _read_object(estimator)
-        if check:
-            check(estimator, forest)
-        return forest
-
-    return wrappers.read(model, read_checked)
+    return wrappers.read(model, wrappers.Reader(_read_object, check or (lambda estimator, forest: None)))
 
 
 def _read_object(model: Any) -> Forest:

@@ -84,7 +84,10 @@ def _map_partitions(
     no_rows = runner.as_table(frame._meta, result)
     pipeline = runner.bind(no_rows, result)
     if not needs_all_columns:
-        frame = frame[wanted_labels(frame, pipeline.needed_columns)]
+        # A pipeline's arithmetic may depend on the types of columns that its trees never test.
+        pipelines = [model for model in runner.spec.models if model.forest.inputs]
+        typed = [column.name for model in pipelines for column in model.forest.columns]
+        frame = frame[wanted_labels(frame, [*pipeline.needed_columns, *typed])]
     mapped = frame.map_partitions(function, _shared(runner), result, meta=function(frame._meta, runner, result))
     return with_checks(mapped, frame, runner.spec, pipeline, no_rows)
 

@@ -23,6 +23,7 @@ MOST_ROWS = 128
 MOST_VALUES = 1 << 20  # so a very wide model gets fewer rows
 MISSING_SHARE = 0.1
 LINK_ULPS = 32  # the trainers call the platform's `exp`, and we our own
+CALIBRATION_ULPS = 1 << 40  # about 1e-4, as XGBoost calibrates in float32; another rule is out by far more
 
 # Raw scores, and any predictions that the model can give.
 Scores = tuple[np.ndarray, list[np.ndarray]]
@@ -30,6 +31,12 @@ Scores = tuple[np.ndarray, list[np.ndarray]]
 
 def crosscheck(model: Any, forest: Forest) -> None:
     """Raises `ValueError` unless the forest gives the model's own scores. The model is left as it was."""
+    if forest.link.members:
+        from hedgerow.predict.calibration_trial import calibrated_both_ways  # which imports scikit-learn
+
+        ours, theirs = calibrated_both_ways(model, forest)
+        _compare("probabilities", ours, theirs, ulps=CALIBRATION_ULPS)
+        return
     if forest.best_rounds:
         forest = forest.first_rounds(forest.best_rounds)
     rows = _probing_rows(forest, allows_missing=_allows_missing(model, forest))

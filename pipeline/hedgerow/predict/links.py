@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from hedgerow.forests.forest import Calibrated, Finish, Isotonic, Link, Sigmoid
-from hedgerow.kernels.elementary import exp, log1p, sigmoid
+from hedgerow.kernels.elementary import exp, log, log1p, sigmoid
 
 
 def _softmax(raw: np.ndarray) -> np.ndarray:
@@ -60,7 +60,12 @@ def _on_curve(curve: Sigmoid | Isotonic, x: np.ndarray) -> np.ndarray:
 
 
 def _calibrated(member: Calibrated, raw: np.ndarray) -> np.ndarray:
-    shares = np.array(list(map(_on_curve, member.curves, apply_link(member.link, raw))))
+    x = raw if member.curves_take == "raw scores" else apply_link(member.link, raw)
+    if member.curves_take == "logits":
+        eps = np.finfo(x.dtype).eps
+        x = x.clip(eps, 1 - eps).astype(np.float64)
+        x = log(x / (1 - x))
+    shares = np.array(list(map(_on_curve, member.curves, x)))
     if len(shares) == 1:  # of two classes, only the second
         return shares
     return np.where(shares.any(axis=0), _shares(shares), 1 / len(shares))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.forests.forest import Calibrated, Feature, Finish, Forest, Input, Isotonic, Link, Sigmoid
+from hedgerow.forests.pipelines.matrix import sklearn_release
 from hedgerow.forests.trees import Tree, Trees, join
 
 
@@ -59,8 +60,10 @@ def _member(member: Any, model: Forest) -> Calibrated:
         else Isotonic(curve.X_thresholds_, curve.y_thresholds_)
         for curve in member.calibrators
     ]
-    calibrates_raw_scores = hasattr(member.estimator, "decision_function")
-    return Calibrated(Link() if calibrates_raw_scores else model.link, tuple(curves))
+    if sklearn_release() >= (1, 10):
+        return Calibrated(model.link, "logits" if member.method == "sigmoid" else "probabilities", tuple(curves))
+    has_raw_scores = hasattr(member.estimator, "decision_function")
+    return Calibrated(model.link, "raw scores" if has_raw_scores else "probabilities", tuple(curves))
 
 
 def _apart(trees: Trees, first_output: int) -> Tree:

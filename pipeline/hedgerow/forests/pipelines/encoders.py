@@ -4,15 +4,13 @@ Each is asked what it makes of every value that could reach it, so its options f
 need no code here.
 """
 
-import copy
-import warnings
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from hedgerow.forests.forest import Input
-from hedgerow.forests.pipelines.matrix import Matrix, Slot
+from hedgerow.forests.pipelines.matrix import Matrix, Slot, transform_with
 from hedgerow.forests.preprocessing import followed_by
 from hedgerow.forests.steps import Among, Lookup
 
@@ -48,10 +46,7 @@ def _answers(encoder: Any, matrix: Matrix, **settings: Any) -> tuple[list[tuple[
     for position, (_, values) in enumerate(listed):
         trial[:, position] = values[0]
         trial[: len(values), position] = values
-    encoder = copy.copy(encoder)
-    vars(encoder).update(settings, _sklearn_output_config={"transform": "default"})
-    with warnings.catch_warnings(action="ignore"):  # of unknown values, and that the array has no names
-        return [(codes, len(values)) for codes, values in listed], encoder.transform(trial)
+    return [(codes, len(values)) for codes, values in listed], transform_with(encoder, trial, **settings)
 
 
 def _looked_up(inputs: list[tuple[Input, int]], answers: np.ndarray) -> list[Slot]:

@@ -1,5 +1,7 @@
 """The matrix that passes between a pipeline's steps, as a recipe for each of its columns. It is never built."""
 
+import copy
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +13,21 @@ from hedgerow.forests.preprocessing import followed_by
 from hedgerow.forests.steps import Among, ByType, Step, Steps, ToFloat32, through
 
 UNSEEN = object()  # stands for every value that no step knows
+
+
+def sklearn_release() -> tuple[int, ...]:
+    """That which is installed, by whose rules its objects score."""
+    import sklearn
+
+    return tuple(map(int, sklearn.__version__.split(".")[:2]))
+
+
+def transform_with(transformer: Any, rows: Any, **settings: Any) -> Any:
+    """What a copy of the transformer, with these settings, makes of an array. It never gives a frame."""
+    changed = copy.copy(transformer)
+    vars(changed).update(settings, _sklearn_output_config={"transform": "default"})
+    with warnings.catch_warnings(action="ignore"):  # of unknown values, and that the array has no names
+        return changed.transform(rows)
 
 
 def is_null(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests.pipelines.matrix import Matrix, Slot, is_null, is_same
+from hedgerow.forests.pipelines.matrix import Matrix, Slot, is_null, is_same, sklearn_release
 from hedgerow.forests.preprocessing import followed_by
 from hedgerow.forests.steps import Among, Arithmetic, Fill, Replace, Step, Steps, ToFloat32
 
@@ -13,9 +13,7 @@ Operations = list[tuple[Any, Any]]  # each the name of an `Arithmetic`, and its 
 
 
 def standard_scaled(scaler: Any, matrix: Matrix) -> Matrix:
-    import sklearn
-
-    rounds_operands = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 8) and not matrix.is_sparse
+    rounds_operands = sklearn_release() >= (1, 8) and not matrix.is_sparse
     operations = _centred_and_divided(scaler.mean_ if scaler.with_mean else None, scaler.scale_, matrix)
     return _scaled(matrix, operations, rounds_operands=rounds_operands)
 

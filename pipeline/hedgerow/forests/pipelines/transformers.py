@@ -4,9 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from hedgerow.forests.pipelines import encoders, numbers
-from hedgerow.forests.pipelines.matrix import Matrix
+import numpy as np
 
+from hedgerow.forests.forest import Column
+from hedgerow.forests.pipelines import encoders, numbers
+from hedgerow.forests.pipelines.matrix import Matrix, transform_with
+from hedgerow.forests.steps import ByType, through
+
+TRIED_ROWS = 32
+MOST_TRIED_COLUMNS = 16
 WAY_OUT = "make its columns with `derive` or beforehand, and train a pipeline that starts from those"
 
 
@@ -27,7 +33,30 @@ def transformed(transformer: Any, matrix: Matrix) -> Matrix:
     name = sklearn_name(transformer)
     if name not in _TRANSFORMERS:
         raise ValueError(f"its pipeline has a {type(transformer).__name__}, which hedgerow cannot follow; {WAY_OUT}")
-    return _TRANSFORMERS[name](transformer, matrix)
+    result = _TRANSFORMERS[name](transformer, matrix)
+    if name.endswith("Scaler"):
+        _confirm_scaler(transformer, is_sparse=matrix.is_sparse)
+    return result
+
+
+def _confirm_scaler(scaler: Any, is_sparse: bool) -> None:
+    """A later release may work in another order or precision, so some columns are tried against the scaler itself."""
+    from scipy import sparse
+
+    width = scaler.n_features_in_
+    plain = replace(Matrix.of((Column(""),) * width, named=False), is_sparse=is_sparse)
+    slots = _TRANSFORMERS[type(scaler).__name__](scaler, plain).slots[:MOST_TRIED_COLUMNS]
+    rows = np.random.default_rng(0).normal(size=(TRIED_ROWS, width))
+    for dtype in np.float32, np.float64:
+        given = rows.astype(dtype)
+        theirs = transform_with(scaler, sparse.csr_array(given) if is_sparse else given, copy=True)
+        for position, slot in enumerate(slots):
+            (by_type,) = slot.made.reading.steps
+            assert isinstance(by_type, ByType)
+            ours = through(by_type.then if dtype == np.float32 else by_type.otherwise, given[:, position])
+            column = theirs[:, [position]]
+            if not np.array_equal(ours, (column.toarray() if is_sparse else column).ravel(), equal_nan=True):
+                raise ValueError(f"its {type(scaler).__name__} works in a way that hedgerow does not know")
 
 
 def _through_pipeline(pipeline: Any, matrix: Matrix) -> Matrix:

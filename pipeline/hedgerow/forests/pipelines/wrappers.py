@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from hedgerow.forests.forest import Column, Forest
 from hedgerow.forests.pipelines.calibrated import calibrated
@@ -14,31 +14,36 @@ SEARCHES = {"GridSearchCV", "RandomizedSearchCV", "HalvingGridSearchCV", "Halvin
 WRAPPERS = {"Pipeline", "CalibratedClassifierCV", "FrozenEstimator", *SEARCHES}
 
 
-def read(estimator: Any, read_model: Callable[[Any], Forest], matrix: Matrix | None = None) -> Forest:
-    """Reads any fitted object, of which `read_model` gets the parts that have trees.
+class Reader(NamedTuple):
+    read_model: Callable[[Any], Forest]  # for the parts that have trees
+    check: Callable[[Any, Forest], None]  # tries each of those, and each calibration, against what was read
 
-    `matrix` is what earlier steps give it, if there are any.
-    """
+
+def read(estimator: Any, reader: Reader, matrix: Matrix | None = None) -> Forest:
+    """Reads any fitted object. `matrix` is what earlier steps give it, if there are any."""
     name = sklearn_name(estimator)
     if name not in WRAPPERS:
-        model = read_model(estimator)
+        model = reader.read_model(estimator)
+        reader.check(estimator, model)
         return on_matrix(model, matrix) if matrix else model
     if name == "FrozenEstimator":
-        return read(estimator.estimator, read_model, matrix)
+        return read(estimator.estimator, reader, matrix)
     if name == "Pipeline":
         *transformers, last = (step for _, step in estimator.steps)
         for transformer in transformers:
             if not does_nothing(transformer):
                 matrix = transformed(transformer, matrix or _matrix_for(transformer))
-        return read(last, read_model, matrix)
+        return read(last, reader, matrix)
     if name in SEARCHES:
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError("its search is not fitted, or did not `refit`")
-        return read(estimator.best_estimator_, read_model, matrix)
+        return read(estimator.best_estimator_, reader, matrix)
     if not hasattr(estimator, "calibrated_classifiers_"):
         raise ValueError("it is not fitted")
     members = estimator.calibrated_classifiers_
-    return calibrated(members, [_with_inputs(read(member.estimator, read_model, matrix)) for member in members])
+    forest = calibrated(members, [_with_inputs(read(member.estimator, reader, matrix)) for member in members])
+    reader.check(estimator, forest)
+    return forest
 
 
 def _matrix_for(transformer: Any) -> Matrix:
