@@ -65,7 +65,7 @@ def test_shuffled_rows_are_thinned_before_the_exchange_only_if_many_would_go(hea
     if heavy_rows == 16:
         assert sum(spilled) == len(frame)
     else:
-        assert sum(spilled) <= len(frame) - heavy_rows + 2 * 12
+        assert sum(spilled) < len(frame) - heavy_rows / 2  # rows that tie with the last of the best may stay
     assert_same_rows(space.result(), expected_top_k(frame, 12))
 
 
