@@ -12,7 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xgboost
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import hedgerow
 from tests.support.commands import command
@@ -132,6 +135,14 @@ def test_fill_names_a_whole_list_or_one_element():
     assert_same_bits(filled.predict(table), trained.predict(np.where(np.isnan(rows), [1, 1, 1, 8, 1, 1], rows)))
 
 
+def test_a_pipeline_takes_its_columns_from_a_list():
+    rows = numbers()
+    steps = make_column_transformer((OneHotEncoder(sparse_output=False), [3]), remainder=StandardScaler())
+    trained = make_pipeline(steps, GradientBoostingRegressor(n_estimators=5, random_state=0)).fit(rows, signal(rows))
+    scores = hedgerow.load_model(trained, features="v").predict(pa.table({"v": as_vectors(rows, 0.5)}))
+    assert_same_bits(scores, trained.predict(rows))
+
+
 def test_an_element_may_be_a_category():
     rows = numbers().astype(np.int64)
     trained = catboost.CatBoostRegressor(iterations=8, thread_count=1, verbose=False, allow_writing_files=False)
@@ -231,3 +242,9 @@ def test_check_finds_a_fixed_size_that_is_wrong(space):
     result = command("check", space.job_file(models={"m": {"path": "m.txt", "features": "v"}}))
     assert result.exit_code
     assert "holds lists of 2 numbers, but the model needs 6" in " ".join(result.output.split())
+
+
+def test_init_points_to_a_list_that_could_hold_the_features(space):
+    path = space.write(pa.table({"user": [1], "item": [1], "tags": [["a"]], "embedding": as_lists(numbers(1))}))
+    booster().save_model(space.folder / "m.txt")
+    assert "holds them all, perhaps embedding\n" in command("init", path, space.folder / "m.txt").stdout

@@ -170,8 +170,11 @@ def test_two_levels_of_column_names():
 
 
 def test_frame_of_another_library_is_not_bound_by_position(model):
-    with pytest.raises(hedgerow.DataError, match="a LazyFrame cannot be bound by name"):
-        model.predict(pl.from_pandas(FRAME).lazy())
+    class OtherFrame(np.ndarray):
+        columns = ("country", "c", "b", "a")
+
+    with pytest.raises(hedgerow.DataError, match="OtherFrame cannot be bound by name"):
+        model.predict(np.zeros((3, 4)).view(OtherFrame))
 
 
 def test_large_integers_are_not_rounded_to_float32(tmp_path):

@@ -1,14 +1,15 @@
 """Guesses how some tables fit together to supply the models' features, for `hedgerow init`."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from hedgerow.cli.draft_tables import DraftTable, can_name_things
+from hedgerow.features.places import places_of
 from hedgerow.forests.forest import Forest
 from hedgerow.values.promotion import promote
 
@@ -25,27 +26,31 @@ class Features:
         self._forests = list(forests)
         self._names = {name for forest in self._forests if forest.named for name in used_names(forest)}
 
-    def among(self, columns: Iterable[str]) -> list[str]:
-        return [name for name in columns if name in self._names or name.replace(" ", "_") in self._names]
+    def among(self, types: Mapping[str, pa.DataType]) -> list[str]:
+        """Those of these columns that some feature is read from."""
+        read: set[str] = set()
+        for forest in self._forests:
+            places = places_of(forest, types)
+            read.update(place[0] for name in used_names(forest) for place in places[name] if forest.named)
+        return [name for name in types if name in read]
 
     def prefixes_of(self, columns: Collection[str]) -> list[str]:
         """Whatever a feature's name has in front of one of these, such as `author_`."""
-        prefixes = {name.removesuffix(column) for name in self._names for column in columns if name.endswith(column)}
+        pairs = product(self._names, columns)
+        prefixes = {name[: -len(column)] for name, column in pairs if name.lower().endswith(column.lower())}
         return sorted(prefix for prefix in prefixes if prefix.endswith(("_", ".")))
 
-    def are_all_in(self, columns: Collection[str]) -> bool:
-        return not any(lacking_features(forest, columns) for forest in self._forests)
+    def are_all_in(self, types: Mapping[str, pa.DataType]) -> bool:
+        return not any(lacking_features(forest, types) for forest in self._forests)
 
 
 def used_names(forest: Forest) -> list[str]:
-    return [forest.columns[position].name for position in forest.used_columns]
+    return list(dict.fromkeys(forest.columns[position].name for position in forest.used_columns))
 
 
-def lacking_features(forest: Forest, columns: Collection[str]) -> list[str]:
-    stored = set(columns)
-    if forest.spaces_became_underscores:
-        stored.update(name.replace(" ", "_") for name in columns)
-    return [name for name in used_names(forest) if name not in stored]
+def lacking_features(forest: Forest, types: Mapping[str, pa.DataType]) -> list[str]:
+    places = places_of(forest, types)
+    return [name for name in used_names(forest) if not places[name]]
 
 
 class _Column(NamedTuple):
@@ -75,6 +80,10 @@ class Join:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        return {column.name: column.kind for column in self.columns}
+
 
 class Layout:
     """The first table is the input. Each other becomes the catalogue, a lookup, or is left out as of no use."""
@@ -103,11 +112,17 @@ class Layout:
         """Of every column that the job has. One that is in two tables is listed twice."""
         return [name for join in self.joins for name in join.names]
 
+    @property
+    def types(self) -> dict[str, pa.DataType]:
+        """Of every column that the job has."""
+        return {name: kind for join in self.joins for name, kind in join.types.items()}
+
     def _columns_naming(self, words: str, table: DraftTable) -> list[str]:
         """The columns whose names suggest one of these things. Those that are not features come first, then ids."""
         names = [name for name, kind in table.types.items() if can_name_things(kind)]
         names = [name for name in names if re.search(words, " ".join([name.lower(), *table.subjects_of(name)]))]
-        return sorted(names, key=lambda name: (bool(self.features.among([name])), not name.lower().endswith("id")))
+        features = self.features.among(table.types)
+        return sorted(names, key=lambda name: (name in features, not name.lower().endswith("id")))
 
     def _input_is_of_users(self, others: Sequence[DraftTable]) -> bool:
         """A table of users may well have a column such as `items_bought`, which names no item in another table."""
@@ -173,18 +188,18 @@ class Layout:
         return max(joins, key=lambda join: len(self._new_features(join)))
 
     def _new_features(self, join: Join) -> set[str]:
-        return set(self.features.among(join.names)) - set(self.names)
+        return set(self.features.among(join.types)) - set(self.names)
 
     def _drop_idle_lookups(self) -> None:
         """While a feature is lacking, any table that can be joined may hold what it is to be derived from."""
-        is_complete = self.features.are_all_in(self.names)
+        is_complete = self.features.are_all_in(self.types)
         for join in reversed(list(self.lookups)):
             others = [other for other in self.joins if other is not join]
             elsewhere = {name for other in others for name in other.names}
             only_here = set(join.names) - elsewhere
             gives_key = any(only_here.intersection(other.key) for other in others)
             may_help = not is_complete and join.key and only_here
-            if not (self.features.among(only_here) or gives_key or may_help):
+            if not (only_here.intersection(self.features.among(self.types)) or gives_key or may_help):
                 self.lookups.remove(join)
 
 

@@ -7,10 +7,13 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
+import pyarrow as pa
+
 from hedgerow.cli.draft_joins import Features, Join, Layout, lacking_features, used_names
 from hedgerow.cli.draft_tables import DraftTable, holds_table
 from hedgerow.config.loader import location_of
 from hedgerow.errors import ConfigError, Problems, some_of
+from hedgerow.features.list_columns import list_fault
 from hedgerow.forests.forest import Forest
 from hedgerow.predict.loader import fetch_forest
 from hedgerow.ranking.result import RANK, SCORE
@@ -79,7 +82,7 @@ def _join_lines(layout: Layout) -> list[str]:
 
 
 def _table_keys(join: Join, layout: Layout) -> list[str]:
-    features = layout.features.among(join.names)
+    features = layout.features.among(join.types)
     note = f"  # supplies {some_of(map(_text, features), most=6)}" if features else ""
     if clashes := [name for name in features if layout.names.count(name) > 1]:
         note += f"; another table also has {some_of(map(_text, clashes))}, so one needs a prefix"
@@ -167,7 +170,12 @@ def _feature_keys(forest: Forest, layout: Layout) -> list[str]:
     similar_columns = _similar_columns(forest, layout)
     if similar_columns and not forest.named:
         choices = ", ".join(_text(name) for name in layout.names if name not in (layout.group, layout.item))
-        return [f"features:  # its {len(forest.columns)} columns in training order, from [{choices}]"]
+        width = len(forest.columns)
+        lists = [
+            _text(name) for name, kind in layout.types.items() if kind != pa.null() and not list_fault(kind, width)
+        ]
+        or_list = f"; or a column of lists that holds them all, perhaps {' or '.join(lists)}" if lists else ""
+        return [f"features:  # its {width} columns in training order, from [{choices}]{or_list}"]
     lines = [
         f"  {_text(name)}:  # no table has it; perhaps {_text(similar)}, or else move this line to `derive`"
         for name, similar in similar_columns.items()
@@ -178,10 +186,10 @@ def _feature_keys(forest: Forest, layout: Layout) -> list[str]:
 
 def _similar_columns(forest: Forest, layout: Layout) -> dict[str, str | None]:
     """Each of the model's features that no table has, with a spare column whose name is close, if there is one."""
-    taken = {layout.group, layout.item, *used_names(forest)}
+    taken = {layout.group, layout.item, *Features([forest]).among(layout.types)}
     spare = [name for name in layout.names if name not in taken]
     return {
-        name: next(iter(get_close_matches(name, spare, n=1)), None) for name in lacking_features(forest, layout.names)
+        name: next(iter(get_close_matches(name, spare, n=1)), None) for name in lacking_features(forest, layout.types)
     }
 
 

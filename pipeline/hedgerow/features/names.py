@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from hedgerow.errors import ConfigError, Problems
+from hedgerow.errors import ConfigError, DataError, Problems
 from hedgerow.features.category_owners import place_categories
-from hedgerow.features.columns import value_type
+from hedgerow.features.columns import type_fault, value_type
 from hedgerow.features.folding import without_inputs
 from hedgerow.features.places import places_of
 from hedgerow.forests.forest import Column, Element, Forest
+from hedgerow.forests.lightgbm import for_sparse_rows
 
 
 def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
@@ -77,6 +78,19 @@ def by_position(forest: Forest, is_float32: bool = False) -> Forest:
             columns.append(Column(str(position), marker=column.marker))
     types = {column.name: pa.float32() if is_float32 else pa.float64() for column in columns}
     return without_inputs(replace(forest, columns=tuple(columns)), types)
+
+
+def for_sparse_matrix(forest: Forest, name: str, kind: pa.DataType) -> Forest:
+    """Returns the forest for a sparse matrix, which has become a column of vectors with this name and type."""
+    if forest.inputs:
+        raise DataError("a pipeline or a calibrated model takes no sparse matrix; give a dense array or a frame")
+    if forest.library == "LightGBM":
+        forest = for_sparse_rows(forest)
+    forest = in_one_list(by_position(forest), name, absent_is_missing=forest.library == "XGBoost")
+    for position in forest.used_columns:
+        if fault := type_fault(forest.columns[position], kind):
+            raise DataError(f"each row of the matrix {fault}")
+    return forest
 
 
 def in_one_list(forest: Forest, name: str, absent_is_missing: bool = False) -> Forest:

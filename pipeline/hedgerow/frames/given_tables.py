@@ -9,6 +9,7 @@ from hedgerow.config.job_file import CatalogueSpec, JoinedPath, LookupSpec
 from hedgerow.config.loader import validated
 from hedgerow.errors import ConfigError, Problems
 from hedgerow.features import inputs
+from hedgerow.frames.polars_queries import is_lazy_polars, no_rows_of, selectors
 from hedgerow.frames.results import library_of
 from hedgerow.joins.tables import JoinedTable, open_joined_table
 from hedgerow.tables.columns import TableColumns
@@ -71,11 +72,30 @@ class GivenTables:
             table, _ = open_joined_table(spec, {}, self._problems, may_be_empty=kind is JoinedPath)
             return table
         name = f"table {self._count}"
-        rows = frame_as_table(keys["table"], section)
+        frame = keys["table"]
+        rows = frame_as_table(no_rows_of(frame) if is_lazy_polars(frame) else frame, section)
         if "path" in keys:
             raise ConfigError(f"{section}: give either `path` or `table`, not both")
         spec = validated(kind, section, {key: value for key, value in keys.items() if key != "table"} | {"path": name})
-        return JoinedTable(name, spec.key, getattr(spec, "prefix", ""), TableColumns([(rows.schema, [name])]), rows)
+        source = _CollectedColumns(frame) if is_lazy_polars(frame) else rows
+        return JoinedTable(name, spec.key, getattr(spec, "prefix", ""), TableColumns([(rows.schema, [name])]), source)
+
+
+class _CollectedColumns:
+    """Collects a Polars LazyFrame's columns when they are first needed, and keeps them."""
+
+    def __init__(self, frame: Any) -> None:
+        self._frame = frame
+        self._held: pa.Table | None = None
+
+    def __call__(self, names: Sequence[str]) -> pa.Table:
+        held = self._held  # read once, since another thread may replace it
+        held_names = set() if held is None else set(held.column_names)
+        if held is None or not held_names.issuperset(names):
+            # All are collected again, since a query may give its rows in another order each time that it runs.
+            wanted = selectors(self._frame, held_names.union(names))
+            held = self._held = pa.table(self._frame.select(wanted).collect())
+        return held
 
 
 def frame_as_table(frame: Any, section: str) -> pa.Table:

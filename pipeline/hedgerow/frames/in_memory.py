@@ -85,16 +85,19 @@ class FrameRunner:
             raise ConfigError(f"give a pandas, Arrow, Polars or Dask frame, not a {type(frame).__name__}")
         return table
 
-    def bind(self, data: Data, result: ResultSpec | None) -> Pipeline:
+    def bind(self, data: Data, result: ResultSpec | None, is_sparse: bool = False) -> Pipeline:
+        """`is_sparse` says that the data is what `as_vectors` made of a sparse matrix."""
         schema = None if isinstance(data, np.ndarray) else data.schema
         is_float32 = isinstance(data, np.ndarray) and data.dtype == np.float32  # a pipeline's arithmetic follows it
-        key = schema, is_float32, result
+        key = schema, is_float32, is_sparse, result
         with self._binding:
             for known, pipeline in self._recent:
                 if known == key:
                     return pipeline
             if schema is None:
                 pipeline = self.spec.bind_by_position(is_float32)
+            elif is_sparse:
+                pipeline = self.spec.bind_sparse(schema.field(0))
             else:
                 pipeline = self.spec.bind(result, TableColumns([(schema, ["the frame"])]), Problems())
             self._recent = [(key, pipeline), *self._recent[: RECENT_PIPELINES - 1]]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 from dask.system import CPU_COUNT
 
 from hedgerow.config.engine_choice import engine_choice
@@ -16,7 +17,10 @@ from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError
 from hedgerow.features import inputs
 from hedgerow.features.labels import wanted_labels
+from hedgerow.features.sparse_matrices import as_vectors, is_sparse
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
+from hedgerow.frames.lazy_polars import needed_of
+from hedgerow.frames.polars_queries import is_lazy_polars
 from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
@@ -89,8 +93,9 @@ class Model(Shown):
         """Score the rows of `X`. A classifier gives probabilities, never labels.
 
         Args:
-            X: A pandas, Arrow, Polars or Dask frame, whose columns are found by name; or a 2-D NumPy array, whose
-                columns are in the order of `features`.
+            X: A pandas, Arrow, Polars or Dask frame, whose columns are found by name; or a 2-D NumPy array or SciPy
+                sparse matrix, whose columns are in the order of `features`. What a sparse matrix leaves out is missing
+                to an XGBoost model, and zero to any other.
             raw: Give the scores before the link. Left out, it is as the model was loaded.
             threads: How many to use; all cores by default.
             engine: As `run.engine` in a job. It never changes a score.
@@ -112,14 +117,20 @@ class Model(Shown):
         rough_names = runner.rough_names(None)
         if hasattr(type(X), "__dask_graph__") and hasattr(X, "columns"):
             X = X[wanted_labels(X, rough_names)].compute()
-        data = inputs.as_frame(X, rough_names)
-        if data is None:
-            data = inputs.as_matrix(X, len(self.loaded.forest.columns))
+        if is_lazy_polars(X):
+            pipeline, needed = needed_of(X, runner, None)
+            data = pa.table(X.select(needed).collect())
+        elif (data := inputs.as_frame(X, rough_names)) is not None:
+            pipeline = runner.bind(data, None)
+        else:
             if checks and isinstance(runner.spec.checks.max_unseen_share, Mapping):
                 raise ConfigError("an array's columns have no names, so give checks.max_unseen_share as one share")
+            width = len(self.loaded.forest.columns)
+            data = as_vectors(X, width) if is_sparse(X) else inputs.as_matrix(X, width)
+            pipeline = runner.bind(data, None, is_sparse(X))
 
         name = self.loaded.name
-        parts = runner.run(runner.bind(data, None), data, lambda batch: batch.predictions[name], threads or CPU_COUNT)
+        parts = runner.run(pipeline, data, lambda batch: batch.predictions[name], threads or CPU_COUNT)
         return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
     def _runner(

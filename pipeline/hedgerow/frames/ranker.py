@@ -1,6 +1,6 @@
 """`Ranker`: a job's models, score, filter and lookups, on the frames of a notebook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
@@ -14,7 +14,9 @@ from hedgerow.errors import ConfigError, Problems
 from hedgerow.frames.dask_frames import lazy_columns, lazy_score, lazy_top_k
 from hedgerow.frames.given_tables import GivenTables
 from hedgerow.frames.in_memory import Extent, FrameRunner, checks_from
+from hedgerow.frames.lazy_polars import query_top_k, query_with_columns
 from hedgerow.frames.model import Model, load_model
+from hedgerow.frames.polars_queries import is_lazy_polars
 from hedgerow.frames.ranking import added_to, top_k_of
 from hedgerow.frames.results import library_of, with_columns
 from hedgerow.predict.descriptions import one_line_description
@@ -28,7 +30,7 @@ Frame = TypeVar("Frame")
 class Ranker(Shown):
     """Takes a job's options, and gives a job's answers, on a pandas, Arrow, Polars or Dask frame.
 
-    Each method returns the kind of frame that it is given. A Dask result is lazy.
+    Each method returns the kind of frame that it is given. The result for a Dask frame or a LazyFrame is lazy.
 
     Args:
         models: Each model by name: a `Model`, a path, a fitted booster or estimator, or a dict of `path` and the
@@ -123,6 +125,8 @@ class Ranker(Shown):
         result = ResultSpec(None, None, (), keeps_added=True)
         if library_of(frame) == "dask":
             return lazy_columns(self._column_runner.for_partitions, frame, result)
+        if is_lazy_polars(frame):
+            return query_with_columns(frame, self._column_runner, result, CPU_COUNT)
         added, rows = added_to(frame, self._column_runner, result, CPU_COUNT)
         return with_columns(frame, rows, added)
 
@@ -140,11 +144,13 @@ class Ranker(Shown):
         self._check_has_score()
         result = ResultSpec(None, None, self._model_names, keeps_added=self._runner.spec.catalogue is not None)
         added = [*self._model_names, SCORE]
-        present = getattr(frame, "column_names" if library_of(frame) == "pyarrow" else "columns", ())
+        present = _column_names(frame)
         if taken := [name for name in added if name in present]:
             raise ConfigError(f"the frame already has a column '{taken[0]}'; drop it, or give the model another name")
         if library_of(frame) == "dask":
             return lazy_score(self._runner.for_partitions, frame, result)
+        if is_lazy_polars(frame):
+            return query_with_columns(frame, self._runner, result, CPU_COUNT)
         columns, rows = added_to(frame, self._runner, result, CPU_COUNT)
         return with_columns(frame, rows, columns)
 
@@ -204,11 +210,19 @@ class Ranker(Shown):
         problems.raise_any()
         if library_of(frame) == "dask":
             return lazy_top_k(self._runner.for_partitions, frame, result, spare)
+        if is_lazy_polars(frame):
+            return query_top_k(frame, self._runner, result, spare, CPU_COUNT)
         return top_k_of(frame, self._runner, result, spare, CPU_COUNT)
 
     def _check_has_score(self) -> None:
         if not self._model_names and not self._runner.spec.score:
             raise ConfigError("this Ranker has no models and no `score`, so it gives only `features`")
+
+
+def _column_names(frame: Any) -> Collection[object]:
+    if is_lazy_polars(frame):
+        return frame.collect_schema().names()
+    return getattr(frame, "column_names" if library_of(frame) == "pyarrow" else "columns", ())
 
 
 def _load(name: str, source: Any) -> LoadedModel:

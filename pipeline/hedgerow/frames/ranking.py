@@ -20,10 +20,15 @@ from hedgerow.tables.keys import in_common_type
 from hedgerow.values.arrays import from_numpy
 
 
-def added_to(frame: Any, runner: FrameRunner, result: ResultSpec, threads: int) -> tuple[pa.Table, np.ndarray]:
-    """The columns that the pipeline adds, for each row or pair that passes it, and that one's row of the frame."""
+def added_to(
+    frame: Any, runner: FrameRunner, result: ResultSpec, threads: int, bound: Pipeline | None = None
+) -> tuple[pa.Table, np.ndarray]:
+    """The columns that the pipeline adds, for each row or pair that passes it, and that one's row of the frame.
+
+    If the frame has just the needed columns of a wider one, `bound` is the pipeline for that one.
+    """
     table = runner.as_table(frame, result)
-    pipeline = runner.bind(table, result)
+    pipeline = bound or runner.bind(table, result)
     assert pipeline.result
     kept = pipeline.result.keep
 
@@ -59,10 +64,17 @@ def best_of(table: pa.Table | pa.RecordBatch, runner: FrameRunner, pipeline: Pip
     return top.take()
 
 
-def top_k_of(frame: Any, runner: FrameRunner, result: ResultSpec, spare: FallbackTables | None, threads: int) -> Any:
-    """The lists of a whole frame, as its library holds them."""
+def top_k_of(
+    frame: Any,
+    runner: FrameRunner,
+    result: ResultSpec,
+    spare: FallbackTables | None,
+    threads: int,
+    bound: Pipeline | None = None,
+) -> Any:
+    """The lists of a whole frame, as its library holds them. `bound` is as in `added_to`."""
     table = runner.as_table(frame, result)
-    pipeline = runner.bind(table, result)
+    pipeline = bound or runner.bind(table, result)
     assert pipeline.result
     fallback = bind_fallback(spare.items, spare.users, pipeline) if spare else None
     best = best_of(table, runner, pipeline, threads)

@@ -1,13 +1,13 @@
 """A table that a job joins to its candidates, as the user gave it: a lookup, an exclusion or the catalogue."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from hedgerow.config.job_file import JoinedPath
 from hedgerow.errors import Problems
-from hedgerow.joins.shapes import TableFiles
+from hedgerow.joins.shapes import TableFiles, TableShape
 from hedgerow.tables.columns import TableColumns
 from hedgerow.tables.stored import StoredTable, open_table
 
@@ -20,10 +20,14 @@ class JoinedTable:
     key: Mapping[str, str]  # our column: the table's
     prefix: str
     columns: TableColumns
-    source: TableFiles | pa.Table
+    source: TableFiles | pa.Table | Callable[[Sequence[str]], pa.Table]  # the last gives at least the named columns
 
     def __str__(self) -> str:
         return f"{self.name}, by {', '.join(self.key)}" if self.key else self.name
+
+    def source_for(self, shape: TableShape) -> TableFiles | pa.Table:
+        """Where to read the columns that have turned out to be used."""
+        return self.source(shape.stored_columns) if callable(self.source) else self.source
 
     def supplied_columns(self) -> TableColumns:
         """Its columns as the job knows them: with the prefix, and without the key, which the candidates have."""

@@ -12,7 +12,7 @@ from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.errors import ConfigError, Problems, suggestion
 from hedgerow.expressions.expression import Expression
 from hedgerow.features.columns import type_fault
-from hedgerow.features.names import bind, by_position
+from hedgerow.features.names import bind, by_position, for_sparse_matrix
 from hedgerow.joins.catalogue import Catalogue
 from hedgerow.joins.columns import JoinedColumns
 from hedgerow.joins.loaded import lookups_for
@@ -109,7 +109,8 @@ class PipelineSpec:
         shapes = []
         for (table, role), key in zip(roles, keys, strict=True):
             with problems.gather():
-                shapes.append((columns.shape_of(table, key, is_unique=role == "the lookup"), table.source))
+                shape = columns.shape_of(table, key, is_unique=role == "the lookup")
+                shapes.append((shape, table.source_for(shape)))
         problems.raise_any()
         catalogue = Catalogue(*shapes.pop(0)) if self.catalogue else None
         has_large_batches = bool(catalogue) or len(columns.required_of_candidates()) > MOST_NARROW_COLUMNS
@@ -119,6 +120,13 @@ class PipelineSpec:
     def bind_by_position(self, is_float32: bool) -> Pipeline:
         """The pipeline that predicts for a bare array."""
         models = [replace(model, forest=by_position(model.forest, is_float32)) for model in self.models]
+        return self._checked(Pipeline(models, self.engine))
+
+    def bind_sparse(self, vectors: pa.Field) -> Pipeline:
+        """The pipeline that predicts for a sparse matrix, once it is this column of vectors."""
+        models = [
+            replace(model, forest=for_sparse_matrix(model.forest, vectors.name, vectors.type)) for model in self.models
+        ]
         return self._checked(Pipeline(models, self.engine))
 
     def _checked(self, pipeline: Pipeline) -> Pipeline:

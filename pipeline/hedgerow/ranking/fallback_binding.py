@@ -128,7 +128,8 @@ def _type_to_read(table: JoinedTable, name: str, pipeline: Pipeline) -> pa.DataT
 
 
 def _reader(table: JoinedTable, types: Mapping[str, pa.DataType]) -> Catalogue:
-    return Catalogue(TableShape(table.name, JoinKey((), (), ()), types, is_unique=False), table.source)
+    shape = TableShape(table.name, JoinKey((), (), ()), types, is_unique=False)
+    return Catalogue(shape, table.source_for(shape))
 
 
 def _with_catalogue_columns(rows: pa.RecordBatch, wanted: Collection[str], pipeline: Pipeline) -> pa.RecordBatch:

@@ -71,14 +71,38 @@ def plain(array: pa.Array) -> pa.Array:
     return array if kind == array.type else array.cast(kind)
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """Returns the type with plain text in place of each view of text, at any depth. Arrow cannot take from views."""
+
+    def inner(field: pa.Field) -> pa.Field:
+        return field.with_type(without_views(field.type))
+
+    if kind in (pa.string_view(), pa.binary_view()):
+        return plain_type(kind)
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = without_views(kind.storage_type)
+        return kind if storage == kind.storage_type else storage
+    if pa.types.is_struct(kind):
+        return pa.struct([inner(field) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
+    if pa.types.is_list(kind):
+        return pa.list_(inner(kind.value_field))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(inner(kind.value_field))
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(inner(kind.value_field), kind.list_size)
+    return kind
+
+
 def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table | pa.RecordBatch:
     """Returns the rows for which `chosen`, a boolean array of shape (rows,), is true.
 
-    Arrow cannot filter views, so such columns go there and back through their plain type.
+    Arrow cannot filter views, so a column that has any goes there and back through a type without them.
     """
-    if not any(kind in _VIEWS for kind in data.schema.types):
+    if not any(kind in _VIEWS or (kind.num_fields and without_views(kind) != kind) for kind in data.schema.types):
         return data.filter(from_numpy(chosen))
-    schema = pa.schema([field.with_type(_VIEWS.get(field.type, field.type)) for field in data.schema])
+    schema = pa.schema([field.with_type(without_views(field.type)) for field in data.schema])
     return data.cast(schema).filter(from_numpy(chosen)).cast(data.schema)
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
 from hedgerow.expressions.located import Located
 from hedgerow.features.structs import field_values
 from hedgerow.forests.forest import Column
@@ -21,7 +24,16 @@ class CountNulls(Step):
     def apply(self, batch: Batch, tally: Tally) -> None:
         for dotted_name, column in {column.dotted_name: column for column in self.columns}.items():
             owner = batch.owner_of([column.name])
-            found = owner.indexed(column.name)
-            values, rows = Located(*found).used() if isinstance(found, Indexed) else (found, None)
-            is_null = to_numpy(field_values(values, column.path).is_null(nan_is_null=True))
-            tally.nulls[dotted_name] += batch.count(owner, is_null if rows is None else is_null[rows])
+            tally.nulls[dotted_name] += batch.count(owner, _is_null(column, owner))
+
+
+def _is_null(column: Column, owner: Batch) -> np.ndarray:
+    """For each row, whether the column or field is null. A list or struct is not copied to each row that shares it."""
+    if (column.path or column.element) and isinstance(found := owner.indexed(column.name), Indexed):
+        used = Located(*found).used()
+        return _nulls_in(field_values(used.values, column.path))[used.rows]
+    return _nulls_in(field_values(owner.column(column.name), column.path))
+
+
+def _nulls_in(values: pa.Array) -> np.ndarray:
+    return to_numpy(values.is_null(nan_is_null=True))
