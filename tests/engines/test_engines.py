@@ -151,6 +151,29 @@ def test_thresholds_and_leaves_around_each_table_size(fast, cuts, missing_right)
         assert_equals_flat([forest], [values.astype(dtype)], EngineChoice(fast))
 
 
+@pytest.mark.parametrize("zero", [0.0, -0.0])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_floats_that_differ_in_one_byte_or_only_in_sign(dtype, zero):
+    size = np.dtype(dtype).itemsize
+    one = np.array([1], dtype).view(f"u{size}")
+    steps = np.array([byte << shift for byte in (1, 0x7F, 0x80, 0xFF) for shift in range(0, 8 * size, 8)], one.dtype)
+    values = np.concatenate([one ^ steps, steps]).view(dtype)
+    values = np.concatenate([values, -values, np.array([1, -1, np.inf, -np.inf], dtype)])
+    cuts = np.unique(np.append(values[np.isfinite(values) & (values != 0)], zero))
+    tree = replace(staircase(len(cuts), lambda nodes: nodes < 0), threshold=cuts)
+    assert_equals_flat([forest_of([tree])], [values], EngineChoice("bitslice"))
+
+
+@pytest.mark.parametrize("sets", [127, 128, 129, 257])
+@pytest.mark.parametrize("spacing", [1, 1000])
+def test_category_sets_around_each_slab(sets, spacing):
+    members = spacing * np.arange(sets + 1.0)
+    tree = staircase(sets, lambda nodes: nodes < sets - 1)
+    tree = replace(tree, sets={node: members[node + 1 :] for node in range(sets)})
+    values = np.append(members, [np.nan, -1, 0.5, 1e9])
+    assert_equals_flat([forest_of([tree])], [values], EngineChoice("bitslice"))
+
+
 @FAST
 def test_eight_threads_share_one_engine(fast):
     rng = np.random.default_rng(0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.bins.plan import BinPlan
+from hedgerow.bins.plan import SLAB_BYTES, BinPlan
 from hedgerow.bins.tiles import TileBuffers, consecutive
 from hedgerow.kernels.byte_transposes import gather_slices
 from hedgerow.kernels.jit import inline, on_demand, subkernel
@@ -15,7 +15,7 @@ from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
 @on_demand
 def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: TileBuffers) -> None:
-    kinds = buffers.kinds
+    entries = buffers.entries
     first = group.first_member
     last = group.last_member
     count = last - first
@@ -24,13 +24,13 @@ def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: 
             x = values[row]
             code = np.int32(x if (x >= 0) & (x < count) else -1)
             unlisted_kind = 0 if x == x else count + 1
-            kinds[row] = code + 1 if code == x else unlisted_kind
+            entries[row] = SLAB_BYTES * (code + 1 if code == x else unlisted_kind)
     else:
         for row in range(rows):
-            kinds[row] = kind_of(values[row], members, first, last)
-    # A whole register of kinds is looked up at once, and those left by another group may lie beyond this one's table.
+            entries[row] = SLAB_BYTES * kind_of(values[row], members, first, last)
+    # A whole register of entries is looked up at once, and those left by another group may lie beyond this one's table.
     for row in range(rows, rows + -rows % REGISTER_BYTES):
-        kinds[row] = 0
+        entries[row] = 0
 
 
 @inline
@@ -49,4 +49,4 @@ def answer_slab(answers: np.ndarray, group: Any, first_byte: int, rows: int, buf
     """Fill `buffers.set_bytes` with the group's slab that starts at `first_byte`, for the kinds from `find_kinds`."""
     table = pointer(answers.ctypes.data + group.first_answer + first_byte * group.kinds, np.uint8)
     for first in range(0, rows, REGISTER_BYTES):
-        gather_slices(table, buffers.kinds, first, buffers.set_bytes, buffers.set_bytes.shape[1])
+        gather_slices(table, buffers.entries, first, buffers.set_bytes, buffers.set_bytes.shape[1])

@@ -19,7 +19,7 @@ class TileBuffers(NamedTuple):
 
     row_bytes: np.ndarray  # the result
     values: np.ndarray  # a copy of values that cannot be read in place
-    kinds: np.ndarray
+    entries: np.ndarray  # where each value's kind has its answers in a slab
     set_bytes: np.ndarray  # (PIECE, rows and some spare): the answers to a slab of category sets
     gathered: np.ndarray  # (8, rows): the results of eight searches that were made earlier, on a lookup's rows
 
@@ -28,7 +28,7 @@ class TileBuffers(NamedTuple):
         return cls(
             row_bytes=aligned_zeros(rows, np.uint8),
             values=aligned_zeros(rows, np.float64),
-            kinds=aligned_zeros(rows, np.uint32),
+            entries=aligned_zeros(rows, np.uint32),
             # The spare bytes keep the 16 rows from competing for the same cache sets.
             set_bytes=aligned_zeros(PIECE * (rows + 64), np.uint8).reshape(PIECE, -1),
             gathered=aligned_zeros(8 * rows, np.uint8),

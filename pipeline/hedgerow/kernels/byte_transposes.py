@@ -29,22 +29,22 @@ def slices_of(builder: Any, pieces: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def gather_slices(_: Any, table: Any, indexes: Any, first: Any, target: Any, stride: Any) -> Any:
-    """Fetch a table's entry of `PIECE` bytes for each of `REGISTER_BYTES` unsigned indexes, from `first` on.
+def gather_slices(_: Any, table: Any, offsets: Any, first: Any, target: Any, stride: Any) -> Any:
+    """Fetch `PIECE` of a table's bytes from each of `REGISTER_BYTES` unsigned offsets, from number `first` on.
 
-    Byte b of the entry for `indexes[row]` goes to `target[b * stride + row]`.
+    `table[offsets[row] + b]` goes to `target[b * stride + row]`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        entries = builder.bitcast(args[0], ir.VectorType(I8, PIECE).as_pointer())
-        first_index = element(context, builder, indexes, args[1], args[2])
+        first_offset = element(context, builder, offsets, args[1], args[2])
         pieces = []
         for row in range(REGISTER_BYTES):
-            index = builder.zext(builder.load(builder.gep(first_index, [I32(row)])), ir.IntType(64))
-            pieces.append(builder.load(builder.gep(entries, [index]), align=1))
+            offset = builder.zext(builder.load(builder.gep(first_offset, [I32(row)])), ir.IntType(64))
+            entry = builder.bitcast(builder.gep(args[0], [offset]), ir.VectorType(I8, PIECE).as_pointer())
+            pieces.append(builder.load(entry, align=1))
         address = element(context, builder, target, args[3], args[2])
         for register in slices_of(builder, pieces):
             builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=1)
             address = builder.gep(address, [args[4]])
 
-    return types.void(table, indexes, types.intp, target, types.intp), emit
+    return types.void(table, offsets, types.intp, target, types.intp), emit

@@ -23,9 +23,16 @@ def slice_bits(size: int, value_bits: int) -> int:
     """Return the width of the slices in which to look up a table of `size` values."""
     if cpu.AVX512:  # the widest slice of which two registers hold them all
         return min(value_bits, max(1024 // size, 8 if cpu.BYTE_PERMUTES else 16))
-    if cpu.AVX2 and value_bits == 64 and size > 16:  # eight slices of several shuffles each cost more than loads
+    if cpu.AVX2 and value_bits == 64 and size > 32:  # eight slices of several shuffles each cost more than loads
         return value_bits
     return 8 if has_permute(size, 8) else value_bits
+
+
+def widest_permuted(value_bits: int) -> int:
+    """Return the most floats in a table for which permutes beat a loop of loads whose sums stay in registers."""
+    if cpu.AVX2 and not cpu.AVX512:
+        return 64 if value_bits == 32 else 16
+    return 256 if cpu.AVX512 or cpu.NEON else 0
 
 
 def look_up(builder: Any, table: Any, size: int, keys: Any) -> Any:

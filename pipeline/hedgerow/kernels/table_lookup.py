@@ -39,12 +39,6 @@ def lookup(_: Any, table: Any, offset: Any, size: Any, index: Any) -> Any:
     return lanes(table, types.intp, size, index), emit
 
 
-def widest_sliced(value_bits: int) -> int:
-    """Return the most floats of this width that `lookup_sliced` finds by permutes, or 0 if it never does."""
-    sizes = 16, 32, 64, 256
-    return max([size for size in sizes if permutes.has_permute(size, permutes.slice_bits(size, value_bits))], default=0)
-
-
 def sliced(tables: np.ndarray) -> np.ndarray:
     """Lay out rows of floats for `lookup_sliced`, as bytes: every value's first slice, then every second, and so on.
 

@@ -23,6 +23,7 @@ from hedgerow.engines.bitslice.symmetric import MOST_LEVELS, is_symmetric, plane
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, record
+from hedgerow.kernels.permutes import widest_permuted
 from hedgerow.kernels.table_lookup import sliced
 
 WIDTHS = 32, 64, 256  # the sizes of leaf table for one-byte leaf numbers
@@ -209,6 +210,7 @@ def _chains(
         _, width, outputs = values.shape
         chains.append((first, last, width, values.itemsize, table_bytes, output[first], outputs))
         rows = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(-1, width)
-        tables.append(sliced(rows) if width <= WIDTHS[-1] else rows.view(np.uint8).ravel())
+        is_permuted = width <= widest_permuted(8 * values.itemsize)
+        tables.append(sliced(rows) if is_permuted else rows.view(np.uint8).ravel())
         table_bytes += values.nbytes
     return np.array(chains, CHAIN), np.concatenate(tables)

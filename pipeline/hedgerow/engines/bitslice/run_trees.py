@@ -20,18 +20,13 @@ from hedgerow.engines.bitslice.run_loads import add_by_loads
 from hedgerow.engines.bitslice.workspace import PADDING, Workspace
 from hedgerow.kernels.jit import inline, on_demand, subkernel
 from hedgerow.kernels.lanes import add_floats, constant, differ, load, pointer, size_in_bytes, store
-from hedgerow.kernels.table_lookup import (
-    REGISTER_BYTES,
-    from_sliced_order,
-    lookup_sliced,
-    to_sliced_order,
-    widest_sliced,
-)
+from hedgerow.kernels.permutes import widest_permuted
+from hedgerow.kernels.table_lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
 
 LANES = REGISTER_BYTES
 NARROW, MIDDLING, WIDE = map(constant, WIDTHS)
-WIDEST_FLOAT32 = widest_sliced(32)
-WIDEST_FLOAT64 = widest_sliced(64)
+WIDEST_FLOAT32 = widest_permuted(32)
+WIDEST_FLOAT64 = widest_permuted(64)
 
 
 @inline
@@ -52,14 +47,14 @@ def fences_to_planes(tile: Any, masks: np.ndarray, fences: int, leaves: int, bit
 @subkernel
 def _route(tile: Any, routes: Routes, width: int, first: int, last: int, space: Workspace) -> None:
     masks = space.masks
-    is_small = width <= 1 << 6
+    has_six_bits = width <= 1 << 6
     words = len(tile)
     for number in range(first, last):
         window = routes.windows[number]
         run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
         start = (number - first) * (64 * words + PADDING)
-        fences_to_planes(tile, masks, window.fences, window.leaves, 6 if is_small else 8)
-        if is_small:
+        fences_to_planes(tile, masks, window.fences, window.leaves, 6 if has_six_bits else 8)
+        if has_six_bits:
             next_planes = routes.planes[min(number + 1, len(routes.planes) - 1)]
             six_planes_to_bytes(masks, words, routes.planes[number], space.reached, start, next_planes)
         else:
@@ -68,6 +63,7 @@ def _route(tile: Any, routes: Routes, width: int, first: int, last: int, space: 
 
 @on_demand
 def _route_deep(routes: Routes, width: int, first: int, last: int, words: int, space: Workspace) -> None:
+    """Make the low and the high byte of each leaf number apart, and then put them side by side."""
     size = 64 * words
     low = space.binning.row_bytes  # binning is over, so its buffers are free
     high = space.binning.gathered
@@ -112,11 +108,12 @@ def add_leaves(
     """Add a range's leaf values to the sums at `address`, in tree order, as the trainer does."""
     tables = pointer(table, dtype)
     sums = pointer(address, dtype)
-    widest_permuted = WIDEST_FLOAT32 if size_in_bytes(sums) == 4 else WIDEST_FLOAT64
+    widest = WIDEST_FLOAT32 if size_in_bytes(sums) == 4 else WIDEST_FLOAT64
     stride = tile_rows + PADDING
     if width > len(WIDE):
-        add_by_loads(dtype, table, width, windows, np.uint16, reached.ctypes.data, tile_rows + stride, sums, rows)
-    elif width > widest_permuted:
+        deep_stride = 2 * tile_rows + PADDING
+        add_by_loads(dtype, table, width, windows, np.uint16, reached.ctypes.data, deep_stride, sums, rows)
+    elif width > widest:
         add_by_loads(dtype, table, width, windows, np.uint8, reached.ctypes.data, stride, sums, rows)
     elif width == len(NARROW):
         _add(NARROW, tables, windows, reached, stride, sums, rows)
