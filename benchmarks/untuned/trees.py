@@ -14,14 +14,14 @@ from benchmarks.rivals import ROWS
 from benchmarks.untuned.comparison import Comparison
 
 TREES_BY_DEPTH = {8: 1000, 10: 1000, 12: 500, 14: 200, 16: 50}
-# The other peers take minutes to convert trees of so many nodes, and are several times slower than these at depth 6.
+# These are the two fastest at depth 6 in the table of peers.
 SYMMETRIC_PEERS = "trainer", "pylignum"
 
 
 def deep_model(folder, depth, tree_count):
     """Returns the path of a CatBoost model whose levels are those of the reference model, regrouped into deeper trees.
 
-    Training trees this deep would take hours. The leaves' values are drawn at random.
+    That is far quicker than training such trees. The leaves' values are drawn at random.
     """
     path = folder / "untuned" / f"cat_{tree_count}xd{depth}.cbm"
     if path.exists():
@@ -42,6 +42,7 @@ def deep_model(folder, depth, tree_count):
 
 
 def against_fastest(case, peers):
+    """Times hedgerow and these peers on a case, once their scores have been checked."""
     times, _ = compare(case, peers)
     peer = fastest_peer(times)
     return Comparison(case.name, peer, times["hedgerow"], times[peer], "ns a row")
