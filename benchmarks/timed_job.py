@@ -12,6 +12,7 @@ import psutil
 
 import hedgerow
 from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.steps.predict import Predict
 
 
 class FirstRows(Exception):
@@ -34,10 +35,29 @@ def start_up(job):
         Pipeline.scored_rows = score
 
 
+def time_the_trees():
+    """Returns a list, to which the CPU seconds that each later batch spends in the trees are added."""
+    seconds = []
+    sums = Predict.sums
+
+    def timed_sums(*arguments):
+        started = time.thread_time()
+        result = sums(*arguments)
+        seconds.append(time.thread_time() - started)
+        return result
+
+    Predict.sums = timed_sums
+    return seconds
+
+
 if __name__ == "__main__":
     job = hedgerow.Job.load(sys.argv[1])
     first_rows = start_up(job)
     gc.collect()  # the stopped run's traceback holds its batches
-    cpu, wall = time.process_time(), time.perf_counter()
+    tree_seconds = time_the_trees()
+    cpu_at_start = time.process_time()
+    wall_at_start = time.perf_counter()
     job.run()
-    print(json.dumps({"first rows": first_rows, "cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}))
+    cpu = time.process_time() - cpu_at_start
+    wall = time.perf_counter() - wall_at_start
+    print(json.dumps({"first rows": first_rows, "cpu": cpu, "wall": wall, "trees": sum(tree_seconds)}))

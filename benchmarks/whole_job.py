@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
-from benchmarks.measure import print_header, print_row, race, ratio, run_command
+from benchmarks.measure import print_header, print_row, ratio, run_command
 
 READ_ONLY = """
 import pathlib, sys, time, pyarrow.parquet as pq
@@ -57,13 +57,20 @@ def measure(folder, scratch):
     small = folder / "candidates"
     large = ten_times_the_rows(folder)
     print_header("256 x 32, top 50", "Measured", "Ratio")
-    timers = {
-        "job": lambda: job(small, workers=1)["cpu"],
-        "read": lambda: float(run_command("-c", READ_ONLY, small).output),
+    jobs = []
+    reads = []
+    for _ in range(11):
+        jobs.append(job(small, workers=1))
+        reads.append(float(run_command("-c", READ_ONLY, small).output))
+    read = min(reads)
+    cpu_seconds = {
+        "CPU time, against pyarrow's read alone": min(run["cpu"] for run in jobs),
+        "The same, less the trees": min(run["cpu"] - run["trees"] for run in jobs),
     }
-    cpu = race(timers, rounds=11)
-    both = f"{cpu['job']:.2f} s against {cpu['read']:.2f} s"
-    print_row("CPU time, against pyarrow's read alone", both, ratio(cpu["job"], cpu["read"]))
+    for title, seconds in cpu_seconds.items():
+        print_row(title, f"{seconds:.2f} s against {read:.2f} s", ratio(seconds, read))
+    by_turn = [run["cpu"] / read_in_turn for run, read_in_turn in zip(jobs, reads, strict=True)]
+    print_row(f"The worst of {len(by_turn)} turns, with the trees", "", ratio(max(by_turn), 1))
 
     on_one_worker = []
     on_two_workers = []

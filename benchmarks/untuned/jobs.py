@@ -97,6 +97,7 @@ CASES = {
     "nulls": Case(change=with_nulls),
     "float64": Case(change=as_float64),
     "a filter": Case(least_f40=0.0),
+    "a filter that few rows pass": Case(least_f40=2.0),
     "no top_k": Case(top_k=None),
     "UUID keys": Case(change=with_uuids),
     "five-row users with UUIDs": Case(per_user=5, change=with_uuids, top_k=3),
