@@ -31,9 +31,9 @@ MOST_STEP_ROWS = 1024
 STEPS_A_BATCH = 8
 MOST_STEP_GROWTH = 8  # a step has at most this many times the rows of the one before
 
-# One call to Arrow decodes this many whole columns, or more while they hold no more than this many values.
-COLUMNS_A_CALL = 10
+# One call to Arrow decodes whole columns that hold about this many values between them.
 VALUES_A_CALL = 1 << 20
+FEWEST_FETCHED_COLUMNS = 10  # of a call that Arrow makes the requests for
 
 CODE_BYTES = 4  # of a row's code into a dictionary
 DICTIONARY_BYTES = 2 << 20  # writers give up on a dictionary at about 1 MB
@@ -183,7 +183,8 @@ class Decoder:
             if is_whole:
                 # Plain numbers on a disk need no options, and are read a tenth faster without a buffer.
                 reader = opened(pre_buffer=pre_buffer) if self._is_remote or self._coded else self._reader
-                batches = iter(_read_whole(reader, run, self._fixed).to_batches())
+                fewest_columns = FEWEST_FETCHED_COLUMNS if pre_buffer else 1
+                batches = iter(_read_whole(reader, run, self._fixed, fewest_columns).to_batches())
             else:
                 batches = opened().iter_batches(max(1, most_rows // 4), run.row_groups, self._fixed, use_threads=False)
             if not self._varying:
@@ -236,9 +237,9 @@ class _VaryingReader:
         return steps
 
 
-def _read_whole(reader: pq.ParquetReader, run: _Run, leaves: list[int]) -> pa.Table:
+def _read_whole(reader: pq.ParquetReader, run: _Run, leaves: list[int], fewest_columns: int) -> pa.Table:
     """Read all of a run's rows, a few columns at a time: Arrow keeps every column's buffers until a call ends."""
-    per_call = max(COLUMNS_A_CALL, VALUES_A_CALL // max(1, run.rows))
+    per_call = max(fewest_columns, VALUES_A_CALL // max(1, run.rows))
     calls = [leaves[first : first + per_call] for first in range(0, len(leaves), per_call)]
     if not calls:
         calls = [[]]  # a table of no columns still has its number of rows
