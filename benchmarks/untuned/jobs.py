@@ -122,14 +122,14 @@ def input_of(name, folder):
     return source
 
 
-def model_in(folder):
-    """Returns the path of a model of 100 trees, which is trained the first time."""
-    path = folder / "jobs" / "model.txt"
+def model_in(folder, names=NAMES):
+    """Returns the path of a model of 100 trees on these features, which is trained the first time."""
+    path = folder / "jobs" / f"model-{len(names)}.txt"
     if not path.exists():
         path.parent.mkdir(exist_ok=True)
         rows = workload.features(20_000, 1, seed=1)
-        positions = [workload.NAMES.index(name) for name in NAMES]
-        data = lightgbm.Dataset(rows[:, positions], workload.clicks(rows), feature_name=NAMES)
+        positions = [workload.NAMES.index(name) for name in names]
+        data = lightgbm.Dataset(rows[:, positions], workload.clicks(rows), feature_name=names)
         lightgbm.train({"objective": "binary", "verbose": -1, "num_threads": 1}, data, 100).save_model(path)
     return path
 
@@ -182,11 +182,28 @@ def cpu_seconds(name, folder):
     return nanoseconds["job"] / 1e9, nanoseconds["script"] / 1e9
 
 
+def many_row_groups(folder):
+    """Compares a file of 50,000 row groups with ten times the cost of its first 5,000."""
+    timers = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in 5000, 50_000:
+            source = folder / "jobs" / f"{count}-row-groups.parquet"
+            if not source.exists():
+                table = candidates(per_user=200).select([*KEYS, *NAMES[-2:]])
+                pq.write_table(table.slice(0, 20 * count), source, row_group_size=20)
+            model_file = model_in(folder, NAMES[-2:])
+            timers[count] = timer(partial(run_job, job_for(Case(), source, model_file, Path(scratch))), rows=1)
+        nanoseconds = race(timers, ROUNDS)
+    seconds = nanoseconds[50_000] / 1e9, 10 * nanoseconds[5000] / 1e9
+    return Comparison("A job, 50,000 row groups in a file", "Ten jobs on 5,000", *seconds, "CPU seconds")
+
+
 def comparisons(folder):
     """Polars fixes its number of threads when it is imported, so the cases run in a process of their own."""
     printed = run_command("-m", __name__, folder, env=os.environ | {"POLARS_MAX_THREADS": "1"}).output
     for name, ours, theirs in map(json.loads, printed.splitlines()):
         yield Comparison(f"A job, {name}", "Polars and `predict`", ours, theirs, "CPU seconds")
+    yield many_row_groups(folder)
 
 
 if __name__ == "__main__":
