@@ -40,8 +40,8 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
     for feature, nodes in grouped(np.flatnonzero(~is_set), features[~is_set]):
         cuts, ranks = np.unique(thresholds[nodes], return_inverse=True)
         # A feature with more cuts than one byte can tell apart is searched several times.
-        for part, positions in grouped(np.arange(len(nodes)), ranks // MOST_CUTS):
-            first = part * MOST_CUTS
+        for first in range(0, len(cuts), MOST_CUTS):
+            positions = np.flatnonzero((ranks >= first) & (ranks < first + MOST_CUTS))
             part_nodes = nodes[positions]
             part_cuts = cuts[first : first + MOST_CUTS]
             slots[part_nodes] = planner.add(feature, part_cuts, ranks[positions] - first, missing_right[part_nodes])
