@@ -46,3 +46,8 @@ def test_same_bits_at_every_position_in_a_batch(function):
     raw = np.random.default_rng(0).normal(size=(20, 101)) * 5
     one_by_one = np.hstack([apply_link(Link(function), raw[:, [row]]) for row in range(101)])
     assert_same_bits(one_by_one, apply_link(Link(function), raw))
+
+
+@pytest.mark.filterwarnings("error")
+def test_infinite_scores_raise_no_warning():
+    assert np.isnan(apply_link(Link("softmax"), np.full((2, 1), np.inf))).all()

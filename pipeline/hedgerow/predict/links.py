@@ -52,7 +52,6 @@ def apply_finish(finish: Finish, sums: np.ndarray) -> np.ndarray:
     return raw
 
 
-@np.errstate(all="ignore")
 def _on_curve(curve: Sigmoid | Isotonic, x: np.ndarray) -> np.ndarray:
     if isinstance(curve, Isotonic):
         return np.interp(x, curve.x, curve.y)
@@ -71,6 +70,7 @@ def _calibrated(member: Calibrated, raw: np.ndarray) -> np.ndarray:
     return np.where(shares.any(axis=0), _shares(shares), 1 / len(shares))
 
 
+@np.errstate(all="ignore")
 def apply_link(link: Link, raw: np.ndarray) -> np.ndarray:
     """Returns the predictions for raw scores. Both have shape (outputs, rows), and one dtype unless it calibrates."""
     if link.members:
