@@ -4,13 +4,18 @@ import sys
 
 import catboost
 import lightgbm
+import numpy as np
 import pytest
 import skops.io
 import xgboost
 from sklearn import ensemble
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, StratifiedKFold
 
 import hedgerow
 from tests.support.exact import assert_same_bits
+from tests.support.pipelines import draw_frame, draw_pipeline, labels_for, raw_scores
 from tests.support.training import classes, numeric_task
 
 MATRIX, SIGNAL = numeric_task(200, missing=0)
@@ -29,6 +34,37 @@ def test_file_scores_as_the_live_model(model, tmp_path):
     skops.io.dump(model.fit(MATRIX, classes(SIGNAL)), tmp_path / "model.skops")
     from_file = hedgerow.load_model(tmp_path / "model.skops")
     assert_same_bits(from_file.predict(MATRIX), hedgerow.load_model(model).predict(MATRIX))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_drawn_pipeline(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    training = draw_frame(rng, 300)
+    pipeline = draw_pipeline(rng).fit(training, labels_for(training, rng))
+    skops.io.dump(pipeline, tmp_path / "model.skops")
+    trial = draw_frame(rng, 200, unseen=True)
+    assert_same_bits(
+        hedgerow.load_model(tmp_path / "model.skops", raw=True).predict(trial), raw_scores(pipeline, trial)
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: CalibratedClassifierCV(model, cv=2),
+        lambda model: CalibratedClassifierCV(FrozenEstimator(model), method="isotonic"),
+        lambda model: GridSearchCV(model, {"max_depth": [2, 3]}, cv=StratifiedKFold(2), scoring="roc_auc"),
+        lambda model: RandomizedSearchCV(model, {"max_depth": [2, 3]}, n_iter=2, cv=2),
+    ],
+    ids=["sigmoid", "isotonic and frozen", "grid", "randomized"],
+)
+def test_wrapper(wrap, tmp_path):
+    forest = ensemble.RandomForestClassifier(3, max_depth=3, random_state=0).fit(MATRIX, classes(SIGNAL))
+    wrapper = wrap(forest).fit(MATRIX, classes(SIGNAL))
+    skops.io.dump(wrapper, tmp_path / "model.skops")
+    ours = hedgerow.load_model(tmp_path / "model.skops").predict(MATRIX)
+    np.testing.assert_allclose(ours, wrapper.predict_proba(MATRIX)[:, 1], rtol=0, atol=1e-12)
 
 
 class Witness:
