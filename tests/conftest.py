@@ -11,6 +11,7 @@ from hedgerow.tables import decoder, partitions
 from tests.support.cards import NARROW_BUILD, Bench, compile_kernel
 from tests.support.clusters import Cluster
 from tests.support.jobs import Workspace
+from tests.support.spark_session import spark  # noqa: F401
 
 
 @pytest.fixture(scope="session")

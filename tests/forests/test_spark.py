@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,28 +20,6 @@ pytestmark = pytest.mark.spark
 FRAME, SIGNAL = mixed_task(600)
 FRAME = FRAME.rename(columns={"page views": "views"}).fillna(0)
 INPUTS = ["x", "word_code", "views", "shop_code"]
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
-
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    # Spark adds a GBT's trees with whichever BLAS it finds. Only the reference one adds them in order on every CPU.
-    (blas,) = Path("/usr/lib").glob("*/blas/libblas.so.3")
-    settings = {
-        "spark.driver.extraJavaOptions": f"-Ddev.ludovic.netlib.blas.nativeLibPath={blas}",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.sql.session.timeZone": "UTC",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.sql.shuffle.partitions": "2",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-    }
-    session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
-    yield session
-    session.stop()
 
 
 def preparation(invalid="keep"):
@@ -138,16 +114,8 @@ def test_tuned_pipeline_that_refuses_nulls(spark, tmp_path):
         model.predict(FRAME.assign(x=np.nan))
 
 
-def test_other_stages_and_damaged_folders_are_refused(spark, tmp_path):
-    from pyspark.ml.feature import StandardScaler
-
-    scaler = StandardScaler(inputCol="features", outputCol="scaled")
-    last = estimator("RandomForestRegressor", numTrees=3)
-    fitted = fit(spark, [*preparation(), scaler, last.setFeaturesCol("scaled")], SIGNAL)
-    fitted.save(str(tmp_path / "scaled"))
-    with pytest.raises(hedgerow.ConfigError, match="StandardScalerModel"):
-        hedgerow.load_model(tmp_path / "scaled")
-
+def test_damaged_folders_are_refused(spark, tmp_path):
+    fitted = fit(spark, [*preparation(), estimator("RandomForestRegressor", numTrees=3)], SIGNAL)
     fitted.stages[-1].save(str(tmp_path / "whole"))
     for number, part in enumerate((tmp_path / "whole").glob("*/part-*")):
         for damage in os.remove, lambda path: os.truncate(path, path.stat().st_size // 2):

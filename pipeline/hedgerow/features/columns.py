@@ -15,7 +15,7 @@ from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
 from hedgerow.features.list_columns import element_type, list_fault
 from hedgerow.features.structs import field_type
 from hedgerow.forests.forest import Column, Element
-from hedgerow.forests.steps import through
+from hedgerow.forests.steps import FillApart, through
 from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
@@ -63,6 +63,7 @@ class ColumnReader:
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
+        self._tells_nan_from_null = any(isinstance(step, FillApart) for step in column.steps)
         self._last_dictionary: tuple[pa.Array, _Entries] | None = None
 
     def numbers(
@@ -79,6 +80,8 @@ class ColumnReader:
         values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
         if column.marker:
             values = without_band(values, column.marker)
+        if self._tells_nan_from_null:
+            return through(column.steps, values, _holds_nan(data))
         return through(column.steps, values) if column.steps else values
 
     def _floats(self, data: pa.Array | np.ndarray, weights: np.ndarray | None) -> np.ndarray:
@@ -183,6 +186,12 @@ class ColumnReader:
 def knows_its_values(column: Column) -> bool:
     """Whether the model tells which values it met in training."""
     return (column.categories is not None and not column.list_is_partial) or column.seen_hashes is not None
+
+
+def _holds_nan(data: pa.Array | np.ndarray) -> np.ndarray:
+    """Which rows hold a NaN. A null is not one."""
+    is_missing = np.isnan(as_floats(data))
+    return is_missing if isinstance(data, np.ndarray) else is_missing & to_numpy(plain(data).is_valid())
 
 
 def _unless_all_false(truths: np.ndarray) -> np.ndarray | None:

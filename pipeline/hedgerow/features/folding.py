@@ -6,13 +6,14 @@ applied to the rows, with the same result.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.features.rules import apply_rule
 from hedgerow.forests.forest import Column, Feature, Forest, Number
-from hedgerow.forests.steps import Among, ByType, Step, Steps, never_falls, through
+from hedgerow.forests.steps import Among, ByType, Fill, FillApart, Replace, Step, Steps, never_falls, through
 from hedgerow.forests.trees import Trees
 from hedgerow.values.arrays import plain_type
 
@@ -43,7 +44,8 @@ def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
         data = forest.columns[source]
         fill = reading.fill if data.fill is None else data.fill
         placed = replace(reading, name=data.name, path=data.path, element=data.element)
-        columns.append(replace(placed, fill=fill, marker=data.marker, steps=settled(reading.steps)))
+        steps = tuple(_in_type(step, known.get(source, pa.float64())) for step in settled(reading.steps))
+        columns.append(replace(placed, fill=fill, marker=data.marker, steps=steps))
     return _folded(replace(forest, columns=tuple(columns), inputs=()))
 
 
@@ -51,6 +53,22 @@ def _passes(test: str, types: set[pa.DataType]) -> bool:
     if test == "float32":
         return types - _SMALL_TYPES == {pa.float32()}
     return bool(types) and all(map(pa.types.is_integer, types))
+
+
+def _in_type(step: Step, column_type: pa.DataType) -> Step:
+    """The step with its value cast to the column's type, if it asks for that."""
+    if not isinstance(step, Fill | FillApart | Replace) or not step.in_column_type:
+        return step
+    kind = plain_type(column_type)
+    value = step.value
+    if pa.types.is_integer(kind):
+        value = float(np.trunc(value))
+    elif kind == pa.float32():
+        value = float(np.float32(value))
+    elif pa.types.is_decimal(kind) and np.isfinite(value):
+        last_digit = Decimal(1).scaleb(-kind.scale)
+        value = float(Decimal(str(value)).quantize(last_digit, context=Context(MAX_PREC, ROUND_HALF_UP)))
+    return replace(step, value=value, in_column_type=False)
 
 
 def _folded(forest: Forest) -> Forest:
@@ -67,8 +85,7 @@ def _folded(forest: Forest) -> Forest:
         nodes = by_feature[starts[number] : starts[number + 1]]
         read = [forest.columns[position] for position in feature.columns]
         rule = feature.rule
-        has_sets = np.isnan(trees.threshold[nodes]).any()
-        if isinstance(rule, Number) and read[0].steps and not has_sets and number not in in_formulas:
+        if isinstance(rule, Number) and read[0].steps and number not in in_formulas:
             steps_left, rule = conditions.fold(nodes, read[0].steps, rule)
             read = [replace(read[0], steps=steps_left)]
         positions = tuple(columns.setdefault(column, len(columns)) for column in read)
@@ -89,31 +106,45 @@ class _Conditions:
         self._new_sets: dict[int, np.ndarray] = {}
 
     def fold(self, nodes: np.ndarray, steps: Steps, rule: Number) -> tuple[Steps, Number]:
-        """Fold what can be into these threshold nodes, and return the steps and the rule that are left."""
+        """Fold what can be into these nodes, and return the steps and the rule that are left."""
         for position, step in enumerate(steps):
             if isinstance(step, Among):
-                outside, inside = apply_rule(rule, [through(steps[position + 1 :], np.array([0, 1]))])
-                self._as_sets(nodes, step, self._goes_right(nodes, outside), self._goes_right(nodes, inside))
+                outcomes = np.append([0, 1], step(np.array([np.nan])))
+                read = apply_rule(rule, [through(steps[position + 1 :], outcomes)])
+                self._as_sets(nodes, step, *(self._goes_right(nodes, value) for value in read))
                 return steps[:position], Number()
         first = len(steps)
         while first and never_falls(steps[first - 1]):
             first -= 1
         rising = steps[first:]
         lowest, for_missing = through(rising, np.array([-np.inf, np.nan]))
-        if rule != Number() or not rising or (lowest > self._threshold[nodes]).any():
+        has_sets = np.isnan(self._threshold[nodes]).any()
+        if has_sets or rule != Number() or not rising or (lowest > self._threshold[nodes]).any():
             return steps, rule
         self._missing_right[nodes] = self._goes_right(nodes, for_missing)
         self._threshold[nodes] = _last_to_go_left(rising, self._threshold[nodes])
         return steps[:first], rule
 
     def _goes_right(self, nodes: np.ndarray, value: float) -> np.ndarray:
-        return self._missing_right[nodes] if np.isnan(value) else value > self._threshold[nodes]
+        if np.isnan(value):
+            return self._missing_right[nodes]
+        goes_right = value > self._threshold[nodes]
+        is_set = np.isnan(self._threshold[nodes])
+        goes_right[is_set] = [value in self._trees.set_of(node) for node in nodes[is_set].tolist()]
+        return goes_right
 
-    def _as_sets(self, nodes: np.ndarray, among: Among, outside_right: np.ndarray, inside_right: np.ndarray) -> None:
+    def _as_sets(
+        self,
+        nodes: np.ndarray,
+        among: Among,
+        outside_right: np.ndarray,
+        inside_right: np.ndarray,
+        missing_right: np.ndarray,
+    ) -> None:
         # Members go right, so children are swapped where the others should.
         self._is_swapped[nodes] = outside_right
         parts_them = outside_right != inside_right
-        self._missing_right[nodes] = parts_them & among.missing_too
+        self._missing_right[nodes] = missing_right != outside_right
         self._threshold[nodes] = np.inf
         if among.members:
             self._threshold[nodes[parts_them]] = np.nan

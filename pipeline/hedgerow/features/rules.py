@@ -11,7 +11,7 @@ from hedgerow.values.numbers import without_band
 
 def apply_rule(rule: Number | Product, columns: Sequence[np.ndarray]) -> np.ndarray:
     if isinstance(rule, Product):
-        return through(rule.steps, _product(columns))
+        return through(rule.steps, _product(columns, rule.absent_zeros))
     (values,) = columns
     if rule.missing:
         values = without_band(values, rule.missing)
@@ -23,11 +23,12 @@ def apply_rule(rule: Number | Product, columns: Sequence[np.ndarray]) -> np.ndar
     return np.trunc(values) if rule.whole else values
 
 
-def _product(factors: Sequence[np.ndarray]) -> np.ndarray:
+def _product(factors: Sequence[np.ndarray], absent_zeros: Sequence[bool]) -> np.ndarray:
     product = np.ones(len(factors[0]))
     has_zero = np.zeros(len(product), bool)
     with np.errstate(all="ignore"):
-        for factor in factors:
+        for factor, zero_is_absent in zip(factors, absent_zeros, strict=True):
             product *= factor
-            has_zero |= factor == 0
+            if zero_is_absent:
+                has_zero |= factor == 0
     return np.where(has_zero, 0, product)

@@ -82,8 +82,9 @@ class Number:
 
 @dataclass(frozen=True)
 class Product:
-    """The rule for a feature that is its columns' product, in order, after some steps. Zero times anything is zero."""
+    """The rule for a feature that is its columns' product, in order, after some steps."""
 
+    absent_zeros: tuple[bool, ...]  # for each column, whether its zero makes the product zero, even with NaN or inf
     steps: Steps = ()
 
 

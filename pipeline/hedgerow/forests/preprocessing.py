@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.forests.forest import Column, Feature, Forest, Input, Number, Product
-from hedgerow.forests.steps import Replace, Step, Steps, through
+from hedgerow.forests.steps import Replace, Step, through
 
 
 class Interaction(NamedTuple):
-    """A model's input that is the product of several, in this order, and then goes through steps of its own."""
+    """A model's input that is the product of several, in this order."""
 
     factors: tuple[Input, ...]
-    steps: Steps = ()
+    rule: Product
 
 
 def followed_by(given: Input, *steps: Step) -> Input:
@@ -41,7 +41,7 @@ def with_inputs(
         first = inputs[feature.columns[0]]
         if isinstance(first, Interaction):
             assert feature.rule == Number()  # only Spark has interactions, and its trees have no other rule
-            features.append(Feature(tuple(map(number_of, first.factors)), Product(first.steps)))
+            features.append(Feature(tuple(map(number_of, first.factors)), first.rule))
         else:
             read = [_as_model_reads(inputs[position], model.columns[position]) for position in feature.columns]
             features.append(replace(feature, columns=tuple(map(number_of, read))))

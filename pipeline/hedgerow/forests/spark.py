@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from hedgerow.forests import builders
 from hedgerow.forests.checks import MOST_COLUMNS, checked_count
 from hedgerow.forests.forest import Column, Finish, Forest, Link
-from hedgerow.forests.spark_stages import Stage, input_columns, stages_of
+from hedgerow.forests.spark_pipeline import behind_stages
+from hedgerow.forests.spark_stages import Stage, stages_of
 from hedgerow.forests.trees import Tree, join
 from hedgerow.values.arrays import to_numpy, whole
 
@@ -36,16 +37,13 @@ def read(folder: Path) -> Forest:
     model = stages[model_positions[0]]
     earlier_stages = stages[: model_positions[0]]
     width = checked_count(model.metadata["numFeatures"], "columns", MOST_COLUMNS)
-    columns = input_columns(earlier_stages, model.param("featuresCol"))
-    if columns and len(columns) != width:
-        raise ValueError("its assembler takes in vector columns, whose parts have no names")
 
     joined = join(_trees(model), np.float64)
     trees, features = builders.number_features(joined, builders.keyed_by_column(), width)
     classes = trees.leaves.shape[1]
-    return Forest(
+    forest = Forest(
         library="Spark",
-        columns=tuple(columns or [Column(f"f{position}") for position in range(width)]),
+        columns=tuple(Column(f"f{position}") for position in range(width)),
         features=features,
         trees=trees,
         round_ends=np.arange(1, len(trees) + 1),
@@ -53,8 +51,9 @@ def read(folder: Path) -> Forest:
         link=LINKS.get(model.kind, Link()),
         finish=Finish(divisor=len(trees) if model.kind == "RandomForestRegressionModel" else 1),
         positive_class=1 if classes == 2 else None,
-        named=bool(columns),
+        named=False,
     )
+    return behind_stages(forest, earlier_stages, model.param("featuresCol"))
 
 
 def _trees(model: Stage) -> list[Tree]:

@@ -1,15 +1,16 @@
-"""Finds the stages in a saved Spark folder, and the columns that they assemble for the model."""
+"""Finds the stages in a saved Spark folder, and reads their settings and data."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hedgerow.forests.forest import Column
+from hedgerow.forests.checks import MOST_COLUMNS, checked_count
 
 MOST_DEPTH = 8
 
@@ -34,6 +35,27 @@ class Stage:
         """Reads the Parquet files in the subfolder of this name."""
         files = [pq.ParquetFile(path, page_checksum_verification=True) for path in _parts(self.folder / name)]
         return pa.concat_tables(file.read(use_threads=False) for file in files)
+
+    @cached_property
+    def fitted(self) -> dict[str, Any]:
+        """What a transformer learnt, which it saves as one row."""
+        (row,) = self.table("data").to_pylist()
+        return row
+
+    def vector(self, name: str) -> list[float]:
+        """Returns one of the vectors that a transformer learnt, which may be saved dense or sparse."""
+        saved = self.fitted[name]
+        if saved["indices"] is None:
+            return saved["values"]
+        values = np.zeros(checked_count(saved["size"], "columns", MOST_COLUMNS))
+        values[saved["indices"]] = saved["values"]
+        return values.tolist()
+
+    def for_each_column(self, single: str, several: str) -> list[Any]:
+        """Returns a parameter for each column of a stage that may have one or several, under different names."""
+        if not self.param("inputCols"):
+            return [self.param(single)]
+        return self.param(several) or [self.param(single)] * len(self.param("inputCols"))
 
 
 def is_saved_stage(path: Path) -> bool:
@@ -63,45 +85,3 @@ def stages_of(folder: Path, depth: int = 0) -> list[Stage]:
     for uid in stage.param("stageUids"):
         stages += stages_of(folder_of_uid[uid], depth + 1)
     return stages
-
-
-def input_columns(stages: Sequence[Stage], vector: str) -> list[Column]:
-    """Returns the columns that these stages put in the vector named `vector`, or none if they do not make it."""
-    made: dict[str, list[Column]] = {}  # for each column that a stage makes, the data's columns that it holds
-    for stage in stages:
-        if stage.kind == "StringIndexerModel":
-            for output, column in _indexed(stage).items():
-                if column.name in made:
-                    raise ValueError(f"its pipeline indexes '{column.name}', which another stage makes")
-                made[output] = [column]
-        elif stage.kind == "VectorAssembler":
-            made[stage.param("outputCol")] = _assembled(stage, made)
-        else:
-            raise ValueError(f"its pipeline has a {stage.kind}; only StringIndexer and VectorAssembler may come first")
-    return made.get(vector, [])
-
-
-def _assembled(stage: Stage, made: dict[str, list[Column]]) -> list[Column]:
-    """Returns the columns in a VectorAssembler's output, given those that earlier stages made."""
-    refuses_nulls = stage.param("handleInvalid") != "keep"
-    columns = []
-    for name in stage.param("inputCols"):
-        for column in made.get(name, [Column(name)]):
-            if refuses_nulls and column.categories is None:
-                column = replace(column, needs_value=True)
-            columns.append(column)
-    return columns
-
-
-def _indexed(stage: Stage) -> dict[str, Column]:
-    """Returns a StringIndexer's input columns with their category lists, by the name of each one's output."""
-    (row,) = stage.table("data").to_pylist()
-    inputs = stage.param("inputCols") or [stage.param("inputCol")]
-    outputs = stage.param("outputCols") or [stage.param("outputCol")]
-    keeps_unlisted = stage.param("handleInvalid") == "keep"
-    label_lists = row.get("labelsArray") or [row["labels"]]
-    columns = {}
-    for name, output, labels in zip(inputs, outputs, label_lists, strict=True):
-        other_code = len(labels) if keeps_unlisted else None
-        columns[output] = Column(name, tuple(labels), other_code=other_code, needs_value=not keeps_unlisted)
-    return columns

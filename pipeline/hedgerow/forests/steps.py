@@ -40,9 +40,22 @@ class Fill:
     """Gives a missing value this one."""
 
     value: float
+    in_column_type: bool = False  # binding first casts the value to the type of the data's column, as Spark does
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(values), self.value, values)
+
+
+@dataclass(frozen=True)
+class FillApart:
+    """Fills just the nulls, or just the NaNs, and leaves the others missing. Spark tells the two apart."""
+
+    value: float
+    which: Literal["nulls", "NaNs"]
+    in_column_type: bool = False  # as for `Fill`
+
+    def __call__(self, values: np.ndarray, held_nan: np.ndarray | bool = False) -> np.ndarray:
+        return np.where(np.isnan(values) & (held_nan == (self.which == "NaNs")), self.value, values)
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class Replace:
     low: float
     high: float
     value: float
+    in_column_type: bool = False  # as for `Fill`
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.where((values >= self.low) & (values <= self.high), self.value, values)
@@ -68,14 +82,38 @@ class Buckets:
 
 
 @dataclass(frozen=True)
+class NegativeZeroBelowZero:
+    """Makes -0.0 the next number down, since Java's binary search takes it to be less than 0.0."""
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return np.where((values == 0) & np.signbit(values), np.nextafter(0, -1), values)
+
+
+@dataclass(frozen=True)
 class Among:
     """Gives 1 to these values, and 0 to any other: one column of a one-hot encoding."""
 
     members: tuple[float, ...]
     missing_too: bool = False
+    keeps_missing: bool = False  # a missing value then gives neither 1 nor 0
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(values), self.missing_too, np.isin(values, self.members)).astype(np.float64)
+        for_missing = np.nan if self.keeps_missing else float(self.missing_too)
+        return np.where(np.isnan(values), for_missing, np.isin(values, self.members))
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Gives each of these values its position among them, and any other, or a missing one, the code `other`."""
+
+    members: tuple[float, ...]  # at least one
+    other: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        members = np.array(self.members)
+        order = np.argsort(members, kind="stable")
+        nearest = order.take(np.searchsorted(members[order], values), mode="clip")
+        return np.where(members[nearest] == values, nearest, float(self.other))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,16 +142,28 @@ class ByType:
         return through(self.otherwise, values)
 
 
-Step: TypeAlias = Arithmetic | ToFloat32 | Fill | Replace | Buckets | Among | Lookup | ByType
+Step: TypeAlias = (
+    Arithmetic
+    | ToFloat32
+    | Fill
+    | FillApart
+    | Replace
+    | Buckets
+    | NegativeZeroBelowZero
+    | Among
+    | Codes
+    | Lookup
+    | ByType
+)
 Steps: TypeAlias = tuple[Step, ...]
 
 
-def through(steps: Sequence[Step], values: np.ndarray) -> np.ndarray:
-    """The values after each step in turn."""
+def through(steps: Sequence[Step], values: np.ndarray, held_nan: np.ndarray | bool = False) -> np.ndarray:
+    """The values after each step in turn. `held_nan` says which of the missing ones were NaN, rather than null."""
     values = np.asarray(values, np.float64)
     with np.errstate(all="ignore"):
         for step in steps:
-            values = step(values)
+            values = step(values, held_nan) if isinstance(step, FillApart) else step(values)
     return values
 
 
