@@ -58,10 +58,10 @@ class Value:
         return Value(self.source, self.factors, reading)
 
     def keeps_missing(self, *, held_nan: bool) -> bool:
-        """Whether a NaN in the data, or else a null, is still missing by now."""
+        """Whether a NaN in the data, or else a null, has passed every step without being filled."""
         if self.reading.categories is not None or self.reading.needs_value:
             return False
-        return bool(np.isnan(through(self.reading.steps, np.array([np.nan]), held_nan)[0]))
+        return all(np.isnan(through([step], np.array([np.nan]), held_nan)[0]) for step in self.reading.steps)
 
     def never_missing(self) -> "Value":
         """Returns it as a stage that refuses a missing value takes it."""
