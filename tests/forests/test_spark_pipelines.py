@@ -236,7 +236,7 @@ def test_vector_column_that_would_shift_a_selection_is_refused(spark, tmp_path):
     slicer = stage("VectorSlicer", inputCol="all", outputCol="features", indices=[1, 2])
     _, rows = fit_and_save(spark, tmp_path, assembling("vector", "x", "a", into="all"), slicer)
     rows.write.parquet(str(tmp_path / "rows"))
-    with pytest.raises(hedgerow.HedgerowError, match="'vector' is struct"):
+    with pytest.raises(hedgerow.DataError, match=r"'vector' .* is struct"):
         hedgerow.load_model(tmp_path / "model").predict(pq.read_table(tmp_path / "rows"))
 
 
