@@ -208,9 +208,18 @@ def test_nodes_on_a_cycle_never_reach_a_kernel():
 @pytest.mark.slow
 @pytest.mark.parametrize("level", cpu.LEVELS[cpu.LEVELS.index(cpu.LEVEL) + 1 :], ids=lambda level: level.name)
 def test_kernels_compiled_for_a_narrower_cpu(level):
+    run_engine_tests({"NUMBA_CPU_FEATURES": level.flags})
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(cpu.BYTE_PERMUTES, reason="this CPU runs that code itself")
+def test_the_code_for_avx512_with_its_permutes_imitated(tmp_path):
+    run_engine_tests({"HEDGEROW_CACHE": str(tmp_path)}, "-p", "tests.support.as_avx512")
+
+
+def run_engine_tests(settings, *options):
     links = __file__.replace("engines/test_engines", "predict/test_links")
     grids = __file__.replace("test_engines", "test_grids")
-    command = [sys.executable, "-m", "pytest", "-q", __file__, grids, links]
-    settings = {"NUMBA_CPU_FEATURES": level.flags}
+    command = [sys.executable, "-m", "pytest", "-q", *options, __file__, grids, links]
     finished = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-3000:]
