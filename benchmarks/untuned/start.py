@@ -48,7 +48,7 @@ def demo_when_cold(scratch):
 
 
 def processes_when_cold(scratch):
-    """Worker processes share the compiling, so an empty cache should add no more to four of them than to one."""
+    """Worker processes share the compiling, so an empty cache should add far less than four times as much to four."""
     job = scratch / "cold-0/job.yaml"
     added = {}
     for workers in 1, 4:
