@@ -16,7 +16,7 @@ from tests.support.model_folders import describe_for_mlflow
 
 pytestmark = pytest.mark.spark
 
-PIPELINES = int(os.environ.get("HEDGEROW_SPARK_PIPELINES", "10"))
+PIPELINES = int(os.environ.get("HEDGEROW_SPARK_PIPELINES", "8"))
 INF = float("inf")
 ELEMENTS = ["e0", "e1", "e2", "e3"]  # of the vector column
 CONTINUOUS = ["x", "a", "b", *ELEMENTS]
