@@ -14,6 +14,7 @@ from hedgerow.errors import DataError, Problems
 from hedgerow.tables import opening
 from hedgerow.tables.batches import BatchReader
 from hedgerow.tables.hive import HIVE_NULL
+from hedgerow.tables.listing import InputFile
 from hedgerow.tables.partitions import pieces_within
 from hedgerow.tables.stored import open_table
 from hedgerow.tables.urls import Url
@@ -68,6 +69,15 @@ def test_files_that_differ_in_type_or_order_of_columns_are_each_read_as_they_are
     space.write(pa.table({"b": [30], "a": seconds}), "part-2.parquet")
     space.write(pa.table({"b": [40], "a": [4.5]}), "part-3.parquet")
     assert values_in(batches_in(space, ["a"]), "a") == [1, 2, seconds[0].as_py(), 4.5]
+
+
+def test_files_that_differ_only_in_field_ids_do_not_share_a_schema(space):
+    for field_id in b"1", b"2":
+        schema = pa.schema([pa.field("a", pa.int64(), metadata={b"PARQUET:field_id": field_id})])
+        path = space.write(pa.table({"a": [1]}, schema), store_schema=False)
+        reader, footer = opening.open_afresh(InputFile.at(path))
+        reader.close()
+        assert footer.schema.field("a").metadata[b"PARQUET:field_id"] == field_id
 
 
 def test_categories_that_would_overflow_their_codes_are_not_joined(space):

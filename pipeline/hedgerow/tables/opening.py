@@ -36,7 +36,7 @@ class ParsedFooter:
 
 # Just one is kept: it may take ten times its stored size, and the tasks that share a file run one after another.
 _last_large_footer: ParsedFooter | None = None
-_last_footer: ParsedFooter | None = None
+_last_footer: ParsedFooter | None = None  # whose schema the next file probably has too
 
 
 def open_afresh(file: InputFile) -> tuple[pq.ParquetReader, ParsedFooter]:
