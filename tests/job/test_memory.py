@@ -62,7 +62,7 @@ def test_batches_are_cut_by_decoded_bytes(storage, row_group_size, categories, s
     path = space.write(pa.table({"wide": wide, "row": np.arange(ROWS)}), row_group_size=row_group_size, **options)
     (piece,) = pieces_within(footers_of(path), None)
 
-    batches = list(read_batches(piece, ["row", "wide"], categories, {}))
+    batches = list(read_batches([piece], ["row", "wide"], categories, {}))
 
     assert max(plain(batch["wide"]).nbytes for batch in batches) < 1.3 * LIMIT
     assert len(batches) <= max(ROWS / row_group_size + 1, 2 * ROWS * 1000 / LIMIT)
@@ -73,7 +73,7 @@ def test_batches_are_cut_by_decoded_bytes(storage, row_group_size, categories, s
 def test_short_text_is_read_in_one_batch_despite_one_long_value(space):
     texts = ["x" * 100_000 if row == 5000 else str(row) for row in range(20_000)]
     (piece,) = pieces_within(footers_of(space.write(pa.table({"text": texts}))), None)
-    assert [batch["text"].to_pylist() for batch in read_batches(piece, ["text"], (), {})] == [texts]
+    assert [batch["text"].to_pylist() for batch in read_batches([piece], ["text"], (), {})] == [texts]
 
 
 @pytest.mark.parametrize(
@@ -240,7 +240,7 @@ def read_remotely(s3, space, monkeypatch):  # noqa: F811
         s3.put_file(str(space.write(table, compression="none", **options)), f"{bucket}/in.parquet")
         (piece,) = pieces_within(footers_of(Url.parse(f"s3://{bucket}/in.parquet")), None)
         monkeypatch.setattr(Url, "read_bytes", recorded)
-        batches = read_batches(piece, table.column_names, (), {})
+        batches = read_batches([piece], table.column_names, (), {})
         assert pa.Table.from_batches(batches).select(table.column_names) == table
         return requests[1:]  # the first is for the footer
 

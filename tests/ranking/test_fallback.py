@@ -246,3 +246,28 @@ def test_explain_follows_the_one_list_of_a_job_without_users(space):
     explained = hedgerow.Job.load(job).explain()
     assert explained["fate"].to_pylist() == ["kept", "kept", "filled from the fallback"]
     assert explained["item"][2].as_py() == 70
+
+
+def test_long_kept_text_is_filled_in_small_parts(space, monkeypatch):
+    space.write(candidates([2]))
+    notes = pa.table({"item": range(5), "note": [letter * 4000 for letter in "abcde"]})
+    pq.write_table(notes, space.folder / "notes.parquet")
+    pq.write_table(notes.select(["item"]), space.folder / "popular.parquet")
+    pq.write_table(pa.table({"user": range(3000)}), space.folder / "users.parquet")
+    sizes = []
+    spare_rows = fallback.Fallback._spare_rows
+
+    def measured(*arguments):
+        rows = spare_rows(*arguments)
+        sizes.append(rows.nbytes)
+        return rows
+
+    monkeypatch.setattr(fallback.Fallback, "_spare_rows", measured)
+    report = space.run(
+        lookups={"path": "notes.parquet", "key": "item"},
+        fallback={"items": "popular.parquet", "users": "users.parquet"},
+        output={"path": "recs", "keep": "note"},
+    )
+    assert report.rows_filled == 3 * 3000 + 1
+    assert sum(sizes) > 8 * fallback.MOST_BYTES
+    assert max(sizes) < 1.1 * fallback.MOST_BYTES

@@ -25,7 +25,7 @@ def footers_of(path, group=None):
 
 def read(path, row_groups, columns):
     piece = Piece(footers_of(path)[0].file, row_groups)
-    return pa.Table.from_batches(read_batches(piece, columns, (), {})).to_pydict()
+    return pa.Table.from_batches(read_batches([piece], columns, (), {})).to_pydict()
 
 
 def key_ranges(path):

@@ -72,7 +72,7 @@ class DraftTable:
         parts = []
         rows = 0
         pieces = pieces_within(self.stored.footers, None)
-        for batch in (batch for piece in pieces for batch in read_batches(piece, columns, (), {})):
+        for batch in read_batches(pieces, columns, (), {}):
             keys = [as_key(name, batch[name], kind, may_be_null=True) for name, kind in kinds.items()]
             if any(key.null_count for key in keys):
                 return False

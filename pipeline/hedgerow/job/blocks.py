@@ -9,7 +9,7 @@ import pyarrow as pa
 from hedgerow.errors import DataError
 from hedgerow.joins.catalogue import Catalogue
 from hedgerow.tables.batches import read_batches
-from hedgerow.tables.partitions import WANTED_PARTITIONS, Partition, Span, cut, spans_of
+from hedgerow.tables.partitions import WANTED_PARTITIONS, Partition, Span, cut, pieces_within, spans_of
 from hedgerow.tables.stored import StoredTable
 
 # A task aims at an equal share of the pairs, within these bounds.
@@ -34,10 +34,8 @@ def count_pairs(users: StoredTable, catalogue: Catalogue, declared_types: Mappin
         return users.rows * catalogue.rows
 
     def user_keys() -> Iterator[Sequence[pa.Array]]:
-        for partition in cut(users.footers):
-            for piece in partition.pieces:
-                for batch in read_batches(piece, key.ours, (), declared_types):
-                    yield key.of([batch[name] for name in key.ours])
+        for batch in read_batches(pieces_within(users.footers, None), key.ours, (), declared_types):
+            yield key.of([batch[name] for name in key.ours])
 
     return catalogue.count_pairs(user_keys())
 

@@ -94,18 +94,18 @@ def _batches_of(key: pa.Array, plan: Plan, pipeline: Pipeline, declared_types: M
         assert group is not None
         return to_numpy(pc.is_in(as_key(group, column, pipeline.types[group], may_be_null=True), key))
 
-    for piece in pieces_within(plan.input.footers, None if group is None else KeyRange.of(key)):
-        for rows in read_batches(piece, pipeline.needed_columns, (), declared_types):
-            if group in rows.schema.names:
-                rows = rows_where(rows, is_user(rows[group]))
-            for batch in pipeline.batches(rows, Tally()) if len(rows) else ():
-                for step in pipeline.steps:
-                    if isinstance(step, JoinLookups | Derive):
-                        step.apply(batch, Tally())
-                if group is not None:
-                    batch.keep(np.flatnonzero(is_user(batch.column(group))))
-                if len(batch):
-                    yield batch
+    pieces = pieces_within(plan.input.footers, None if group is None else KeyRange.of(key))
+    for rows in read_batches(pieces, pipeline.needed_columns, (), declared_types):
+        if group in rows.schema.names:
+            rows = rows_where(rows, is_user(rows[group]))
+        for batch in pipeline.batches(rows, Tally()) if len(rows) else ():
+            for step in pipeline.steps:
+                if isinstance(step, JoinLookups | Derive):
+                    step.apply(batch, Tally())
+            if group is not None:
+                batch.keep(np.flatnonzero(is_user(batch.column(group))))
+            if len(batch):
+                yield batch
 
 
 def _dropped_rows(batch: Batch, fates: list[str | None], pipeline: Pipeline, result: ResultSpec) -> pa.Table:

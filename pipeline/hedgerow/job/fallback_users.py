@@ -52,9 +52,8 @@ def bytes_of_lists(spills: Sequence[Spill], result: ResultSpec) -> int:
 
 def _spill_partition(users: _Users, partition: Partition) -> Outcome:
     def tables() -> Iterator[pa.Table]:
-        for piece in partition.pieces:
-            for batch in read_batches(piece, [users.group], (), users.declared_types):
-                yield pa.table({"user": keys_of(users.table_name, users.group, batch[users.group], users.kind)})
+        for batch in read_batches(partition.pieces, [users.group], (), users.declared_types):
+            yield pa.table({"user": keys_of(users.table_name, users.group, batch[users.group], users.kind)})
 
     return Outcome(spills=exchange.spill_all(tables(), _slots, users.stage, f"users{partition.number}"))
 

@@ -105,8 +105,7 @@ def _input_decides(
     """Whether the input's rows that have one key agree in these columns."""
 
     def read() -> Iterator[pa.RecordBatch]:
-        for piece in pieces_within(table.footers, None):
-            yield from read_batches(piece, [key, *names], (), declared_types)
+        return read_batches(pieces_within(table.footers, None), [key, *names], (), declared_types)
 
     return decides(key, pipeline.types[key], names, read, table.rows)
 

@@ -64,7 +64,7 @@ def _heavy_keys(sorted_sample: pa.Array, picks: np.ndarray) -> pa.Array:
 def _tables(work: Regrouping, partition: Partition, names: Sequence[str]) -> Iterator[pa.Table]:
     """These columns of the partition, in the types of the output."""
     for piece in partition.pieces:
-        for batch in read_batches(piece, names, (), {}, READ_BYTES):
+        for batch in read_batches([piece], names, (), {}, READ_BYTES):
             columns = {}
             for name in names:
                 convert = as_key if name == work.group else in_common_type

@@ -43,8 +43,7 @@ def lookups_for(
 
 def read_rows(shape: TableShape, types: Mapping[str, str], pieces: Sequence[Piece]) -> Iterator[pa.Table]:
     """The key and the wanted columns of these row groups, in the types that the shape gives."""
-    for piece in pieces:
-        yield from map(shape.rows_of, read_batches(piece, shape.stored_columns, (), types, READ_BYTES))
+    return map(shape.rows_of, read_batches(pieces, shape.stored_columns, (), types, READ_BYTES))
 
 
 def _load(shape: TableShape, source: TableFiles) -> LookupRows:

@@ -57,7 +57,7 @@ def _decoded_bytes(source: TableFiles, names: list[str], most_bytes: int) -> int
 
     def total_after(piece: Piece) -> int:
         size = total
-        for batch in read_batches(piece, names, names, source.types):
+        for batch in read_batches([piece], names, names, source.types):
             size += int(row_bytes(batch.columns, len(batch)).sum())
             if size > most_bytes:
                 break

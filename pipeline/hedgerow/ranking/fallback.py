@@ -19,6 +19,9 @@ from hedgerow.values.arrays import from_numpy, rows_where, to_numpy, whole
 from hedgerow.values.indexed import Indexed
 
 MOST_PAIRS = 1 << 17  # of users and spare items, that are tried at one time
+MOST_BYTES = 4 << 20  # of those pairs' rows, which are copied several times
+FIRST_PAIRS = 512
+GROWTH = 4
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,23 @@ class Fallback:
         user_of_row = to_numpy(pc.index_in(keys, users))
         if everyone is not None:
             users = pc.unique(pa.concat_arrays([users, everyone]))
-        step = max(1, MOST_PAIRS // self._k)
-        for first_user in range(0, len(users), step):
+        # A row's size shows only once it is joined, so the steps start small, and grow while their rows stay short.
+        most_pairs = min(FIRST_PAIRS, MOST_PAIRS)
+        first_user = 0
+        while first_user < len(users):
+            step = max(1, most_pairs // self._k)
             first, last = user_of_row.searchsorted([first_user, first_user + step])
-            yield self._fill(lists.slice(first, last - first), users.slice(first_user, step))
+            filled = self._fill(lists.slice(first, last - first), users.slice(first_user, step), most_pairs)
+            fitting = MOST_BYTES * len(filled) // filled.nbytes if len(filled) else MOST_PAIRS
+            most_pairs = max(1, min(GROWTH * most_pairs, fitting, MOST_PAIRS))
+            first_user += step
+            yield filled
 
     @property
     def _k(self) -> int:
         return self.result.limits[SCORE]
 
-    def _fill(self, lists: pa.Table, all_users: pa.Array) -> pa.Table:
+    def _fill(self, lists: pa.Table, all_users: pa.Array, most_pairs: int) -> pa.Table:
         """Each round offers the next items to the users whose lists are still short."""
         finished = []
         users = all_users
@@ -67,7 +77,7 @@ class Fallback:
             lists = rows_where(lists, is_short[user_of_row])
             users = users.filter(from_numpy(is_short))
 
-            count = min(2 * max(self._k, tried), max(self._k, MOST_PAIRS // len(users)))
+            count = min(2 * max(self._k, tried), max(self._k, most_pairs // len(users)))
             offered = self._spare_rows(users, self.items.slice(tried, count))
             tried += count
             rows, user_of_row = self._by_user([lists, offered], users)

@@ -26,14 +26,14 @@ VARYING_BYTES = 4 << 20  # of text and lists, which are copied several times on 
 
 
 def read_batches(
-    piece: Piece,
+    pieces: Sequence[Piece],
     columns: Sequence[str],
     categories: Collection[str],
     types: Mapping[str, str],
     most_bytes: int = BATCH_BYTES,
 ) -> Iterator[pa.RecordBatch]:
-    """Read one piece, as `BatchReader` does."""
-    return map(attrgetter("batch"), BatchReader(columns, categories, types, most_bytes).read([piece]))
+    """Just the batches that a `BatchReader` gives for these pieces."""
+    return map(attrgetter("batch"), BatchReader(columns, categories, types, most_bytes).read(pieces))
 
 
 class BatchReader:

@@ -52,7 +52,7 @@ class Reader:
         """Yields each batch with its file's path, for errors to name."""
         categories = [name for name, is_category in self.is_category.items() if is_category]
         for piece in partition.pieces:
-            for batch in read_batches(piece, columns, categories, self.spec.input.types, BATCH_BYTES):
+            for batch in read_batches([piece], columns, categories, self.spec.input.types, BATCH_BYTES):
                 yield piece.file.path, batch
 
 
