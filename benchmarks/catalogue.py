@@ -112,21 +112,15 @@ def timed_job(folder, scratch, shape, workers):
 
 
 def at_scale(folder, scratch):
-    print_header("Users by items, 256 x 32, top 50", "CPU seconds", "Times that of a tenth", "Peak MB")
+    names = "CPU seconds", "Times that of a tenth", "Peak MB", "Two workers, times as fast"
+    print_header("Users by items, 256 x 32, top 50", *names)
     for shape in BILLIONS:
         tenth = timed_job(folder, scratch, shape.tenth(), workers=1)
-        whole = timed_job(folder, scratch, shape, workers=1)
-        print_row(shape, whole["cpu"], ratio(whole["cpu"], tenth["cpu"]), whole["peak"])
-
-
-def two_workers(folder, scratch):
-    print_header("Users by items", "Seconds on one worker", "On two", "Times as fast")
-    for shape in BILLIONS:
-        one, two = (timed_job(folder, scratch, shape.tenth(), workers)["wall"] for workers in (1, 2))
-        print_row(shape.tenth(), f"{one:.1f}", f"{two:.1f}", ratio(one, two))
+        one, two = (timed_job(folder, scratch, shape, workers) for workers in (1, 2))
+        print_row(shape, one["cpu"], ratio(one["cpu"], tenth["cpu"]), one["peak"], ratio(one["wall"], two["wall"]))
 
 
 def main(folder):
     with tempfile.TemporaryDirectory() as scratch:
-        for part in against_predict, at_scale, two_workers:
-            part(folder, Path(scratch))
+        against_predict(folder, Path(scratch))
+        at_scale(folder, Path(scratch))

@@ -6,18 +6,15 @@ applied to the rows, with the same result.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow.features.rules import apply_rule
+from hedgerow.features.step_types import StepTypes
 from hedgerow.forests.forest import Column, Feature, Forest, Number
-from hedgerow.forests.steps import Among, ByType, Fill, FillApart, Replace, Step, Steps, never_falls, through
+from hedgerow.forests.steps import Among, Steps, never_falls, through
 from hedgerow.forests.trees import Trees
-from hedgerow.values.arrays import plain_type
-
-_SMALL_TYPES = {pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16()}  # float32 holds them
 
 
 def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
@@ -25,50 +22,15 @@ def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
     if not forest.inputs:
         return forest
     known = {position: types[column.label] for position, column in enumerate(forest.columns) if column.label in types}
-    answers: dict[tuple[str, frozenset[int]], bool] = {}
-
-    def settled(steps: Steps) -> Steps:
-        chosen: list[Step] = []
-        for step in steps:
-            if not isinstance(step, ByType):
-                chosen.append(step)
-                continue
-            question = step.test, step.columns
-            if question not in answers:
-                answers[question] = _passes(step.test, {plain_type(known[at]) for at in step.columns if at in known})
-            chosen += settled(step.then if answers[question] else step.otherwise)
-        return tuple(chosen)
-
+    step_types = StepTypes(known)
     columns = []
     for source, reading in forest.inputs:
         data = forest.columns[source]
         fill = reading.fill if data.fill is None else data.fill
         placed = replace(reading, name=data.name, path=data.path, element=data.element)
-        steps = tuple(_in_type(step, known.get(source, pa.float64())) for step in settled(reading.steps))
+        steps = step_types.settled(reading.steps, source)
         columns.append(replace(placed, fill=fill, marker=data.marker, steps=steps))
     return _folded(replace(forest, columns=tuple(columns), inputs=()))
-
-
-def _passes(test: str, types: set[pa.DataType]) -> bool:
-    if test == "float32":
-        return types - _SMALL_TYPES == {pa.float32()}
-    return bool(types) and all(map(pa.types.is_integer, types))
-
-
-def _in_type(step: Step, column_type: pa.DataType) -> Step:
-    """The step with its value cast to the column's type, if it asks for that."""
-    if not isinstance(step, Fill | FillApart | Replace) or not step.in_column_type:
-        return step
-    kind = plain_type(column_type)
-    value = step.value
-    if pa.types.is_integer(kind):
-        value = float(np.trunc(value))
-    elif kind == pa.float32():
-        value = float(np.float32(value))
-    elif pa.types.is_decimal(kind) and np.isfinite(value):
-        last_digit = Decimal(1).scaleb(-kind.scale)
-        value = float(Decimal(str(value)).quantize(last_digit, context=Context(MAX_PREC, ROUND_HALF_UP)))
-    return replace(step, value=value, in_column_type=False)
 
 
 def _folded(forest: Forest) -> Forest:

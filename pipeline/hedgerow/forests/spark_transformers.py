@@ -18,10 +18,10 @@ from hedgerow.forests.steps import (
     Among,
     Arithmetic,
     Buckets,
-    ByType,
     Codes,
     Fill,
     FillApart,
+    IfFloat32,
     NegativeZeroBelowZero,
     Replace,
     Step,
@@ -99,7 +99,7 @@ def _indexed(stage: Stage, which: int, value: Value) -> list[Value]:
     step: Step = Codes(tuple(map(float, labels)), other)
     if value.has_data_type:
         narrow = Codes(tuple(np.array(labels, np.float32).tolist()), other)
-        step = ByType("float32", frozenset([value.source]), then=(narrow,), otherwise=(step,))
+        step = IfFloat32(frozenset([value.source]), then=(narrow,), otherwise=(step,))
     if not keeps:
         value = value.never_missing()
     return [replace(value.then(step), levels=levels)]

@@ -127,13 +127,9 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class ByType:
-    """Steps that depend on the types of some of the data's columns, which are known only once a model is bound.
+class IfFloat32:
+    """Other steps, if NumPy would make one float32 array of these of the data's columns. Binding a model settles it."""
 
-    The tests are that NumPy would make one float32 array of the columns, and that they are all integers.
-    """
-
-    test: Literal["float32", "integers"]
     columns: frozenset[int]
     then: "Steps"
     otherwise: "Steps" = ()
@@ -153,7 +149,7 @@ Step: TypeAlias = (
     | Among
     | Codes
     | Lookup
-    | ByType
+    | IfFloat32
 )
 Steps: TypeAlias = tuple[Step, ...]
 

@@ -30,9 +30,8 @@ def one_hot_encoded(encoder: Any, matrix: Matrix) -> Matrix:
 def ordinal_encoded(encoder: Any, matrix: Matrix) -> Matrix:
     unknown = np.nan if encoder.handle_unknown == "error" else encoder.unknown_value
     settings = {"handle_unknown": "use_encoded_value", "unknown_value": unknown, "dtype": np.float64}
-    return matrix.holding(
-        _looked_up(*_answers(encoder, matrix, **settings)), _float32_with(encoder.dtype), is_sparse=False
-    )
+    slots = _looked_up(*_answers(encoder, matrix, **settings))
+    return matrix.holding(slots, _float32_with(encoder.dtype), is_sparse=False)
 
 
 def target_encoded(encoder: Any, matrix: Matrix) -> Matrix:

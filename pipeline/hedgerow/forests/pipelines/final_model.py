@@ -21,10 +21,10 @@ def on_matrix(model: Forest, matrix: Matrix) -> Forest:
         model = for_sparse_rows(model)
     inputs = []
     for slot, column in zip(matrix.slots, _with_lists(model), strict=True):
-        is_category = column.hashed or column.categories is not None
-        inputs.append(
-            _as_category(slot, column) if is_category else followed_by(_as_number(slot, column, model), *conversion)
-        )
+        if column.hashed or column.categories is not None:
+            inputs.append(_as_category(slot, column))
+        else:
+            inputs.append(followed_by(_as_number(slot, column, model), *conversion))
     return with_inputs(model, matrix.columns, inputs, named=matrix.named)
 
 
@@ -41,9 +41,7 @@ def _with_lists(model: Forest) -> list[Column]:
 def _as_number(slot: Slot, column: Column, model: Forest) -> Input:
     if column.list_is_unknown and model.named and slot.swaps is not None:
         raise ValueError(f"it stores no list of the categories of '{column.name}'; encode them in the pipeline")
-    if any(isinstance(value, str) for swap in slot.swaps or () for value in swap):
-        raise ValueError(f"it imputes text in '{column.name}', which its model takes as a number")
-    return slot.made
+    return slot.as_number().made
 
 
 def _as_category(slot: Slot, column: Column) -> Input:

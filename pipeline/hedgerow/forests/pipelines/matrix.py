@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.forests.forest import Column, Input
 from hedgerow.forests.preprocessing import followed_by
-from hedgerow.forests.steps import Among, ByType, Step, Steps, ToFloat32, through
+from hedgerow.forests.steps import Among, IfFloat32, Step, Steps, ToFloat32, through
 
 UNSEEN = object()  # stands for every value that no step knows
 
@@ -31,9 +31,10 @@ def transform_with(transformer: Any, rows: Any, **settings: Any) -> Any:
 
 
 def is_null(value: Any) -> bool:
-    return (
-        value is None or type(value).__name__ == "NAType" or (isinstance(value, float | np.floating) and value != value)
-    )
+    """Whether it is None, NaN or pandas's NA."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ == "NAType"
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Slot:
 
     def after(self, *steps: Step) -> "Slot":
         return replace(self, made=followed_by(self.made, *steps), swaps=None)
+
+    def as_number(self) -> "Slot":
+        """Itself, once it is sure that `made` has all that was done to it."""
+        if any(isinstance(value, str) for swap in self.swaps or () for value in swap):
+            raise ValueError("it imputes text in a column that it then takes as a number")
+        return self
 
     def as_codes(self, categories: list[Any]) -> tuple[Input, list[Any]]:
         """An input that gives codes, and this column's value for each code. A later step knows these `categories`."""
@@ -81,7 +88,9 @@ class Slot:
 
 
 def is_same(value: Any, other: Any) -> bool:
-    return is_null(value) and is_null(other) if is_null(value) or is_null(other) else value == other
+    if is_null(value) or is_null(other):
+        return is_null(value) and is_null(other)
+    return value == other
 
 
 @dataclass(frozen=True)
@@ -100,7 +109,7 @@ class Matrix:
         """The steps for a transformer that works in float32 when it is given that, and otherwise in float64."""
         if self.float32_with is None:
             return wide
-        return (ByType("float32", self.float32_with, narrow, wide),) if self.float32_with else narrow
+        return (IfFloat32(self.float32_with, narrow, wide),) if self.float32_with else narrow
 
     def rounded(self) -> Steps:
         return self.in_its_precision((ToFloat32(),), ())

@@ -54,7 +54,7 @@ def _scaled(matrix: Matrix, operations: Operations, rounds_operands: bool = Fals
             operand = float(operands[position] if np.ndim(operands) else operands)
             narrow += [Arithmetic(name, float(np.float32(operand)) if rounds_operands else operand), ToFloat32()]
             wide.append(Arithmetic(name, operand))
-        slots.append(slot.after(*matrix.in_its_precision(tuple(narrow), tuple(wide))))
+        slots.append(slot.as_number().after(*matrix.in_its_precision(tuple(narrow), tuple(wide))))
     return matrix.holding(slots, matrix.float32_with, is_sparse=matrix.is_sparse)
 
 

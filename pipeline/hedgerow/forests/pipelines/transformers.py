@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow.forests.forest import Column
 from hedgerow.forests.pipelines import encoders, numbers
 from hedgerow.forests.pipelines.matrix import Matrix, transform_with
-from hedgerow.forests.steps import ByType, through
+from hedgerow.forests.steps import IfFloat32, through
 
 TRIED_ROWS = 32
 MOST_TRIED_COLUMNS = 16
@@ -51,9 +51,9 @@ def _confirm_scaler(scaler: Any, is_sparse: bool) -> None:
         given = rows.astype(dtype)
         theirs = transform_with(scaler, sparse.csr_array(given) if is_sparse else given, copy=True)
         for position, slot in enumerate(slots):
-            (by_type,) = slot.made.reading.steps
-            assert isinstance(by_type, ByType)
-            ours = through(by_type.then if dtype == np.float32 else by_type.otherwise, given[:, position])
+            (step,) = slot.made.reading.steps
+            assert isinstance(step, IfFloat32)
+            ours = through(step.then if dtype == np.float32 else step.otherwise, given[:, position])
             column = theirs[:, [position]]
             if not np.array_equal(ours, (column.toarray() if is_sparse else column).ravel(), equal_nan=True):
                 raise ValueError(f"its {type(scaler).__name__} works in a way that hedgerow does not know")
