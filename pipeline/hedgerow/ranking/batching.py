@@ -26,7 +26,7 @@ from hedgerow.values.widths import SHORT_BYTES, cuts_within, fixed_bytes, value_
 Data: TypeAlias = pa.Table | Rows
 
 JOINED_BYTES = 64 << 20  # what a batch may fetch from its lookups, with the copies that are made of it
-EXCLUDED_BYTES = 16 << 20  # what a side may fetch from the exclusions
+EXCLUDED_BYTES = 8 << 20  # what a side may fetch from the exclusions
 COPIED_BYTES = 4 << 20  # of long values, in the result rows that are made at one time
 MOST_SIDE_USERS = 1 << 16
 
