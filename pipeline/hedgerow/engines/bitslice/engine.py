@@ -1,8 +1,9 @@
 """Takes rows through the three stages, a tile at a time: conditions, routes to leaves, and sums."""
 
+import hashlib
 import threading
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -92,14 +93,20 @@ class Bitslice:
     def _fitted(self, blocks: Blocks) -> Blocks:
         return Blocks(int(blocks.tile_rows), min(int(blocks.range_trees), self._longest_chain))
 
+    @cached_property
+    def _searches_key(self) -> bytes:
+        """Engines that make the same searches, as those for a model and for its rough copy do, share their results."""
+        plan = self._conditions.bins
+        return hashlib.sha256(plan.searches.tobytes() + plan.cuts32.tobytes() + plan.cuts64.tobytes()).digest()
+
     def _binned_lookups(self, features: Vectors, space: Workspace) -> np.ndarray:
         """Return a BINNED for each search."""
         binned = np.zeros(len(self._conditions.bins.searches), BINNED)
         for lookup, _ in features.lookups:
-            if self not in lookup.prepared:
+            if self._searches_key not in lookup.prepared:
                 # Of two threads that both bin it, the second must not free the paths that the first is reading.
-                lookup.prepared.setdefault(self, self._bin_lookup(lookup, space))
-            searches, paths = lookup.prepared[self]
+                lookup.prepared.setdefault(self._searches_key, self._bin_lookup(lookup, space))
+            searches, paths = lookup.prepared[self._searches_key]
             binned["address"][searches] = paths.ctypes.data + np.arange(len(searches))
             binned["stride"][searches] = len(searches)
         return binned
