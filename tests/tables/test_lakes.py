@@ -18,6 +18,7 @@ from pyiceberg.typedef import Record
 from pyiceberg.types import DoubleType, LongType
 
 import hedgerow
+from hedgerow.tables import lakes
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
 from tests.support.object_storage import s3  # noqa: F401
 
@@ -152,6 +153,23 @@ def test_a_commit_makes_the_job_run_again_but_does_not_disturb_a_run(kind, space
     assert job.run().status == "published"
     assert_same_rows(space.result(), expected_top_k(OTHER))
     assert job.run().status == "unchanged"
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_two_folders_of_a_table_come_from_one_snapshot(kind, space, monkeypatch):
+    lake = kind(space.folder, space.folder, FRAME, partition_by=["day"])
+    read_log = lakes._read_log
+
+    def read_and_then_commit(*arguments):
+        log = read_log(*arguments)
+        lake.overwrite(OTHER)
+        return log
+
+    monkeypatch.setattr(lakes, "_read_log", read_and_then_commit)
+    folders = [f"{lake.path}{lake.partitions}/day={day}" for day in DAYS]
+    cluster = "processes" if kind is Delta else "threads"
+    space.run(input={"path": folders, "group": "user", "item": "item"}, run={"cluster": cluster, "workers": 1})
+    assert_same_rows(space.result(), expected_top_k(FRAME))
 
 
 @pytest.mark.parametrize("kind", [Delta, Iceberg])

@@ -61,6 +61,8 @@ class _File(InputFile):
 
 def read_log(root: Location, metadata_name: str | None = None) -> tuple[Snapshot, list[LiveFile]]:
     """The current snapshot of a metadata file, by default the newest. One that cannot be used raises `ValueError`."""
+    if metadata_name and not METADATA_NAME.fullmatch(metadata_name):
+        raise ValueError(f"{metadata_name} is not one of its .metadata.json files")
     try:
         metadata = _metadata(root, metadata_name) if metadata_name else _newest_metadata(root)
         if location_beside(root, metadata.location).resolve() != root:

@@ -18,7 +18,7 @@ import pyarrow as pa
 from hedgerow.errors import DataError, PlatformError, Problems, some_of
 from hedgerow.tables.declared_types import hive_value
 from hedgerow.tables.hive import hive_keys
-from hedgerow.tables.lakes import files_within
+from hedgerow.tables.lakes import Lakes
 from hedgerow.tables.live_files import Survey, Table, refuse_dead_files
 from hedgerow.tables.retries import with_retries
 from hedgerow.tables.snapshots import Snapshot
@@ -150,7 +150,7 @@ class Source:
             matches = [self.root / name for name in names if self.takes(Path(name).parts)]
             return [file for match in matches for file in _files_under(match, _link_target(match), frozenset())]
 
-    def live_files(self, survey: Survey) -> list[InputFile]:
+    def live_files(self, survey: Survey, lakes: Lakes) -> list[InputFile]:
         """List the files. If a log or a marker says that some may be dead, go by it or raise `DataError`."""
         with reading(self):
             # On object storage, one listing answers what would otherwise take many requests.
@@ -158,14 +158,14 @@ class Source:
             root = self.root.resolve()
             table = survey.table_among([root, *root.parents])
             if table and table.has_readable_log:
-                return self._files_of_snapshot(table, listed)
+                return self._files_of_snapshot(table, listed, lakes)
             files = listed if isinstance(self.root, Url) else self.files()
             refuse_dead_files(str(self), self.root, [(file.path, file.real_path) for file in files], survey)
         return files
 
-    def _files_of_snapshot(self, table: Table, listed: Sequence[InputFile]) -> list[InputFile]:
+    def _files_of_snapshot(self, table: Table, listed: Sequence[InputFile], lakes: Lakes) -> list[InputFile]:
         names = self.root.resolve().parts[len(table.root.parts) :]
-        snapshot, live = files_within(table, names, self.pattern)
+        snapshot, live = lakes.files_within(table, names, self.pattern)
         known = {file.path: file for file in listed}
         paths = [file.path for file in live]
         found = map_requests(lambda path: known.get(path) or InputFile.at(path), paths, places=[table.root])
@@ -195,10 +195,11 @@ def list_files(sources: Sequence[Source], problems: Problems) -> list[InputFile]
     A file that is reached twice is listed once. A source that cannot be listed, or is empty, is noted in `problems`.
     """
     survey = Survey()
+    lakes = Lakes()
     files = []
     for source in sources:
         with problems.gather():
-            found = with_retries(partial(source.live_files, survey))
+            found = with_retries(partial(source.live_files, survey, lakes))
             if not found:
                 raise DataError(f"the input {source} has no data files")
             files += sorted(found, key=_natural_order)
