@@ -24,9 +24,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.contributions.tours import NO_SLOT, ROOT_SLOT
-from hedgerow.kernels.float_lanes import low_bits, multiply, multiply_add, repeated, subtract
+from hedgerow.kernels.float_lanes import low_bits, multiply_add, repeated
 from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
-from hedgerow.kernels.lanes import add_floats, load, store, where
+from hedgerow.kernels.lanes import load, store, where
 
 TILE_ROWS = 64  # a word has a bit for each
 LANES = 16  # the rows that go through a node's points together
@@ -120,10 +120,10 @@ def _step_down(node: Any, to_first: int, points: int, rows: int, slots: Slots) -
         for point in range(points):
             place = row * points + point * LANES
             reach = load(here, place, LANES)
-            first_reach = multiply(reach, multiply_add(_all(known[point].chance), lean, _all(share)))
+            first_reach = reach * multiply_add(_all(known[point].chance), lean, _all(share))
             store(first, place, first_reach)
             if has_two_nodes:
-                store(second, place, subtract(reach, first_reach))
+                store(second, place, reach - first_reach)
 
 
 @inline
@@ -146,7 +146,7 @@ def _step_up(node: Any, leaves: np.ndarray, points: int, rows: int, slots: Slots
         for point in range(points):
             place = row * points + point * LANES
             second_value = load(second, place, LANES) if has_two_nodes else leaf
-            gap = subtract(load(first, place, LANES), second_value)
+            gap = load(first, place, LANES) - second_value
             total = multiply_add(load(here, place, LANES), gap, total)
             first_chance = multiply_add(_all(known[point].chance), lean, share)
             store(here, place, multiply_add(first_chance, gap, second_value))
@@ -175,7 +175,7 @@ def _step_to_leaves(
         total = _all(0.0)
         for point in range(points):
             place = row * points + point * LANES
-            total = add_floats(total, load(here, place, LANES))
+            total = total + load(here, place, LANES)
             store(here, place, multiply_add(_all(known[point].chance), lean_times_gap, mean))
         store(line, row, multiply_add(total, lean_times_gap, load(line, row, LANES)))
 
@@ -185,7 +185,7 @@ def _times_slopes(reaches: np.ndarray, known: np.ndarray, points: int, rows: int
     for row in range(0, rows, LANES):
         for point in range(points):
             place = row * points + point * LANES
-            store(reaches, place, multiply(load(reaches, place, LANES), _all(known[point].slope)))
+            store(reaches, place, load(reaches, place, LANES) * _all(known[point].slope))
 
 
 @inline

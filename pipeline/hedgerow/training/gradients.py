@@ -11,8 +11,8 @@ import numpy as np
 
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.kernels.elementary import LN2_HIGH, LN2_LOW
+from hedgerow.kernels.float_lanes import total
 from hedgerow.kernels.jit import inline
-from hedgerow.kernels.lane_floats import total
 from hedgerow.kernels.lanes import load, pointer
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.threads import threaded

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.kernels.float_lanes import inserted, total
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.lane_floats import inserted, total
 from hedgerow.kernels.lanes import fill, greater, load, store, where
 from hedgerow.training.gradients import quick_exp
 
