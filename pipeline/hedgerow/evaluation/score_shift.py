@@ -18,6 +18,7 @@ from hedgerow.cluster.exchange import Bucket, Spill, Spiller
 from hedgerow.cluster.runner import Runner
 from hedgerow.publishing.staging import Stage
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.numbers import rising_with
 
 SAMPLES_A_BUCKET = 64  # of slots, by which the buckets' bounds are chosen
 BYTES_A_SCORE = 64  # while a bucket is merged
@@ -45,7 +46,7 @@ class ScoreSpiller:
     """Spills one task's scores. NaN stands for a null, which a fallback's rows have, and is left out."""
 
     def __init__(self, stage: Stage, name: str) -> None:
-        self._spiller = Spiller(lambda rows: _slots(to_numpy(whole(rows["score"]))), stage, name)
+        self._spiller = Spiller(lambda rows: rising_with(to_numpy(whole(rows["score"]))), stage, name)
         self._random = np.random.default_rng(list(name.encode()))
         self._spilled = SpilledScores()
 
@@ -54,7 +55,7 @@ class ScoreSpiller:
         self._spiller.add(pa.table({"score": from_numpy(distinct), "count": from_numpy(counts.astype(np.int32))}))
         self._spilled.count += int(counts.sum())
         sample_size = self._random.poisson(len(distinct) * BYTES_A_SCORE * SAMPLES_A_BUCKET / exchange.BUCKET_BYTES)
-        self._spilled.sampled_slots += _slots(self._random.choice(distinct, sample_size)).tolist()
+        self._spilled.sampled_slots += rising_with(self._random.choice(distinct, sample_size)).tolist()
 
     def finish(self) -> SpilledScores:
         self._spilled.spills = self._spiller.finish()
@@ -108,14 +109,6 @@ def score_shift(result: SpilledScores, baseline: SpilledScores, runner: Runner) 
     points = _evenly(sum(map(len, scores)))
     shares = np.hstack(counts)[:, points] / [[result.count], [baseline.count]]
     return min(1.0, float(shift)), ScoreCurves(np.concatenate(scores)[points].tolist(), *shares.tolist())
-
-
-def _slots(scores: np.ndarray) -> np.ndarray:
-    """A uint32 for each score, which never falls as the score rises."""
-    with np.errstate(over="ignore"):
-        rounded = scores.astype(np.float32) + np.float32(0)  # adding zero turns -0.0 into 0.0
-    bits = rounded.view(np.uint32)
-    return np.where(rounded < 0, ~bits, bits | np.uint32(1 << 31))
 
 
 def _compare(totals: _Totals, buckets: tuple[Bucket, Bucket]) -> _Range | None:

@@ -6,8 +6,7 @@ import pyarrow.compute as pc
 
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
-
-_SIGN_BIT = np.uint32(1 << 31)
+from hedgerow.values.numbers import rising_with
 
 
 def best_first(rows: pa.Table, users: np.ndarray, result: ResultSpec, by: str) -> np.ndarray:
@@ -18,7 +17,7 @@ def best_first(rows: pa.Table, users: np.ndarray, result: ResultSpec, by: str) -
     """
     rough_keys = users.astype(np.uint64)
     rough_keys <<= np.uint64(32)
-    rough_keys |= _falling_with(to_numpy(whole(rows[by])))
+    rough_keys |= ~rising_with(to_numpy(whole(rows[by])))
     order = np.argsort(rough_keys)
 
     sorted_keys = rough_keys[order]
@@ -28,14 +27,6 @@ def best_first(rows: pa.Table, users: np.ndarray, result: ResultSpec, by: str) -
         tied = np.sort(order[is_tied])
         order[is_tied] = tied[_exact_order(rows.take(from_numpy(tied)), users[tied], result, by)]
     return order
-
-
-def _falling_with(scores: np.ndarray) -> np.ndarray:
-    """A uint32 for each score, that is equal for equal scores and never higher for a higher one. No score is NaN."""
-    with np.errstate(over="ignore"):
-        bits = (0.0 - scores).astype(np.float32).view(np.uint32)  # unlike negation, this gives both zeros one sign
-    # As integers, negative floats run backwards and lie above the others.
-    return np.where(bits >= _SIGN_BIT, ~bits, bits | _SIGN_BIT)
 
 
 def _exact_order(rows: pa.Table, users: np.ndarray, result: ResultSpec, by: str) -> np.ndarray:

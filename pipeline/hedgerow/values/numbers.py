@@ -10,6 +10,7 @@ from hedgerow.values.conversion import as_counts, convert
 
 _FLOATS = pa.float32(), pa.float64()
 _FITS_FLOAT32 = pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32()
+_SIGN_BIT = np.uint32(1 << 31)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -48,3 +49,15 @@ def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
         fits_float32 = column.type in _FITS_FLOAT32
         column = column.cast(pa.float32() if fits_float32 else pa.float64(), safe=False)
     return filled(column, np.nan)
+
+
+def rising_with(floats: np.ndarray) -> np.ndarray:
+    """Returns a uint32 for each float, which never falls as the float rises. No float may be NaN.
+
+    Floats that round to one float32 get the same number, and so do the two zeros.
+    """
+    with np.errstate(over="ignore"):
+        rounded = floats.astype(np.float32) + np.float32(0)  # adding zero turns -0.0 into 0.0
+    bits = rounded.view(np.uint32)
+    # As integers, negative floats run backwards and lie above the others.
+    return np.where(rounded < 0, ~bits, bits | _SIGN_BIT)
