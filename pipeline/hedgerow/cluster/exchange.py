@@ -86,24 +86,43 @@ def working_bytes_in(spills: Iterable[Spill]) -> int:
     return sum(spilled.working_bytes for spilled in spills)
 
 
+class _Load:
+    """Gathers rows, up to about as many bytes as a task may hold."""
+
+    def __init__(self) -> None:
+        self._tables: list[pa.Table] = []
+        self._nbytes = 0
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._tables)
+
+    @property
+    def is_full(self) -> bool:
+        return self._nbytes > HELD_BYTES
+
+    def add(self, rows: pa.Table) -> None:
+        if rows:
+            self._tables.append(rows)
+            self._nbytes += rows.nbytes
+
+    def take(self) -> pa.Table:
+        """The rows as one table. The load is then empty."""
+        rows = pa.concat_tables(self._tables).combine_chunks()
+        self._tables = []
+        self._nbytes = 0
+        return rows
+
+
 def in_loads(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The same rows, in tables of about as many bytes as a task may hold. None is empty."""
-    held: list[pa.Table] = []
-
-    def hand_over() -> pa.Table:
-        load = pa.concat_tables(held).combine_chunks()
-        held.clear()
-        return load
-
-    size = 0
-    for table in filter(len, tables):
-        held.append(table)
-        size += table.nbytes
-        if size > HELD_BYTES:
-            yield hand_over()
-            size = 0
-    if held:
-        yield hand_over()
+    load = _Load()
+    for rows in tables:
+        load.add(rows)
+        if load.is_full:
+            yield load.take()
+    if load.has_rows:
+        yield load.take()
 
 
 # Writing
@@ -116,27 +135,22 @@ class Spiller:
         self._slots_of = slots_of
         self._stage = stage
         self._task_name = task_name
-        self._held: list[pa.Table] = []
-        self._held_bytes = 0
+        self._load = _Load()
         self._spills: list[Spill] = []
 
     def add(self, rows: pa.Table) -> None:
-        if rows:
-            self._held.append(rows)
-            self._held_bytes += rows.nbytes
-        if self._held_bytes > HELD_BYTES:
-            self._spill_held()
+        self._load.add(rows)
+        if self._load.is_full:
+            self._spill_load()
 
     def finish(self) -> list[Spill]:
         """Spill the rows that are left, and give all the spills."""
-        if self._held:
-            self._spill_held()
+        if self._load.has_rows:
+            self._spill_load()
         return self._spills
 
-    def _spill_held(self) -> None:
-        rows = pa.concat_tables(self._held).combine_chunks()
-        self._held = []
-        self._held_bytes = 0
+    def _spill_load(self) -> None:
+        rows = self._load.take()
         name = f"{self._task_name}-{len(self._spills):06}"
         self._spills.append(spill(rows, self._slots_of(rows), self._stage, name))
 
