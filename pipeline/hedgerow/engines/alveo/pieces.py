@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from hedgerow.engines.leaf_spans import leaf_spans
 from hedgerow.forests.trees import Tree, Trees, join
 
 
@@ -48,22 +49,12 @@ class _Cutter:
 
     def __init__(self, tree: Trees) -> None:
         self._tree = tree
-        # These have the nodes at the front and the leaves at the back, so that a negative child indexes its leaf.
-        leaves_below = np.ones(len(tree.feature) + len(tree.leaves), np.int64)
-        first_leaf = np.zeros_like(leaves_below)
-        levels = tree.levels()
-        for nodes in reversed(levels):
-            leaves_below[nodes] = leaves_below[tree.left[nodes]] + leaves_below[tree.right[nodes]]
-        for nodes in levels:
-            first_leaf[tree.left[nodes]] = first_leaf[nodes]
-            first_leaf[tree.right[nodes]] = first_leaf[nodes] + leaves_below[tree.left[nodes]]
-        self._first_leaf = first_leaf
-        self._end_leaf = first_leaf + leaves_below
+        self._spans = leaf_spans(tree, tree.first_leaves)
 
     def piece(self, first: int, last: int) -> Tree:
         """Makes the piece with the leaves from `first` up to, but not including, `last`."""
         tree = self._tree
-        is_kept = (self._first_leaf < last) & (self._end_leaf > first)
+        is_kept = (self._spans.low < last) & (self._spans.high > first)
         nodes = np.flatnonzero(is_kept[: len(tree.feature)])
         children = np.stack([tree.left[nodes], tree.right[nodes]])
         is_end = (children < 0) | ~is_kept[children]

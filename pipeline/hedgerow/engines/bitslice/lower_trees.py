@@ -20,6 +20,7 @@ import numpy as np
 
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
 from hedgerow.engines.bitslice.symmetric import MOST_LEVELS, is_symmetric, planes_of
+from hedgerow.engines.leaf_spans import leaf_spans
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, record
@@ -118,7 +119,7 @@ def _lower_symmetric(trees: Trees, condition_slots: np.ndarray, first_slot: int)
     """Plan the routes of a model whose trees are all symmetric."""
     order = np.argsort(trees.output, kind="stable")
     sizes = trees.leaf_count[order]
-    first_leaves = (np.cumsum(trees.leaf_count) - trees.leaf_count)[order]
+    first_leaves = trees.first_leaves[order]
     widths = np.maximum(sizes, _width_for(sizes[sizes <= WIDTHS[-1]]))
     windows = np.zeros(len(trees), WINDOW)
     windows["fences"] = first_slot
@@ -177,20 +178,11 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
 
 def _number_leaves(trees: Trees, order: np.ndarray, starts: np.ndarray) -> tuple[_Spans, np.ndarray]:
     """Return each node's span, and the leaves from left to right. The trees, taken in `order`, begin at `starts`."""
+    first_numbers = np.empty_like(starts)
+    first_numbers[order] = starts
+    low, high, depth = leaf_spans(trees, first_numbers)
     nodes = len(trees.feature)
-    levels = trees.levels()
-    # A child indexes these directly: nodes from the front and, being negative, leaves from the back.
-    size = np.ones(nodes + len(trees.leaves), np.int64)
-    low = np.ones_like(size)
-    depth = np.empty(nodes, np.int64)
-    for level in reversed(levels):
-        size[level] = size[trees.left[level]] + size[trees.right[level]]
-    low[trees.root[order]] = starts
-    for number, level in enumerate(levels):
-        depth[level] = number
-        low[trees.left[level]] = low[level]
-        low[trees.right[level]] = low[level] + size[trees.left[level]]
-    spans = _Spans(depth, low=low[:nodes], middle=low[trees.right], high=(low + size)[:nodes])
+    spans = _Spans(depth[:nodes], low=low[:nodes], middle=low[trees.right], high=high[:nodes])
     return spans, np.argsort(low[nodes:][::-1])
 
 
