@@ -20,6 +20,7 @@ from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, limit_for
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
+from hedgerow.ranking.steps.keys import ReadKeys
 from hedgerow.ranking.tally import Tally
 
 
@@ -40,7 +41,7 @@ class _Census:
         table = pa.table(columns | dict(zip(table.column_names, table.columns, strict=True)))
         pipeline = self.runner.bind(table, self.result)
         tally = Tally()
-        for batch in pipeline.select(table, tally):
+        for batch in pipeline.run_until(ReadKeys, table, tally):
             pipeline.extractor.count_categories(
                 {name: batch.column(name) for name in self.categories}, tally.categories
             )

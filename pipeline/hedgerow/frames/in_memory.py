@@ -1,7 +1,7 @@
 """Puts one frame or array in memory through a pipeline. It may be one partition of a Dask DataFrame."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
@@ -24,6 +24,7 @@ from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, limit_for
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ResultSpec
+from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.columns import TableColumns
 from hedgerow.values.arrays import plain, to_numpy
@@ -117,17 +118,24 @@ class FrameRunner:
         is_partition = self._extent is Extent.PARTITION
         candidates = len(data) * (pipeline.catalogue.rows if pipeline.catalogue else 1)
         is_large = candidates >= (inputs.FEWEST_BATCH_ROWS if is_partition else LARGE_FRAME_ROWS)
-        if len(data) > inputs.FEWEST_BATCH_ROWS and isinstance(data, pa.Table):
-            data = inputs.only_columns(data, pipeline.needed_columns)  # small chunks may be copied together
         tally = Tally()
-        taken = list(pipeline.run(data, take, tally, is_large, threads))
+        taken = list(pipeline.run(_narrowed(data, pipeline), take, tally, is_large, threads))
+        self._apply_gates(tally, pipeline, data)
+        return taken
+
+    def features(self, pipeline: Pipeline, data: Data) -> Iterator[Batch]:
+        """Each batch with its `vectors`, but not scored. The gates are applied after the last."""
+        tally = Tally()
+        yield from pipeline.run_until(Predict, _narrowed(data, pipeline), tally)
+        self._apply_gates(tally, pipeline, data)
+
+    def _apply_gates(self, tally: Tally, pipeline: Pipeline, data: Data) -> None:
         if self._extent is Extent.SOME_ROWS:
             self._excuse_small_samples(tally, pipeline, data)
-        if not is_partition:
+        if self._extent is not Extent.PARTITION:
             problems = Problems()
             check_input_rows(self.spec.checks, tally, pipeline, problems)
             problems.raise_any()
-        return taken
 
     def _excuse_small_samples(self, tally: Tally, pipeline: Pipeline, data: Data) -> None:
         """A few rows, or one new value, say little about a column. Unless a limit is set, they score as in training."""
@@ -138,6 +146,13 @@ class FrameRunner:
                 continue
             if unseen + matched < FEWEST_JUDGED_VALUES or not (matched or _has_two_values(data, column)):
                 del tally.categories.unseen[position]
+
+
+def _narrowed(data: Data, pipeline: Pipeline) -> Data:
+    """A long table without the columns that the pipeline does not read, since small chunks may be copied together."""
+    if len(data) > inputs.FEWEST_BATCH_ROWS and isinstance(data, pa.Table):
+        return inputs.only_columns(data, pipeline.needed_columns)
+    return data
 
 
 def _has_two_values(data: Data, column: Column) -> bool:

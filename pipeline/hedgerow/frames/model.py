@@ -25,7 +25,6 @@ from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.leaves import leaf_numbering
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.predict.models import LoadedModel
-from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.batching import Data
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.pipeline import Pipeline
@@ -141,13 +140,11 @@ class Model(Shown):
         pipeline, data = self._bound(runner, X)
         explainer = pipeline.explainers[self.loaded.name]
         result = np.zeros((len(data), explainer.outputs, len(explainer.columns) + 1))
-
-        def explain(batch: Batch) -> None:
+        for batch in runner.features(pipeline, data):
             assert batch.vectors is not None
             first = batch.input_rows[0] if len(batch) else 0
+            # A row takes so long that the threads share each batch.
             explainer.contributions(batch.vectors, threads, out=result[first : first + len(batch)])
-
-        runner.run(pipeline, data, explain, threads=1)  # a row takes so long that even one batch is worth sharing
         return result[:, 0] if explainer.outputs == 1 else result
 
     def leaves(self, X: Any, threads: int | None = None, checks: Mapping[str, Any] | None = None) -> np.ndarray:
@@ -201,7 +198,6 @@ class Model(Shown):
             models=[leaf_numbering(self.loaded) if method == "leaves" else replace(self.loaded, raw=raw)],
             engine=engine_choice(validated(Run, "run", {"engine": engine, "alveo": alveo})),
             checks=checks_from(checks, method, ["max_unseen_share"]),
-            predicts=method != "contributions",
         )
         runner = FrameRunner(spec, Extent.SOME_ROWS)
         self._recent = [(deepcopy(settings), runner), *self._recent[: RECENT_SETTINGS - 1]]

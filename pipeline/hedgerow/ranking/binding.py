@@ -43,7 +43,6 @@ class PipelineSpec:
     exclude: Sequence[JoinedTable] = ()
     filter: str | None = None
     score: str | None = None
-    predicts: bool = True  # otherwise its pipelines stop at the features
 
     @property
     def joined_tables(self) -> list[JoinedTable]:
@@ -100,7 +99,6 @@ class PipelineSpec:
             filter=row_filter,
             score=score,
             counts_nulls=self.checks.max_null_share is not None,
-            predicts=self.predicts,
         )
         return with_caps_judged(self._checked(pipeline))
 
@@ -125,14 +123,14 @@ class PipelineSpec:
     def bind_by_position(self, is_float32: bool) -> Pipeline:
         """The pipeline that predicts for a bare array."""
         models = [replace(model, forest=by_position(model.forest, is_float32)) for model in self.models]
-        return self._checked(Pipeline(models, self.engine, predicts=self.predicts))
+        return self._checked(Pipeline(models, self.engine))
 
     def bind_sparse(self, vectors: pa.Field) -> Pipeline:
         """The pipeline that predicts for a sparse matrix, once it is this column of vectors."""
         models = [
             replace(model, forest=for_sparse_matrix(model.forest, vectors.name, vectors.type)) for model in self.models
         ]
-        return self._checked(Pipeline(models, self.engine, predicts=self.predicts))
+        return self._checked(Pipeline(models, self.engine))
 
     def _checked(self, pipeline: Pipeline) -> Pipeline:
         problems = Problems()

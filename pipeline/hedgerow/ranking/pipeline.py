@@ -61,7 +61,6 @@ class Pipeline:
     filter: Expression | None = None
     score: Expression | None = None
     counts_nulls: bool = False
-    predicts: bool = True  # otherwise it stops at the features
 
     def __post_init__(self) -> None:
         self._shared = share_features(self.models, self.result.cascade if self.result else None)
@@ -106,7 +105,7 @@ class Pipeline:
             yield CutEarly(result.cascade, self._shared, score, self.engine)
         if result and result.is_plain_top_k and len(self.models) == 1 and not self.score:
             yield Screen(self._shared.models[0], result.limits[SCORE], self.engine)
-        if self.models and self.predicts:
+        if self.models:
             yield Predict(self._shared.models, self.engine)
         if result and (self.models or self.score):
             yield score
@@ -154,11 +153,12 @@ class Pipeline:
         for share in self._batcher.shares(data, threads=1):
             yield from self._batcher.batches(share, tally, items)
 
-    def select(self, data: Data, tally: Tally) -> Iterator[Batch]:
-        """As `run`, but only as far as choosing the rows to score."""
-        steps = list(takewhile(lambda step: not isinstance(step, ReadKeys), self.steps))
+    def run_until(self, stop: type[Step], data: Data, tally: Tally) -> Iterator[Batch]:
+        """Put each batch through the steps that come before `stop`. Its `vectors` last until the next is asked for."""
+        steps = list(takewhile(lambda step: not isinstance(step, stop), self.steps))
         for batch in self.batches(data, tally):
             yield _through(steps, batch, tally)
+            batch.vectors = None  # as in `run`
 
     def scored_rows(self, batch: Batch) -> pa.Table:
         """A finished batch as rows of the result, but for their rank."""
@@ -192,7 +192,7 @@ class Pipeline:
 
     @property
     def selecting_columns(self) -> set[str]:
-        """The columns that `select` uses."""
+        """The columns that choose the rows to score, in the steps before `ReadKeys`."""
         shapes = [table.shape for table in (self.catalogue, *self.lookups, *self.exclusions) if table]
         expressions = [*self.derived.values(), *([self.filter] if self.filter else [])]
         return {name for shape in shapes for name in shape.key.ours}.union(*(each.names for each in expressions))
