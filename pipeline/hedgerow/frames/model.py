@@ -138,7 +138,7 @@ class Model(Shown):
         threads = _thread_count(threads)
         runner = self._runner("contributions", self.loaded.raw, checks=checks)
         pipeline, data = self._bound(runner, X)
-        explainer = pipeline.explainers[self.loaded.name]
+        explainer = pipeline.explainers.of(self.loaded.name)
         result = np.zeros((len(data), explainer.outputs, len(explainer.columns) + 1))
         for batch in runner.features(pipeline, data):
             assert batch.vectors is not None

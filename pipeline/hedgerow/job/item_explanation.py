@@ -21,7 +21,6 @@ from hedgerow.job.explanation import (
     without_cuts,
 )
 from hedgerow.job.plan import Plan
-from hedgerow.predict.contributions import Explainer
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.pipeline import Pipeline
@@ -61,7 +60,7 @@ def explain_item(plan: Plan, declared_types: Mapping[str, str], user: str | None
         fate="; ".join(fates),
         rank=places[0] if places else None,
         score=float(row.scores[SCORE][0]) if row and row.scores else None,
-        models={model.name: _view(model, row, pipeline) for model in pipeline.whole_models} if row else {},
+        models={model.name: _view(model, row, pipeline) for model in pipeline.models} if row else {},
     )
 
 
@@ -95,7 +94,7 @@ def _view(model: LoadedModel, row: Batch, pipeline: Pipeline) -> ModelView:
         return view
     view = replace(view, prediction=float(row.predictions[model.name][0]))
     try:
-        explainer = Explainer(model)
+        explainer = pipeline.explainers.of(model.name)
     except ConfigError as error:
         return replace(view, refusal=str(error).removeprefix(f"model {model.name}: "))
 

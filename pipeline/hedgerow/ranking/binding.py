@@ -164,6 +164,7 @@ def _check_result(result: ResultSpec, problems: Problems) -> None:
 
 
 def _check_can_explain(models: Sequence[LoadedModel], problems: Problems) -> None:
+    """It comes before the models are bound, so that a refusal is told along with any fault in the columns."""
     for model in models:
         try:
             Explainer(model)

@@ -13,10 +13,10 @@ from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.expressions.expression import Expression
 from hedgerow.joins.catalogue import Catalogue
 from hedgerow.joins.lookups import Lookup
-from hedgerow.predict.contributions import Explainer
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.batching import Batcher, Data
+from hedgerow.ranking.explainers import Explainers
 from hedgerow.ranking.reasons import REASON, Reasons
 from hedgerow.ranking.result import ALL, FEATURES, RANK, REASONS, SCORE, ResultSpec
 from hedgerow.ranking.shared_features import share_features
@@ -65,7 +65,7 @@ class Pipeline:
     def __post_init__(self) -> None:
         self._shared = share_features(self.models, self.result.cascade if self.result else None)
         self.extractor = self._shared.extractor
-        self.whole_models = self._shared.whole_models  # which take a batch's `vectors`
+        self.explainers = Explainers(self._shared.whole_models)
         self.steps = list(self._make_steps())
         self._batcher = Batcher(
             steps=self.steps,
@@ -176,12 +176,7 @@ class Pipeline:
     def reasons(self) -> Reasons | None:
         if not (self.result and self.result.reasons):
             return None
-        return Reasons(self.whole_models, self.result.reasons)
-
-    @cached_property
-    def explainers(self) -> dict[str, Explainer]:
-        """One for each model, by name, which takes a batch's `vectors`."""
-        return {model.name: Explainer(model) for model in self.whole_models}
+        return Reasons(self.explainers, self.result.reasons)
 
     @cached_property
     def output_schema(self) -> pa.Schema:

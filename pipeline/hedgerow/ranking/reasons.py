@@ -4,7 +4,6 @@ Explaining a row costs about a hundred times as much as scoring it. So a scored 
 into one value, and is explained once it is sure to be published.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,7 @@ import pyarrow as pa
 
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.vectors import Vectors
-from hedgerow.predict.contributions import Explainer
-from hedgerow.predict.models import LoadedModel
+from hedgerow.ranking.explainers import Explainers
 from hedgerow.ranking.result import FEATURES, REASONS
 from hedgerow.values.arrays import from_numpy, from_texts, to_numpy, whole
 
@@ -27,11 +25,11 @@ VALUES_AT_ONCE = 1 << 20  # contributions that are held before the largest are p
 class Reasons:
     """Packs the features of scored rows, and explains those of published ones. It travels as its fields alone."""
 
-    models: Sequence[LoadedModel]  # whole, and with their features numbered together
+    explainers: Explainers
     count: int  # for each row
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reasons, (self.models, self.count)
+        return Reasons, (self.explainers, self.count)
 
     @property
     def packed_type(self) -> pa.DataType:
@@ -51,25 +49,22 @@ class Reasons:
 
     @property
     def _feature_count(self) -> int:
-        return len(self.models[0].forest.features)
-
-    @cached_property
-    def _explainers(self) -> dict[str, Explainer]:
-        return {model.name: Explainer(model) for model in self.models}
+        any_model = next(iter(self.explainers.models.values()))
+        return len(any_model.forest.features)
 
     @cached_property
     def _model_names(self) -> pa.Array:
         """The model of each contribution that a row has."""
-        return _texts([name for name, explainer in self._explainers.items() for _ in explainer.columns])
+        return _texts([name for name in self.explainers.models for _ in self.explainers.of(name).columns])
 
     @cached_property
     def _labels(self) -> pa.Array:
         """The feature of each contribution that a row has."""
-        return _texts([label for explainer in self._explainers.values() for label in explainer.columns])
+        return _texts([label for name in self.explainers.models for label in self.explainers.of(name).columns])
 
     def _reasons_of(self, packed: pa.Array, threads: int) -> pa.Array:
         features = self._unpacked(packed.drop_null())
-        by_model = [explainer.contributions(features, threads) for explainer in self._explainers.values()]
+        by_model = [self.explainers.of(name).contributions(features, threads) for name in self.explainers.models]
         contributions = np.hstack([values[:, 0, :-1] for values in by_model])  # without the bias
         count = min(self.count, len(self._labels))
         largest = _largest_by_size(contributions, count)
