@@ -18,7 +18,7 @@ from hedgerow.features.labels import wanted_labels
 from hedgerow.frames.in_memory import Extent, FrameRunner
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, limit_for
-from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.pipeline import Pipeline, models_for_workers
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.steps.keys import ReadKeys
 from hedgerow.ranking.tally import Tally
@@ -68,9 +68,11 @@ def with_checks(mapped: Any, frame: Any, spec: PipelineSpec, pipeline: Pipeline,
     partitions = frame[wanted_labels(frame, names)].to_delayed()
 
     # Counting needs only the models' columns, and the trees should go to each worker just once.
-    stand_ins = [replace(model.only_to_score(), forest=model.forest.just_columns()) for model in spec.models]
+    result = replace(pipeline.result, reasons=None)
+    models = models_for_workers(spec.models, result)
+    stand_ins = [replace(model, forest=model.forest.just_columns()) for model in models]
     runner = FrameRunner(replace(spec, models=stand_ins), Extent.PARTITION)
-    census = _Census(runner, replace(pipeline.result, reasons=None), no_rows, categories)
+    census = _Census(runner, result, no_rows, categories)
     shared = dask.delayed(census, name=f"checks-{uuid.uuid4().hex}", traverse=False)
     # Delayed, not a frame: Dask would no longer see that `mapped` lines up with `frame`, and would shuffle both.
     verdict = shared.judge([dask.delayed(_Census.count)(shared, partition) for partition in partitions])

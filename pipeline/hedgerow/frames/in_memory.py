@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +21,7 @@ from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.batching import Data
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.gates import check_input_rows, limit_for
-from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.pipeline import Pipeline, models_for_workers
 from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.tally import Tally
@@ -60,6 +59,7 @@ class FrameRunner:
         self._extent = extent
         self._recent: list[tuple[object, Pipeline]] = []  # not a dict: schemas are quick to compare, but slow to hash
         self._binding = threading.Lock()
+        self._partition_runners: dict[bool, FrameRunner] = {}  # by whether the result has reasons
         names = [column.name for model in spec.models for column in model.forest.columns]
         texts = [*spec.derive.values(), spec.filter, spec.score]
         names += [name for text in texts if text for name in Expression("", text).names]
@@ -74,16 +74,11 @@ class FrameRunner:
 
     def for_partitions(self, result: ResultSpec) -> "FrameRunner":
         """The runner for the partitions of a Dask frame. It is kept, so that the next frame finds its engines ready."""
-        return self._explaining_partitions if result.reasons else self._scoring_partitions
-
-    @cached_property
-    def _explaining_partitions(self) -> "FrameRunner":
-        return FrameRunner(self.spec, Extent.PARTITION)
-
-    @cached_property
-    def _scoring_partitions(self) -> "FrameRunner":
-        models = [model.only_to_score() for model in self.spec.models]
-        return FrameRunner(replace(self.spec, models=models), Extent.PARTITION)
+        has_reasons = bool(result.reasons)
+        if has_reasons not in self._partition_runners:
+            spec = replace(self.spec, models=models_for_workers(self.spec.models, result))
+            self._partition_runners[has_reasons] = FrameRunner(spec, Extent.PARTITION)
+        return self._partition_runners[has_reasons]
 
     def rough_names(self, result: ResultSpec | None) -> frozenset[str]:
         """The columns that could be needed, as `roughly` spells them."""

@@ -79,8 +79,7 @@ class Pipeline:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = {argument.name: getattr(self, argument.name) for argument in fields(self)}
-        if not self.reasons:
-            arguments["models"] = [model.only_to_score() for model in self.models]
+        arguments["models"] = models_for_workers(self.models, self.result)
         return Pipeline, tuple(arguments.values())
 
     def _make_steps(self) -> Iterator[Step]:
@@ -191,6 +190,13 @@ class Pipeline:
         shapes = [table.shape for table in (self.catalogue, *self.lookups, *self.exclusions) if table]
         expressions = [*self.derived.values(), *([self.filter] if self.filter else [])]
         return {name for shape in shapes for name in shape.key.ours}.union(*(each.names for each in expressions))
+
+
+def models_for_workers(models: Sequence[LoadedModel], result: ResultSpec | None) -> list[LoadedModel]:
+    """What explaining needs is large, so it travels only if the result has reasons."""
+    if result and result.reasons:
+        return list(models)
+    return [model.only_to_score() for model in models]
 
 
 def _through(steps: Sequence[Step], batch: Batch, tally: Tally) -> Batch:
