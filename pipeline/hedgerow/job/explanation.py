@@ -1,6 +1,6 @@
 """Follows one user's candidates through a job, for `hedgerow explain`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -38,15 +38,21 @@ MOST_UNGROUPED_ROWS = 1_000_000  # they are all held in memory
 
 def explain(plan: Plan, declared_types: Mapping[str, str], user: str | None) -> pa.Table:
     """Every candidate of the user, or of a job without users, with its scores and its fate, best first."""
-    result = plan.result
     key = user_key(user, plan)
     pipeline = without_cuts(plan)
+    return fates_of(batches_of_user(key, plan, pipeline, declared_types), user, key, plan, pipeline)
+
+
+def fates_of(batches: Iterable[Batch], user: str | None, key: pa.Array, plan: Plan, pipeline: Pipeline) -> pa.Table:
+    """Score the batches from `batches_of_user`, and give what `explain` does. `user` is the text of the `key`."""
+    result = plan.result
     fate = "fate"
     while fate in result.scored_columns:
         fate += "_"
 
-    scored, dropped = [], []
-    for batch in batches_of_user(key, plan, pipeline, declared_types):
+    scored = []
+    dropped = []
+    for batch in batches:
         for step in scoring_steps(pipeline):
             if fates := step.fates(batch):
                 dropped.append(_dropped_rows(batch, fates, pipeline, result).rename_columns({"": fate}))

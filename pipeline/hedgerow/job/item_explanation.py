@@ -1,6 +1,6 @@
 """Follows one candidate through a job, for `hedgerow explain --item`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from hedgerow.forests.forest import Forest
 from hedgerow.job.candidate import Candidate, FeatureValue, ModelView
 from hedgerow.job.explanation import (
     batches_of_user,
-    explain,
+    fates_of,
     has_key,
     key_from_text,
     scoring_steps,
@@ -39,8 +39,18 @@ def explain_item(plan: Plan, declared_types: Mapping[str, str], user: str | None
         raise ConfigError("--item needs input.item, to find the candidate by")
     pipeline = without_cuts(plan)
     item_key = key_from_text("--item", item, item_column, pipeline)
+    key = user_key(user, plan)
+    batches_of_item = []
 
-    candidates = explain(plan, declared_types, user)
+    def noting_the_item() -> Iterator[Batch]:
+        """The user's batches. The item's rows are set aside first, since scoring a batch drops rows from it."""
+        for batch in batches_of_user(key, plan, pipeline, declared_types):
+            is_the_item = has_key(item_column, batch.column(item_column), item_key, pipeline)
+            if is_the_item.any():
+                batches_of_item.append(_unscored_copy(batch, np.flatnonzero(is_the_item)))
+            yield batch
+
+    candidates = fates_of(noting_the_item(), user, key, plan, pipeline)
     its_rows = rows_where(candidates, has_key(item_column, whole(candidates[item_column]), item_key, pipeline))
     if not its_rows:
         among = f" among those of the {group} {user}" if group else ""
@@ -49,12 +59,7 @@ def explain_item(plan: Plan, declared_types: Mapping[str, str], user: str | None
     fates = list(dict.fromkeys(its_rows.columns[-1].to_pylist()))
     places = its_rows[RANK].drop_null().to_pylist() if RANK in its_rows.column_names else []
 
-    batches = []
-    for batch in batches_of_user(user_key(user, plan), plan, pipeline, declared_types):
-        batch.keep(np.flatnonzero(has_key(item_column, batch.column(item_column), item_key, pipeline)))
-        if len(batch):
-            batches.append(batch)
-    row = _row_that_counts(batches, pipeline) if batches else None
+    row = _row_that_counts(batches_of_item, pipeline) if batches_of_item else None
     return Candidate(
         keys={name: text for name, text in [(group, user), (item_column, item)] if name and text is not None},
         fate="; ".join(fates),
@@ -64,12 +69,18 @@ def explain_item(plan: Plan, declared_types: Mapping[str, str], user: str | None
     )
 
 
+def _unscored_copy(batch: Batch, rows: np.ndarray) -> Batch:
+    """Some rows of a batch that is yet to be scored. Either can then be scored without changing the other."""
+    copy = replace(batch, scores={})
+    copy.keep(rows)
+    return copy
+
+
 def _row_that_counts(batches: list[Batch], pipeline: Pipeline) -> Batch:
     """Of one pair's rows, the scored one by which it is ranked; or the first, as it was, if all are dropped."""
     result = pipeline.result
     assert result
-    first = replace(batches[0], scores={})
-    first.keep(np.array([0]))
+    first = _unscored_copy(batches[0], np.array([0]))
     for batch in batches:
         for step in scoring_steps(pipeline):
             step.apply(batch, Tally())
