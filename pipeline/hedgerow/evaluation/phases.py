@@ -8,7 +8,7 @@ from hedgerow.cluster.runner import Runner
 from hedgerow.errors import DataError
 from hedgerow.evaluation.figures import Evaluation, evaluation_from
 from hedgerow.evaluation.judging import Sums, UserBuckets, count_items, judge_bucket
-from hedgerow.evaluation.question import GivenTable, Options, Question, pose
+from hedgerow.evaluation.question import GivenTable, Question
 from hedgerow.evaluation.reading import SpilledLabels, SpilledLists, spill_labels, spill_result
 from hedgerow.evaluation.score_shift import score_shift
 from hedgerow.evaluation.work import Work
@@ -17,10 +17,9 @@ LEAST_ITEM_BYTES = 16  # that an item counts for in a bucket. Numbering even a n
 
 
 def run_evaluation(
-    result: GivenTable, labels: GivenTable | None, baseline: GivenTable | None, options: Options, runner: Runner
+    question: Question, result: GivenTable, labels: GivenTable | None, baseline: GivenTable | None, runner: Runner
 ) -> Evaluation:
-    """Evaluate on the runner's cluster. Its stage must be a fresh one, since nothing there may be reused."""
-    question = pose(result, labels, baseline, options)
+    """Answer what `pose` made of these tables. The runner's stage must be fresh, since nothing there may be reused."""
     lists = spill_result(Work(question, runner.stage), "result", question.result, result.footers, runner)
     if not lists.runs:
         raise DataError(f"{result.name} has no list to evaluate")

@@ -82,7 +82,7 @@ def evaluate(
 
         with open_cluster(arguments.cluster, arguments.workers, stage) as opened:
             runner = Runner(opened, stage, progress)
-            evaluation = run_evaluation(result_table, labels_table, baseline_table, options, runner)
+            evaluation = run_evaluation(question, result_table, labels_table, baseline_table, runner)
     for table in opener.stored:
         confirm_unchanged(table.sources, table.files)
     return evaluation

@@ -116,8 +116,9 @@ class EvaluationPlan:
         result = self.result._replace(footers=_result_in(parts).footers)
 
         def evaluate(baseline: GivenTable | None) -> Evaluation:
+            question = pose(result, self._labels, baseline, self.options)
             with scratch_stage(runner.stage.folder) as scratch:
-                return run_evaluation(result, self._labels, baseline, self.options, runner.on_stage(scratch))
+                return run_evaluation(question, result, self._labels, baseline, runner.on_stage(scratch))
 
         try:
             evaluation, no_baseline = self._with_baseline(evaluate, replaced, problems)
