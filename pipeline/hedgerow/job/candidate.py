@@ -55,7 +55,8 @@ class Candidate(Shown):
 
     Attributes:
         keys: The text of its group and item, by their columns' names.
-        fate: What became of it, such as "kept" or "filtered out". For a repeated pair, that is of its best row.
+        fate: What became of it, such as "kept" or "filtered out". If its rows met different fates, they are
+            joined with "; ", as in "kept; repeats its item".
         rank: Its place among its user's candidates, if it has one.
         score: None if it was not scored.
         models: For each model, its `prediction`, its `bias`, and `features`: a name, a value and a contribution each.
