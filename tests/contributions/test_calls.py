@@ -62,6 +62,8 @@ def test_string_categories():
     trained = lightgbm.train({**QUIET, "min_data_per_group": 5}, lightgbm.Dataset(coded, signal), 4)
     found = hedgerow.load_model(trained).contributions(frame)
     assert_allclose(found, trained.predict(coded, pred_contrib=True), rtol=0, atol=1e-9)
+    with pytest.raises(hedgerow.DataError, match="max_unseen_share"):
+        hedgerow.load_model(trained).contributions(frame.assign(word=frame.word + "?"))
 
 
 @pytest.mark.parametrize("make", [booster, lambda: symmetric(3), lambda: symmetric(8)], ids=["plain", "3", "8"])

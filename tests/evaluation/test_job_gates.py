@@ -47,7 +47,7 @@ def forbid_scoring(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("key", "figure", "step"),
+    ("key", "figure", "stricter"),
     [
         ("min_ndcg", "ndcg", 1),
         ("min_recall", "recall", 1),
@@ -56,16 +56,16 @@ def forbid_scoring(monkeypatch):
     ],
 )
 def test_zeroed_features_are_stopped_until_the_check_is_loosened(
-    key, figure, step, space, broken_night, forbid_scoring
+    key, figure, stricter, space, broken_night, forbid_scoring
 ):
     before = space.snapshot()
     with pytest.raises(hedgerow.GateError, match=f"checks.{key} is") as failure:
-        space.run(evaluate=EVALUATE, checks={key: float(BROKEN_FIGURES[figure] + step * 1e-9)})
+        space.run(evaluate=EVALUATE, checks={key: float(BROKEN_FIGURES[figure] + stricter * 1e-9)})
     assert space.snapshot() == before
     assert_figures(failure.value.report.evaluation, BROKEN_FIGURES)
 
     forbid_scoring()
-    report = space.run(force=False, evaluate=EVALUATE, checks={key: float(BROKEN_FIGURES[figure] - step * 1e-9)})
+    report = space.run(force=False, evaluate=EVALUATE, checks={key: float(BROKEN_FIGURES[figure] - stricter * 1e-9)})
     assert_figures(report.evaluation, BROKEN_FIGURES)
     assert_same_rows(space.result(), BAD)
     assert not list(space.folder.glob(".recs.hedgerow/*/*"))

@@ -63,11 +63,13 @@ def _in_whole_tiles(rows: int) -> int:
 
 
 def _lines(*shape: int, rows: int) -> np.ndarray:
+    """Return zeros of this shape, with a last axis that has room for `rows` values."""
     return aligned_zeros(math.prod(shape) * (rows + PADDING), np.float64).reshape(*shape, rows + PADDING)
 
 
 @kernel
 def _explain_block(plan: Plan, vectors: np.ndarray, first_row: int, space: Workspace, out: np.ndarray) -> None:
+    """Add to `out` the contributions of as many rows as it has, from `first_row` on."""
     rows = len(out)
     any_missing = fill_tile(plan.tests, vectors, first_row, rows, space.values)
     for first in range(0, rows, TILE_ROWS):
@@ -93,15 +95,16 @@ def _answer(plan: Plan, tour: Any, space: Workspace, first: int, rows: int, any_
         node = np.uint32(plan.conditions[np.uint64(tour.first_condition + number)].node)
         test = tests.nodes[node]
         column = test.column >> 1
+        missing_goes_right = test.column & 1
         word = np.int64(0)
-        if np.isnan(test.threshold):
+        if np.isnan(test.threshold):  # a set, which has a bit in `tests.answers` for each code
             for row in range(rows):
                 bit = tests.first_answer[node] + np.uint64(np.int64(space.values[column, np.uint64(first + row)]))
                 word |= np.int64(tests.answers[bit >> np.uint64(3)] >> (bit & np.uint64(7)) & 1) << row
         else:
             values = load(space.values, column * space.values.shape[1] + first, TILE_ROWS)
             word = word_of(greater(values, repeated(test.threshold, TILE_ROWS)))
-            if any_missing and test.column & 1:
+            if any_missing and missing_goes_right:
                 word |= word_of(is_nan(values))
         space.answers[number] = word
 
@@ -121,7 +124,8 @@ def _credit_by_table(plan: Plan, tour: Any, space: Workspace, rows: int, any_mis
         if is_by_leaf:  # entry e answers condition c with bit c of e
             for number in range(count):
                 is_within_tile = number < len(COUNTING_WORDS)
-                space.answers[number] = COUNTING_WORDS[number] if is_within_tile else -(first >> number & 1)
+                same_for_all = -(first >> number & 1)  # a word of ones, or of zeros
+                space.answers[number] = COUNTING_WORDS[number] if is_within_tile else same_for_all
         else:
             _answer(plan, tour, space, first, tile_rows, any_missing)
         take_tour(plan, tour, space.answers, tile_rows, space.slots, table, first)

@@ -101,15 +101,19 @@ class Evaluation(Shown):
             text += f", {mean:+.4f} on the baseline's {self.baseline[name]:.4f} ({interval})"
         return text
 
+    @property
+    def _has_plots(self) -> bool:
+        return bool(self.hit_rates or self.score_curves)
+
     def plot(self) -> Any:
         """A matplotlib figure of the hits by rank, the differences and the scores. It needs the `notebook` extra."""
-        if not (self.hit_rates or self.score_curves):
+        if not self._has_plots:
             raise ValueError("there is nothing to plot without labels, or a baseline with scores")
         return plot_evaluation(self.hit_rates, self.baseline_hit_rates, self.differences, self.score_curves)
 
     def _repr_html_(self) -> str:
         table = super()._repr_html_()
-        if not (self.hit_rates or self.score_curves):
+        if not self._has_plots:
             return table
         try:
             return table + figure_as_html(self.plot(), "Plots of the evaluation")

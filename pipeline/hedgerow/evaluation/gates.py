@@ -23,7 +23,8 @@ def check_evaluation(checks: Checks, evaluation: Evaluation, problems: Problems)
     }
     why_undefined = {"min_overlap": "no user has a list in both", "max_score_shift": "one of them has no scores"}
     has_baseline = evaluation.shared_users is not None
-    for key in given_checks(checks, CHECKS_OF_LABELS + CHECKS_OF_BASELINE if has_baseline else CHECKS_OF_LABELS):
+    keys = (*CHECKS_OF_LABELS, *CHECKS_OF_BASELINE) if has_baseline else CHECKS_OF_LABELS
+    for key in given_checks(checks, keys):
         name, value = figures[key]
         limit = getattr(checks, key)
         if value is None:

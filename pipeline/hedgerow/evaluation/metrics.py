@@ -48,7 +48,8 @@ def labels_by_user(
     order, starts = _sorted_by(users, order, user_count)
     with_repeats = UserItems(starts, items[order])
 
-    kept = order[places.of(with_repeats, with_repeats) == with_repeats.places()]
+    is_first_of_item = places.of(with_repeats, with_repeats) == with_repeats.places()
+    kept = order[is_first_of_item]
     users = users[kept]
     relevant = UserItems(starts_for(np.bincount(users, minlength=user_count)), items[kept])
     return Labels(relevant, users, gains[kept])
@@ -102,6 +103,7 @@ def _dcg(labels: Labels, chosen: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 @kernel
 def _deal(numbers: np.ndarray, order: np.ndarray, next_places: np.ndarray, ordered: np.ndarray) -> None:
+    """The second pass of a counting sort. `next_places` has where each number's next position goes in `ordered`."""
     for position in order:
         number = numbers[position]
         ordered[next_places[number]] = position

@@ -80,12 +80,12 @@ def pose(result: GivenTable, labels: GivenTable | None, baseline: GivenTable | N
     problems = Problems()
     columns = _result_columns(result, *_keys_of_result(result, options), problems)
     keys = [name for name in (columns.group, columns.item) if name is not None]
-    places = {name: _key_types(result, name, name, options.types) for name in keys}
+    types_found = {name: _key_types(result, name, name, options.types) for name in keys}
 
     if labels:
         for name in keys:
             labels.columns.require(name, "a key of the labels", order_fault, problems)
-            places[name] = _key_types(labels, name, name, options.types) | places[name]
+            types_found[name] = _key_types(labels, name, name, options.types) | types_found[name]
         if options.relevance:
             is_declared = options.relevance in options.types
             fault = order_fault if is_declared else _number_fault
@@ -99,7 +99,7 @@ def pose(result: GivenTable, labels: GivenTable | None, baseline: GivenTable | N
         their_group = their_keys[0] if columns.group else None
         baseline_columns = _result_columns(baseline, their_group, their_keys[-1], problems)
         for name, their_name in zip(keys, their_keys, strict=True):
-            places[name] = _key_types(baseline, their_name, name, options.types) | places[name]
+            types_found[name] = _key_types(baseline, their_name, name, options.types) | types_found[name]
 
     problems.raise_any()
     return Question(
@@ -108,7 +108,7 @@ def pose(result: GivenTable, labels: GivenTable | None, baseline: GivenTable | N
         labels_name=labels.name if labels else None,
         relevance=options.relevance,
         k=options.k,
-        key_types={name: _common_key_type(name, places[name], options.types) for name in keys},
+        key_types={name: _common_key_type(name, types_found[name], options.types) for name in keys},
         declared_types=options.types,
     )
 
@@ -189,11 +189,11 @@ def _key_types(table: GivenTable, stored_name: str, name: str, declared: Mapping
     return {declared_types.convert(name, pa.nulls(0, kind), declared).type: table.name for kind in kinds}
 
 
-def _common_key_type(name: str, places: Mapping[pa.DataType, str], declared: Mapping[str, str]) -> pa.DataType:
+def _common_key_type(name: str, types_found: Mapping[pa.DataType, str], declared: Mapping[str, str]) -> pa.DataType:
     """Types match as they do in a lookup's key."""
-    common = promote(places.keys(), exactly=True, naive_is_utc=name in declared)
+    common = promote(types_found.keys(), exactly=True, naive_is_utc=name in declared)
     if common is None:
-        listing = some_of(f"{kind} in {place}" for kind, place in places.items())
+        listing = some_of(f"{kind} in {table}" for kind, table in types_found.items())
         remedy = "declare one in a job's input.types, with --type, or with types="
         raise DataError(f"column '{name}' needs one type, but is {listing}; {remedy}")
     return plain_type(common)

@@ -15,7 +15,7 @@ from hedgerow.evaluation.question import Order, ResultColumns
 from hedgerow.evaluation.rows import ITEM, USER, label_rows, result_rows
 from hedgerow.evaluation.runs import as_runs, user_slots
 from hedgerow.evaluation.score_shift import ScoreSpiller, SpilledScores
-from hedgerow.evaluation.work import Work
+from hedgerow.evaluation.work import Work, by_name
 from hedgerow.ranking.result import ALL, RANK, SCORE, ResultSpec
 from hedgerow.ranking.top_k import TopK, output_rows
 from hedgerow.tables.footers import Footer
@@ -65,12 +65,12 @@ def spill_result(
     reading = _Reading(work, role, columns)
     if columns.order is Order.SCORES:
         gathered = runner.gather(f"reading the {role}", _spill_unranked, reading, cut(footers))
-        buckets = hashed_buckets(_by_name(spill for spills in gathered for spill in spills), runner)
+        buckets = hashed_buckets(by_name(spill for spills in gathered for spill in spills), runner)
         parts = runner.gather(f"ranking the {role}", _rank_bucket, reading, buckets)
     else:
         parts = runner.gather(f"reading the {role}", _spill_ranked, reading, cut(footers))
     return SpilledLists(
-        runs=_by_name(spill for part in parts for spill in part.runs),
+        runs=by_name(spill for part in parts for spill in part.runs),
         scores=SpilledScores.of_all([part.scores for part in parts]),
         rows=sum(part.rows for part in parts),
         longest=max((part.longest for part in parts), default=0),
@@ -80,15 +80,10 @@ def spill_result(
 def spill_labels(work: Work, footers: Sequence[Footer], runner: Runner) -> SpilledLabels:
     parts = runner.gather("reading the labels", _spill_labels, work, cut(footers))
     return SpilledLabels(
-        spills=_by_name(spill for part in parts for spill in part.spills),
+        spills=by_name(spill for part in parts for spill in part.spills),
         rows=sum(part.rows for part in parts),
         skipped=sum(part.skipped for part in parts),
     )
-
-
-def _by_name(spills: Iterable[Spill]) -> list[Spill]:
-    """So that no sum depends on which task ended first."""
-    return sorted(spills, key=lambda spill: spill.name)
 
 
 def _spill_labels(work: Work, partition: Partition) -> SpilledLabels:

@@ -72,6 +72,7 @@ def values_in(tables: Sequence[pa.Table], name: str) -> list[pa.Array]:
 
 
 def numbers_in(pieces: Sequence[pa.Array], dtype: type) -> np.ndarray:
+    """The pieces end to end, as one array of this dtype."""
     return to_numpy(pa.concat_arrays(pieces)).astype(dtype, copy=False) if pieces else np.empty(0, dtype)
 
 
@@ -83,6 +84,7 @@ def whole_lists(runs: Sequence[pa.Table], users: np.ndarray, items: np.ndarray, 
     lengths = numbers_in([whole(pc.list_value_length(table[ITEM])) for table in runs], np.int64)
     first_ranks = numbers_in(values_in(runs, FIRST_RANK), np.int64)
     starts = starts_for(np.bincount(users, lengths, count).astype(np.int64))
+    # Where each run starts among the given items, and where its first rank puts it among the lists'.
     sources = starts_for(lengths)[:-1]
     targets = starts[users] + first_ranks - 1
 

@@ -16,6 +16,7 @@ from hedgerow.cluster import exchange
 from hedgerow.cluster.combining import with_spills
 from hedgerow.cluster.exchange import Bucket, Spill, Spiller
 from hedgerow.cluster.runner import Runner
+from hedgerow.evaluation.work import by_name
 from hedgerow.publishing.staging import Stage
 from hedgerow.values.arrays import from_numpy, to_numpy, whole
 from hedgerow.values.numbers import rising_with
@@ -36,7 +37,7 @@ class SpilledScores:
     @classmethod
     def of_all(cls, parts: Sequence["SpilledScores"]) -> "SpilledScores":
         return cls(
-            spills=sorted((spill for part in parts for spill in part.spills), key=lambda spill: spill.name),
+            spills=by_name(spill for part in parts for spill in part.spills),
             count=sum(part.count for part in parts),
             sampled_slots=[slot for part in parts for slot in part.sampled_slots],
         )
@@ -54,7 +55,8 @@ class ScoreSpiller:
         distinct, counts = np.unique(scores[~np.isnan(scores)], return_counts=True)
         self._spiller.add(pa.table({"score": from_numpy(distinct), "count": from_numpy(counts.astype(np.int32))}))
         self._spilled.count += int(counts.sum())
-        sample_size = self._random.poisson(len(distinct) * BYTES_A_SCORE * SAMPLES_A_BUCKET / exchange.BUCKET_BYTES)
+        buckets_filled = len(distinct) * BYTES_A_SCORE / exchange.BUCKET_BYTES
+        sample_size = self._random.poisson(buckets_filled * SAMPLES_A_BUCKET)  # rounding would miss every small batch
         self._spilled.sampled_slots += rising_with(self._random.choice(distinct, sample_size)).tolist()
 
     def finish(self) -> SpilledScores:
@@ -71,6 +73,8 @@ class ScoreCurves(NamedTuple):
 
 
 class _Totals(NamedTuple):
+    """What each comparing task is given: the stage, and how many scores each result has in all."""
+
     stage: Stage
     result: int
     baseline: int
@@ -96,7 +100,7 @@ def score_shift(result: SpilledScores, baseline: SpilledScores, runner: Runner) 
     compared = [found for found in runner.gather("comparing scores", _compare, totals, list(both)) if found]
 
     shift = 0.0
-    before = np.zeros((2, 1), np.int64)
+    before = np.zeros((2, 1), np.int64)  # how many of each result's scores are in the earlier ranges
     scores = []
     counts = []
     for found in sorted(compared, key=lambda found: found.number):

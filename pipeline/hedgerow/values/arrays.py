@@ -77,8 +77,8 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     def inner(field: pa.Field) -> pa.Field:
         return field.with_type(without_views(field.type))
 
-    if kind in (pa.string_view(), pa.binary_view()):
-        return plain_type(kind)
+    if kind in _VIEWS:
+        return _VIEWS[kind]
     if isinstance(kind, pa.BaseExtensionType):
         storage = without_views(kind.storage_type)
         return kind if storage == kind.storage_type else storage

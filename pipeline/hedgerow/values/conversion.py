@@ -103,8 +103,8 @@ def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_decimal(kind) and pa.types.is_floating(source):
         return column.cast(pa.string()).cast(kind)
     if pa.types.is_decimal(kind) and (pa.types.is_integer(source) or pa.types.is_boolean(source)):
-        whole = column.cast(pa.int8()) if pa.types.is_boolean(source) else column
-        return whole.cast(_WIDEST_WHOLE).cast(kind)
+        integers = column.cast(pa.int8()) if pa.types.is_boolean(source) else column
+        return integers.cast(_WIDEST_WHOLE).cast(kind)
     if pa.types.is_temporal(kind) and (pa.types.is_integer(source) or pa.types.is_decimal(source)):
         return column.cast(pa.int32() if kind.bit_width == 32 else pa.int64()).cast(kind)
     if pa.types.is_time(source) and pa.types.is_duration(kind):

@@ -11,7 +11,7 @@ from hedgerow.values.arrays import filled, is_text, plain, plain_type, to_numpy
 
 OFFSET_BYTES = 8  # what a string or a list costs besides its content
 SHORT_BYTES = 64  # values up to this size are not worth measuring one by one
-LONG_COPIES = 5
+LONG_COPIES = 5  # how many times a longer value counts in `working_bytes`
 
 
 def fixed_bytes(kind: pa.DataType) -> int | None:
