@@ -160,3 +160,20 @@ def test_cold_run_says_once_that_it_compiles_and_for_how_long(cluster, space, tm
     log = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
     assert log.count(NOTICE) == 1
     assert re.search(r"read 50 rows in [\d.]+ s, after compiling for [\d.]+ s", log)
+
+
+def uses_every_shortcut(table, row, count, real):
+    table[-1, row] = real
+    table[0][-2] = table[row, -1]
+    extremes = min(row, count), max(count, row, -3), min(real, 1.5), min(1.5, real), max(real, count), max(True, False)
+    return extremes, int(row), int(count > 0), int(table[0, 1]), len(table)
+
+
+@pytest.mark.parametrize("real", [-2.5, np.nan])
+def test_shortcuts_give_what_numba_gives(real):
+    outcomes = []
+    for compiled in kernel(uses_every_shortcut), numba.njit(uses_every_shortcut):
+        table = np.arange(-3, 9, dtype=np.float32).reshape(4, 3).T
+        answer = compiled(table, np.uint8(1), np.int32(-7), real)
+        outcomes.append((repr(answer), table.tobytes(), compiled.nopython_signatures[0].return_type))
+    assert outcomes[0] == outcomes[1]

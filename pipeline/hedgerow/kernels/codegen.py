@@ -4,14 +4,9 @@ It differs from numba's way in two things. It compiles for `cpu.LEVEL`, and not 
 optimises and assembles every function, and then again inside each caller, this does so once, for a whole kernel.
 """
 
-from functools import cached_property
 from typing import Any
 
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
-from numba.core.compiler import Compiler
-from numba.core.registry import CPUTarget, cpu_target
-from numba.core.typed_passes import NopythonRewrites
-from numba.core.untyped_passes import InlineClosureLikes
 
 from hedgerow.kernels import cpu
 
@@ -25,6 +20,12 @@ class Library(JITCodeLibrary):
         self.demands: set[Any] = set()  # the parts that it may ask for as it runs: see `demand`
 
     def add_llvm_module(self, module: Any) -> None:
+        if module.name == "wrapper":
+            # It only unpacks Python's arguments, but optimising it would take longer than many a kernel does.
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.add_function_attribute("noinline")
+                    function.add_function_attribute("optnone")
         self._final_module.link_in(module)
 
     def finalize(self) -> None:
@@ -85,7 +86,7 @@ class Library(JITCodeLibrary):
         super()._finalize_final_module()
 
 
-class _Codegen(JITCPUCodegen):
+class Codegen(JITCPUCodegen):
     _library_class = Library
 
     def _get_host_cpu_name(self) -> str:
@@ -98,29 +99,3 @@ class _Codegen(JITCPUCodegen):
     def set_env(self, name: str, environment: Any) -> None:
         if self._engine.is_symbol_defined(name):  # a subkernel has no machine code of its own to hold it
             super().set_env(name, environment)
-
-
-class Pipeline(Compiler):
-    """numba's passes, without two slow ones: for inner functions, and for arithmetic on whole arrays."""
-
-    def define_pipelines(self) -> list[Any]:
-        (passes,) = super().define_pipelines()
-        if not self.state.flags.auto_parallel.enabled:
-            passes.passes = [entry for entry in passes.passes if entry[0] not in (InlineClosureLikes, NopythonRewrites)]
-            passes.finalize()
-        return [passes]
-
-
-class _Target(CPUTarget):
-    """numba's types and implementations, with the code generator above."""
-
-    @property
-    def typing_context(self) -> Any:
-        return cpu_target.typing_context
-
-    @cached_property
-    def target_context(self) -> Any:
-        return cpu_target.target_context.subtarget(_internal_codegen=_Codegen("hedgerow"))
-
-
-TARGET = _Target("cpu")

@@ -10,8 +10,9 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
 from hedgerow.kernels.cache import KernelCache
-from hedgerow.kernels.codegen import TARGET, Pipeline
 from hedgerow.kernels.compile_time import COMPILE_CLOCK
+from hedgerow.kernels.contexts import TARGET
+from hedgerow.kernels.passes import Pipeline
 
 KERNELS: dict[tuple[str, str], "Kernel"] = {}  # all that have been imported, by module and name
 
@@ -75,8 +76,8 @@ class Subkernel(Dispatcher):
         super().__init__(function, targetoptions=options | {"no_cpython_wrapper": True}, pipeline_class=Pipeline)
 
     def get_call_template(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        """numba first takes a counter for the constant 0 that it starts at, and would compile for that as well."""
-        general = tuple(types.intp if kind == types.literal(0) else kind for kind in arguments)
+        """numba would compile it again for each literal number that it is given. Only a `constant` has that effect."""
+        general = tuple(map(_without_literals, arguments))
         return super().get_call_template(general, keywords)
 
 
@@ -86,6 +87,12 @@ def _as_writable(kind: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
         return types.BaseTuple.from_types([_as_writable(part) for part in kind], getattr(kind, "instance_class", None))
     return kind
+
+
+def _without_literals(kind: Any) -> Any:
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.BaseTuple.from_types([_without_literals(part) for part in kind])
+    return kind.literal_type if isinstance(kind, types.IntegerLiteral) else kind
 
 
 @contextmanager
