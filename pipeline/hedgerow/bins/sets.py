@@ -24,10 +24,10 @@ def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: 
             x = values[row]
             code = np.int32(x if (x >= 0) & (x < count) else -1)
             unlisted_kind = 0 if x == x else count + 1
-            entries[row] = SLAB_BYTES * (code + 1 if code == x else unlisted_kind)
+            entries[row] = code + 1 if code == x else unlisted_kind
     else:
         for row in range(rows):
-            entries[row] = SLAB_BYTES * kind_of(values[row], members, first, last)
+            entries[row] = kind_of(values[row], members, first, last)
     # A whole register of entries is looked up at once, and those left by another group may lie beyond this one's table.
     for row in range(rows, rows + -rows % REGISTER_BYTES):
         entries[row] = 0
@@ -49,4 +49,4 @@ def answer_slab(answers: np.ndarray, group: Any, first_byte: int, rows: int, buf
     """Fill `buffers.set_bytes` with the group's slab that starts at `first_byte`, for the kinds from `find_kinds`."""
     table = pointer(answers.ctypes.data + group.first_answer + first_byte * group.kinds, np.uint8)
     for first in range(0, rows, REGISTER_BYTES):
-        gather_slices(table, buffers.entries, first, buffers.set_bytes, buffers.set_bytes.shape[1])
+        gather_slices(table, SLAB_BYTES, buffers.entries, first, buffers.set_bytes, buffers.set_bytes.shape[1])

@@ -11,6 +11,7 @@ from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand
 from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.kernels.vectors import value_at
 
+GATHERED_BYTES = 4 * PIECE
 BLOCK_ROWS = 512  # kernels work on whole blocks, so buffers have room for a multiple of this
 
 
@@ -19,9 +20,9 @@ class TileBuffers(NamedTuple):
 
     row_bytes: np.ndarray  # the result
     values: np.ndarray  # a copy of values that cannot be read in place
-    entries: np.ndarray  # where each value's kind has its answers in a slab
+    entries: np.ndarray  # each value's kind, or its row of a lookup
     set_bytes: np.ndarray  # (PIECE, rows and some spare): the answers to a slab of category sets
-    gathered: np.ndarray  # (8, rows): the results of eight searches that were made earlier, on a lookup's rows
+    gathered: np.ndarray  # (GATHERED_BYTES, rows and some spare): the results of earlier searches on a lookup's rows
 
     @classmethod
     def of(cls, rows: int) -> "TileBuffers":
@@ -31,7 +32,7 @@ class TileBuffers(NamedTuple):
             entries=aligned_zeros(rows, np.uint32),
             # The spare bytes keep the 16 rows from competing for the same cache sets.
             set_bytes=aligned_zeros(PIECE * (rows + 64), np.uint8).reshape(PIECE, -1),
-            gathered=aligned_zeros(8 * rows, np.uint8),
+            gathered=aligned_zeros(GATHERED_BYTES * (rows + 64), np.uint8).reshape(GATHERED_BYTES, -1),
         )
 
 

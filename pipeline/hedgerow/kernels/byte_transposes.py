@@ -29,22 +29,23 @@ def slices_of(builder: Any, pieces: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def gather_slices(_: Any, table: Any, offsets: Any, first: Any, target: Any, stride: Any) -> Any:
-    """Fetch `PIECE` of a table's bytes from each of `REGISTER_BYTES` unsigned offsets, from number `first` on.
+def gather_slices(_: Any, table: Any, entry_bytes: Any, entries: Any, first: Any, target: Any, stride: Any) -> Any:
+    """Fetch `PIECE` bytes from each of `REGISTER_BYTES` of a table's entries, whose unsigned numbers start at `first`.
 
-    `table[offsets[row] + b]` goes to `target[b * stride + row]`.
+    `table[entries[row] * entry_bytes + b]` goes to `target[b * stride + row]`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        first_offset = element(context, builder, offsets, args[1], args[2])
+        first_number = element(context, builder, entries, args[2], args[3])
         pieces = []
         for row in range(REGISTER_BYTES):
-            offset = builder.zext(builder.load(builder.gep(first_offset, [I32(row)])), ir.IntType(64))
+            number = builder.zext(builder.load(builder.gep(first_number, [I32(row)])), ir.IntType(64))
+            offset = builder.mul(number, args[1])
             entry = builder.bitcast(builder.gep(args[0], [offset]), ir.VectorType(I8, PIECE).as_pointer())
             pieces.append(builder.load(entry, align=1))
-        address = element(context, builder, target, args[3], args[2])
+        address = element(context, builder, target, args[4], args[3])
         for register in slices_of(builder, pieces):
             builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=1)
-            address = builder.gep(address, [args[4]])
+            address = builder.gep(address, [args[5]])
 
-    return types.void(table, offsets, types.intp, target, types.intp), emit
+    return types.void(table, types.intp, entries, types.intp, target, types.intp), emit

@@ -14,12 +14,13 @@ from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditi
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
-from hedgerow.engines.bitslice.run_lookups import BINNED, GATHERED_BYTES
+from hedgerow.engines.bitslice.run_lookups import BINNED
 from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
+from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.jit import kernel
 from hedgerow.kernels.vectors import TableFeatures, Vectors, addresses_of
@@ -109,6 +110,7 @@ class Bitslice:
             searches, paths = lookup.prepared[self._searches_key]
             binned["address"][searches] = paths.ctypes.data + np.arange(len(searches))
             binned["stride"][searches] = len(searches)
+            binned["count"][searches] = len(searches) - np.arange(len(searches))
         return binned
 
     def _bin_lookup(self, lookup: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
@@ -118,8 +120,8 @@ class Bitslice:
         searches = plan.searches[numbers]
         vectors = lookup.values.table[np.searchsorted(lookup.features, searches["feature"])]
         rows = lookup.values.rows
-        padded = np.zeros(rows * len(numbers) + GATHERED_BYTES, np.uint8)  # a gather reads past the byte that it wants
-        paths = padded[:-GATHERED_BYTES].reshape(rows, len(numbers))
+        padded = np.zeros(rows * len(numbers) + PIECE, np.uint8)  # a gather reads past the byte that it wants
+        paths = padded[:-PIECE].reshape(rows, len(numbers))
         bin_whole(plan, searches, vectors, paths, space.binning)
         return numbers, paths
 

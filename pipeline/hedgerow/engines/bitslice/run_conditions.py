@@ -4,10 +4,10 @@ import numpy as np
 
 from hedgerow.bins.plan import SLAB_BYTES
 from hedgerow.bins.sets import answer_slab, find_kinds
-from hedgerow.bins.tiles import TileBuffers, bin_tile, next_feature
+from hedgerow.bins.tiles import GATHERED_BYTES, TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
-from hedgerow.engines.bitslice.run_lookups import GATHERED_BYTES, gather
+from hedgerow.engines.bitslice.run_lookups import gather
 from hedgerow.kernels.jit import on_demand
 from hedgerow.kernels.lanes import pointer
 
@@ -29,18 +29,19 @@ def mask_thresholds(
     `binned` has a BINNED for each search.
     """
     plan = conditions.bins
-    gathered_address = np.int64(0)
+    gathered_start = gathered_end = np.int64(0)
     for number, search in enumerate(plan.searches):
         vector = vectors[search.feature]
         following = vectors[next_feature(plan, number)]
         place = binned[number]
         if place.address:
-            # One lookup's addresses rise with its searches, and are never within eight bytes of another's.
-            if np.uint64(place.address - gathered_address) >= GATHERED_BYTES:
+            # One lookup's addresses rise with its searches.
+            if not gathered_start <= place.address < gathered_end:
                 index = pointer(vector.index + 4 * first, np.uint32)
-                gather(place, index, rows, pointer(buffers.values.ctypes.data, np.uint64), buffers.gathered)
-                gathered_address = place.address
-            row_bytes = buffers.gathered[(place.address - gathered_address) * len(buffers.row_bytes) :]
+                gather(place, index, rows, buffers.entries, buffers.gathered)
+                gathered_start = place.address
+                gathered_end = place.address + min(place.count, GATHERED_BYTES)
+            row_bytes = buffers.gathered[place.address - gathered_start]
         else:
             bin_tile(plan, search, vector, following, first, rows, buffers, expect_runs)
             row_bytes = buffers.row_bytes

@@ -4,41 +4,49 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.bitslice.masks import BYTES, IN_A_ROW, transpose
+from hedgerow.kernels.byte_transposes import PIECE, gather_slices
 from hedgerow.kernels.jit import inline, on_demand, record
-from hedgerow.kernels.lanes import all_same, fill, load, pointer, store
+from hedgerow.kernels.lanes import all_same, constant, fill, load, pointer, prefetch, store
+from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
-# Where a search's byte lies for a lookup's first row, and the step to the next row's. The address is 0 for no lookup.
-BINNED = record("address", "stride")
-GATHERED_BYTES = 8
+# Where a search's byte lies for a lookup's first row, the step to the next row's, and how many bytes a row has from
+# there on. The address is 0 for no lookup.
+BINNED = record("address", "stride", "count")
+LANES = constant(REGISTER_BYTES)
+ROWS_AHEAD = 64
 
 
 @inline
-def _eight_bytes(binned: Any, lookup_row: int) -> int:
-    return pointer(binned.address + np.int64(lookup_row) * binned.stride, np.uint64)[0]
+def _prefetch_rows(binned: Any, index: Any, first: int, last: int, count: int) -> None:
+    for row in range(first, last):
+        address = binned.address + np.int64(index[row]) * binned.stride
+        prefetch(address)
+        prefetch(address + count - 1)
 
 
 @on_demand
-def gather(binned: Any, index: Any, rows: int, words: Any, gathered: np.ndarray) -> None:
-    """Fetch each row's byte with the seven after it, which are the next searches', as scattered loads are slow.
+def gather(binned: Any, index: Any, rows: int, spare_index: np.ndarray, gathered: np.ndarray) -> None:
+    """Fetch each row's byte with those after it, which are the next searches', since scattered loads are slow.
 
-    `gathered` is filled as `(8, tile rows)`. `words` points at room for 64 of them.
+    `gathered` is filled as `(searches, rows)`, as far as it or the lookup's searches go.
     """
-    tile_rows = len(gathered) // GATHERED_BYTES
-    for first in range(0, rows, 64):
-        is_whole = first + 64 <= rows
-        if is_whole and all_same(load(index, first, 64), fill(load(index, first, 64), index[first])):
-            shared = _eight_bytes(binned, index[first])
-            for byte in range(GATHERED_BYTES):
-                repeated = fill(load(gathered, 0, 64), np.uint8(shared >> np.uint64(8 * byte)))
-                store(gathered, byte * tile_rows + first, repeated)
-            continue
-        # Rows go down the columns of an 8 x 8 square, so that they come out of the transpose in order.
-        if is_whole:
-            for row in range(64):
-                words[row % 8 * 8 + row // 8] = _eight_bytes(binned, index[first + row])
+    count = min(binned.count, len(gathered))
+    stride = gathered.shape[1]
+    # Whole registers of rows are fetched, so the last one is filled up.
+    for row in range(rows):
+        spare_index[row] = index[row]
+    for row in range(rows, rows + -rows % len(LANES)):
+        spare_index[row] = index[rows - 1]
+
+    for first in range(0, rows, len(LANES)):
+        lookup_rows = load(spare_index, first, LANES)
+        if all_same(lookup_rows, fill(lookup_rows, index[first])):
+            shared = pointer(binned.address + np.int64(index[first]) * binned.stride, np.uint8)
+            for byte in range(count):
+                store(gathered, byte * stride + first, fill(load(gathered, 0, LANES), shared[byte]))
         else:
-            for row in range(rows - first):
-                words[row % 8 * 8 + row // 8] = _eight_bytes(binned, index[first + row])
-        target = pointer(gathered.ctypes.data + first, np.uint64)
-        transpose(BYTES, words, IN_A_ROW, target, 0, tile_rows // 8)
+            _prefetch_rows(binned, index, first + ROWS_AHEAD, min(first + ROWS_AHEAD + len(LANES), rows), count)
+            for byte in range(0, count, PIECE):
+                table = pointer(binned.address + byte, np.uint8)
+                target = pointer(gathered.ctypes.data + byte * stride, np.uint8)
+                gather_slices(table, binned.stride, spare_index, first, target, stride)

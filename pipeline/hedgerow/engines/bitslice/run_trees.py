@@ -66,7 +66,7 @@ def _route_deep(routes: Routes, width: int, first: int, last: int, words: int, s
     """Make the low and the high byte of each leaf number apart, and then put them side by side."""
     size = 64 * words
     low = space.binning.row_bytes  # binning is over, so its buffers are free
-    high = space.binning.gathered
+    high = space.binning.gathered[0]
     for number in range(first, last):
         planes_to_bytes(space.masks, words, routes.planes[number], low, 0)
         if width <= 1 << 12:
