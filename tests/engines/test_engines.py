@@ -14,11 +14,11 @@ from hedgerow.engines.bitslice.symmetric import is_symmetric
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.registry import make_engine
 from hedgerow.forests.catboost.model import symmetric_tree
-from hedgerow.forests.trees import Linear, Tree, join
+from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Linear, Tree, join
 from hedgerow.kernels import cpu
-from hedgerow.kernels.vectors import Vectors
+from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase
+from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase, with_whole_leaves
 
 FLAT = EngineChoice("flat")
 FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
@@ -99,6 +99,36 @@ def test_features_that_are_common_to_a_user(name, seed):
     rows = by_user(rows_on_splits(forest, 9000, seed), rng)
     features = list(np.ascontiguousarray(rows.T, np.float32 if seed % 2 else np.float64))
     assert_equals_flat([forest], features, EngineChoice(name, range_trees=int(rng.choice([1, 7, 99]))))
+
+
+@pytest.mark.parametrize("most_leaves", [32, 64, 256, 600])
+@pytest.mark.parametrize("lowest_leaf", [0, LARGEST_WHOLE_LEAF])
+def test_whole_leaves(most_leaves, lowest_leaf):
+    rng = np.random.default_rng(most_leaves)
+    sizes = most_leaves, *rng.integers(1, 32, 70)
+    forest = forest_of([random_tree(rng, size, rng.normal(size=50)) for size in sizes])
+    forest = with_whole_leaves(forest, rng, lowest_leaf)
+    features = list(rows_on_splits(forest, 1100).T)
+    for range_trees in 1, 33, 100:
+        assert_equals_flat([forest], features, EngineChoice("bitslice", range_trees=range_trees))
+
+
+@pytest.mark.parametrize("lookup_widths", [(1, 1), (16, 17), (64, 3), (65, 130)])
+def test_lookups_around_each_width_of_gather(lookup_widths):
+    rng = np.random.default_rng(0)
+    rows = 1500
+    features = rng.permutation(sum(lookup_widths))
+    vectors = Vectors.of([np.zeros(rows)] * len(features), rows)
+    in_runs = np.arange(rows) // 100
+    scattered = rng.integers(40, size=rows)
+    for numbers, index in zip(np.split(features, lookup_widths[:1]), [in_runs, scattered], strict=True):
+        values = Vectors.of(list(rng.uniform(0, 6, (len(numbers), 40))), 40)
+        vectors = vectors.joined(TableFeatures(np.sort(numbers), values), index)
+    stairs = staircase(5, lambda nodes: nodes < 0)
+    trees = [replace(stairs, feature=stairs.feature + number, leaves=rng.normal(size=6)) for number in features]
+    forests = [forest_of(trees, column_count=len(features))]
+    (ours,) = evaluator_of(forests, EngineChoice("bitslice")).sums(vectors)
+    assert_same_bits(ours, evaluator_of(forests, FLAT).sums(vectors)[0])
 
 
 def draw_symmetric(rng, depth, values_a_leaf=1, output=0):

@@ -1,4 +1,4 @@
-"""Screening by float32 sums drops most rows, and never changes a result."""
+"""Screening by rough sums drops most rows, and never changes a result."""
 
 from dataclasses import replace
 
@@ -66,16 +66,19 @@ FORESTS = {
     "scaled and shifted": {"scales": ORDINARY, "finish": Finish(2.5, 40, np.array([-3.0])), "link": Link("exp")},
 }
 HARD_FORESTS = {
-    "differences that float32 loses": {"scales": [1] + [1e-8] * 30},
-    "differences about as large as its errors": {"scales": [1, 1] + [1e-7] * 30},
+    "differences that rounding loses": {"scales": [1] + [1e-8] * 30},
+    "differences about as large as its errors": {"scales": [1, 1] + [1e-3] * 30},
     "a link that flattens out at 1": {"scales": [30] * 10, "link": Link("sigmoid")},
     "a link that flattens out at 0": {"scales": [1] * 10, "mean": -76, "link": Link("exp")},
     "a floor": {"scales": ORDINARY, "link": Link(floor=4)},
     "a step": {"scales": ORDINARY, "link": Link("step")},
     "a falling link": {"scales": ORDINARY, "link": Link("sigmoid", slope=-1)},
     "a bias that swamps the sum": {"scales": ORDINARY, "finish": Finish(bias=np.array([1e16]))},
-    "leaves too small for float32": {"scales": [1e-45] * 10},
-    "leaves too large for it": {"scales": [1e39] * 10},
+    "differences that the exact sum loses": {"scales": ORDINARY, "mean": 1e13},
+    "tiny leaves": {"scales": [1e-45] * 10},
+    "leaves too small to have a unit": {"scales": [1e-320] * 10},
+    "huge leaves": {"scales": [1e39] * 10},
+    "leaves whose sum may overflow": {"scales": [1e306] * 10},
     "equal leaves": {"scales": [0] * 3, "mean": 1},
 }
 
@@ -112,5 +115,5 @@ def test_the_rough_sum_is_within_its_bound(seed):
     exact = LoadedModel("m", forest_with(rng, 10.0 ** rng.integers(-3, 3, 200), mean=rng.choice([0, 50])))
     rough = rough_model(exact)
     rows = draw_rows(rng, [2000])[NAMES]
-    errors = Model(rough.model).predict(rows).astype(float) + rough.offset - Model(exact).predict(rows)
-    assert rough.error / 1000 < np.abs(errors).max() <= rough.error
+    errors = Model(rough.model).predict(rows).astype(float) + rough.offset - Model(exact).predict(rows) / rough.unit
+    assert rough.error / 100 < np.abs(errors).max() <= rough.error

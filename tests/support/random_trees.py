@@ -1,9 +1,11 @@
 """Forests of any shape, with no trainer to limit them."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hedgerow.forests.forest import Column, Feature, Forest, Link
-from hedgerow.forests.trees import Tree, join
+from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Tree, join
 
 FEATURES = 6  # the last two are also split by sets
 
@@ -36,10 +38,10 @@ def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0, codes=30
     )
 
 
-def forest_of(trees, dtype=np.float64, outputs=1):
-    """Make a forest of these trees, over `FEATURES` plain columns."""
-    columns = tuple(Column(f"x{column}") for column in range(FEATURES))
-    features = tuple(Feature((column,)) for column in range(FEATURES))
+def forest_of(trees, dtype=np.float64, outputs=1, column_count=FEATURES):
+    """Make a forest of these trees, over plain columns."""
+    columns = tuple(Column(f"x{column}") for column in range(column_count))
+    features = tuple(Feature((column,)) for column in range(column_count))
     start = np.arange(outputs, dtype=dtype) / 3
     return Forest("test", columns, features, join(trees, dtype), np.arange(len(trees)) + 1, start, Link())
 
@@ -60,6 +62,13 @@ def random_forest(rng, leaf_counts=(2, 9, 32, 33, 64, 65, 256, 900)):
         for size in sizes
     ]
     return forest_of(trees, rng.choice([np.float32, np.float64]), outputs)
+
+
+def with_whole_leaves(forest, rng, lowest=0):
+    """The same trees, with leaves such as a rough model has."""
+    leaves = rng.integers(lowest, LARGEST_WHOLE_LEAF, forest.trees.leaves.shape, endpoint=True)
+    trees = replace(forest.trees, leaves=leaves.astype(np.float32), has_whole_leaves=True)
+    return replace(forest, trees=trees, start=np.zeros(len(forest.start), np.float32))
 
 
 def staircase(cuts, missing_right):

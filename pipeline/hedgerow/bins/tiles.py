@@ -111,7 +111,7 @@ def bin_tile(
 def bin_whole(
     plan: BinPlan, searches: np.ndarray, vectors: np.ndarray, paths: np.ndarray, buffers: TileBuffers
 ) -> None:
-    """Fill `paths`, which is `(rows, searches)`, by running each search on the vector at the same position."""
+    """Fill `paths`, which has a column for each search, by running each search on the vector at the same position."""
     for first in range(0, len(paths), BLOCK_ROWS):
         rows = min(BLOCK_ROWS, len(paths) - first)
         for number, search in enumerate(searches):

@@ -13,6 +13,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+LARGEST_WHOLE_LEAF = 2047  # 32 such leaves can be added in 16 bits
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -65,6 +67,9 @@ class Trees:
     members: np.ndarray
     leaves: np.ndarray  # (leaves, values a leaf), in the dtype of the sum
     linear: Linear | None = None
+    # The leaves are float32 whole numbers from 0 to `LARGEST_WHOLE_LEAF`, and no sum of them is rounded. So an engine
+    # may add them as integers, in any order.
+    has_whole_leaves: bool = False
 
     def __len__(self) -> int:
         return len(self.root)
@@ -121,6 +126,7 @@ class Trees:
             members=self.members[set_start[0] : set_start[-1]],
             leaves=self.leaves[leaves],
             linear=linear,
+            has_whole_leaves=self.has_whole_leaves,
         )
 
     def levels(self) -> list[np.ndarray]:

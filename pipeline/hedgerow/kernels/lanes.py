@@ -236,6 +236,13 @@ def low_bytes(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def as_float32(_: Any, a: Any) -> Any:
+    """Return the value of each unsigned integer lane as a float32."""
+    lanes = Lanes(types.float32, a.count)
+    return lanes(a), lambda context, builder, signature, args: builder.uitofp(args[0], context.get_value_type(lanes))
+
+
+@intrinsic
 def greater(_: Any, a: Any, b: Any) -> Any:
     """Return `a > b` for each float lane, which is false where either is NaN."""
     truths = Lanes(types.boolean, a.count)

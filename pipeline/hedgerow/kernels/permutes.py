@@ -29,9 +29,9 @@ def slice_bits(size: int, value_bits: int) -> int:
 
 
 def widest_permuted(value_bits: int) -> int:
-    """Return the most floats in a table for which permutes beat a loop of loads whose sums stay in registers."""
+    """Return the most values in a table for which permutes beat a loop of loads whose sums stay in registers."""
     if cpu.AVX2 and not cpu.AVX512:
-        return 64 if value_bits == 32 else 16
+        return 16 if value_bits == 64 else 64
     return 256 if cpu.AVX512 or cpu.NEON else 0
 
 

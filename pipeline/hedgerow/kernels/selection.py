@@ -29,18 +29,16 @@ def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> n
     return rows[_at_least_kth(groups[rows], scores[rows], limits)]
 
 
+def rows_reaching(groups: np.ndarray, scores: np.ndarray, floors: np.ndarray) -> np.ndarray:
+    """The positions, in order, of the rows that score at least their group's floor."""
+    rows = np.empty(len(groups), np.int64)
+    return rows[: _list_reaching(groups, scores, floors, rows)]
+
+
 def _at_least_kth(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
-    kept = np.empty(len(groups), bool)
-    _mark(
-        groups,
-        scores,
-        limits,
-        ends=np.zeros(len(limits), np.int64),
-        gathered=np.empty(len(groups)),
-        least=np.empty(len(limits)),
-        kept=kept,
-    )
-    return np.flatnonzero(kept)
+    least = np.empty(len(limits))
+    _find_kth(groups, scores, limits, np.zeros(len(limits), np.int64), np.empty(len(groups)), least)
+    return rows_reaching(groups, scores, least)
 
 
 @inline
@@ -111,6 +109,17 @@ def _append_at_least(
 
 
 @kernel
+def _list_reaching(groups: np.ndarray, scores: np.ndarray, floors: np.ndarray, rows: np.ndarray) -> int:
+    count = np.uint64(0)
+    first = 0
+    while first < len(groups):
+        last = _end_of_run(groups, first)
+        count = _append_at_least(scores, first, last, floors[groups[first]], rows, count)
+        first = last
+    return int(np.int64(count))
+
+
+@kernel
 def _thin_runs(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray, work: np.ndarray, rows: np.ndarray) -> int:
     """Fill `rows` with all but those that are beaten by k rows of their own long run, and return their count."""
     count = np.uint64(0)
@@ -140,16 +149,15 @@ def _thin_runs(groups: np.ndarray, scores: np.ndarray, limits: np.ndarray, work:
 
 
 @kernel
-def _mark(
+def _find_kth(
     groups: np.ndarray,
     scores: np.ndarray,
     limits: np.ndarray,
     ends: np.ndarray,
     gathered: np.ndarray,
     least: np.ndarray,
-    kept: np.ndarray,
 ) -> None:
-    """Fill `kept`. `ends` and `least` are work space for each group, and `gathered` for each row."""
+    """Fill `least` with each group's k-th best. `ends` is work space for each group, and `gathered` for each row."""
     # Counting and gathering go by runs of one group, so that on grouped input no row waits for the last one's store.
     start = 0
     for row in range(1, len(groups) + 1):
@@ -179,5 +187,3 @@ def _mark(
     for group, k in enumerate(limits):
         first = ends[group - 1] if group else 0
         least[group] = _kth_best(gathered, first, ends[group], k) if ends[group] - first > k else -np.inf
-    for row, group in enumerate(groups):
-        kept[row] = scores[row] >= least[np.uint64(group)]

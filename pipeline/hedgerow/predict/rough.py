@@ -1,23 +1,26 @@
-"""A model's trees with float32 leaves, which are quicker to look up, and a bound on how far their sum can be out."""
+"""A model's trees with small whole leaves, which are quicker to look up, and a bound on how far their sum is out."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hedgerow.forests.trees import LARGEST_WHOLE_LEAF
 from hedgerow.predict.models import LoadedModel
 
 MONOTONE_LINKS = "identity", "sigmoid", "exp", "softplus", "signed_square", "step"
-LARGEST_SUM = 1e30  # well within float32
-MOST_TREES = 1 << 20  # with more, roundings of roundings could outgrow the bound
+LARGEST_SUM = 1e300  # well within float64
+SMALLEST_UNIT = 1e-300
+LARGEST_ROUGH_SUM = 1 << 24  # float32 holds every whole number up to this
 LINK_ERROR = 1e-12  # as a share of a prediction: thousands of times what any link loses to rounding
 
 
 @dataclass(frozen=True)
 class RoughModel:
-    """For every row, the sum of `exact` is within `error` of `offset` plus the sum of `model`."""
+    """For every row, the sum of `exact` is within `error` of `offset` plus the sum of `model`, all times `unit`."""
 
     exact: LoadedModel
     model: LoadedModel
+    unit: float
     offset: float
     error: float
 
@@ -27,12 +30,16 @@ class RoughModel:
         A row whose rough sum is below the floor has a lower exact prediction than any row that reaches the given sum.
         The floor is -inf where the link has flattened out, since unequal sums may then tie.
         """
-        winners_least = self.exact.predictions(sums[None] + self.offset - self.error)
-        losers_most = self.exact.predictions(sums[None] + self.offset - 2 * self.error)
+        floors = sums - 2 * self.error - 1
+        winners_least = self._predictions(sums - self.error)
+        losers_most = self._predictions(floors + self.error)
         with np.errstate(invalid="ignore"):
             gap = winners_least - losers_most
         are_apart = gap > LINK_ERROR * np.abs(winners_least) + np.finfo(np.float64).tiny
-        return np.where(are_apart, sums - 3 * self.error, -np.inf)
+        return np.where(are_apart, floors, -np.inf)
+
+    def _predictions(self, rough_sums: np.ndarray) -> np.ndarray:
+        return self.exact.predictions((self.offset + rough_sums[None]) * self.unit)
 
 
 def rough_model(exact: LoadedModel) -> RoughModel | None:
@@ -41,35 +48,33 @@ def rough_model(exact: LoadedModel) -> RoughModel | None:
     trees = forest.trees
     has_one_sum = len(forest.start) == 1 and not trees.linear
     is_monotone = exact.raw or (forest.link.function in MONOTONE_LINKS and not forest.link.members)
-    if not has_one_sum or not is_monotone or trees.leaves.dtype != np.float64 or len(trees) > MOST_TREES:
+    largest_leaf = min(LARGEST_WHOLE_LEAF, LARGEST_ROUGH_SUM // len(trees))
+    if not has_one_sum or not is_monotone or trees.leaves.dtype != np.float64 or not largest_leaf:
         return None
 
-    lowest = np.minimum.reduceat(trees.leaves[:, 0], trees.first_leaves)
-    highest = np.maximum.reduceat(trees.leaves[:, 0], trees.first_leaves)
-    with np.errstate(over="ignore"):
+    leaves = trees.leaves[:, 0]
+    lowest = np.minimum.reduceat(leaves, trees.first_leaves)
+    highest = np.maximum.reduceat(leaves, trees.first_leaves)
+    with np.errstate(over="ignore", invalid="ignore"):
         largest_sum = abs(forest.start[0]) + np.maximum(-lowest, highest).sum()
-    if not largest_sum < LARGEST_SUM:
+        unit = float((highest - lowest).max() / largest_leaf)
+    if not (largest_sum < LARGEST_SUM and unit > SMALLEST_UNIT * max(1, largest_sum)):
         return None
 
-    # Each tree is centred on zero, so that a large mean costs no precision.
-    centres = (lowest + highest) / 2
-    leaves = trees.leaves - np.repeat(centres, trees.leaf_count)[:, None]
-    rough_trees = replace(trees, leaves=leaves.astype(np.float32))
+    # Each tree's leaves are measured from its lowest, so that a large mean costs no precision.
+    heights = (leaves - np.repeat(lowest, trees.leaf_count)) / unit
+    whole_heights = np.rint(heights)
+    least_lost = np.minimum.reduceat(heights - whole_heights, trees.first_leaves).sum()
+    most_lost = np.maximum.reduceat(heights - whole_heights, trees.first_leaves).sum()
+    # The exact sum is itself rounded at each tree, as are the heights, the offset and the bounds that are made from it.
+    lost_in_float64 = 8 * (len(trees) + 2) * np.finfo(np.float64).eps * largest_sum / unit
+
+    rough_trees = replace(trees, leaves=whole_heights.astype(np.float32)[:, None], has_whole_leaves=True)
     rough_forest = replace(forest, trees=rough_trees, start=np.zeros(1, np.float32))
     return RoughModel(
         exact,
         model=replace(exact, name=f"{exact.name} (rough)", forest=rough_forest),
-        offset=float(forest.start[0] + centres.sum()),
-        error=_error_bound(half_ranges=(highest - lowest) / 2, largest_sum=largest_sum),
+        unit=unit,
+        offset=float((forest.start[0] + lowest.sum()) / unit + (least_lost + most_lost) / 2),
+        error=float((most_lost - least_lost) / 2 + lost_in_float64),
     )
-
-
-def _error_bound(half_ranges: np.ndarray, largest_sum: float) -> float:
-    """Rounding a value moves it by at most half an `eps` of its size, so a whole `eps` leaves room to spare."""
-    narrow = np.finfo(np.float32)
-    tree_count = len(half_ranges)
-    rounded_leaves = float(narrow.eps) * half_ranges.sum() + tree_count * float(narrow.tiny)
-    rounded_sums = float(narrow.eps) * np.cumsum(half_ranges).sum()
-    # The exact sum is itself rounded at each tree, as are the offset and the bounds that are made from it.
-    in_float64 = 4 * (tree_count + 2) * np.finfo(np.float64).eps * largest_sum
-    return float(rounded_leaves + rounded_sums + in_float64)

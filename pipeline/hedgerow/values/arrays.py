@@ -20,10 +20,12 @@ def to_numpy(array: pa.Array) -> np.ndarray:
 
 
 def filled(array: pa.Array, for_null: float) -> np.ndarray:
-    """Returns the values of a numeric or boolean array, with `for_null` in place of each null."""
+    """Returns the values of a numeric or boolean array, with `for_null`, which its type must hold, for each null."""
+    values = to_numpy(array)
     if not array.null_count:
-        return to_numpy(array)
-    return np.where(to_numpy(array.is_valid()), to_numpy(array), for_null)
+        return values
+    filler = from_numpy(np.array([for_null], values.dtype))[0]
+    return to_numpy(array.fill_null(filler))
 
 
 def from_numpy(values: np.ndarray) -> pa.Array:

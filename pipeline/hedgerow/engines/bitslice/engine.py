@@ -14,13 +14,12 @@ from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditi
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
-from hedgerow.engines.bitslice.run_lookups import BINNED
-from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, route
+from hedgerow.engines.bitslice.run_lookups import BINNED, room_for_paths
+from hedgerow.engines.bitslice.run_trees import LANES, add_leaves, add_whole_leaves, route
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels import cpu
-from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.grid import Grid
 from hedgerow.kernels.jit import kernel
 from hedgerow.kernels.vectors import TableFeatures, Vectors, addresses_of
@@ -109,19 +108,17 @@ class Bitslice:
                 lookup.prepared.setdefault(self._searches_key, self._bin_lookup(lookup, space))
             searches, paths = lookup.prepared[self._searches_key]
             binned["address"][searches] = paths.ctypes.data + np.arange(len(searches))
-            binned["stride"][searches] = len(searches)
+            binned["stride"][searches] = paths.strides[0]
             binned["count"][searches] = len(searches) - np.arange(len(searches))
         return binned
 
     def _bin_lookup(self, lookup: TableFeatures, space: Workspace) -> tuple[np.ndarray, np.ndarray]:
-        """Return the numbers of the searches on a lookup's features, and their `(lookup rows, searches)` paths."""
+        """Return the numbers of the searches on a lookup's features, and their paths for each of its rows."""
         plan = self._conditions.bins
         numbers = np.flatnonzero(np.isin(plan.searches["feature"], lookup.features))
         searches = plan.searches[numbers]
         vectors = lookup.values.table[np.searchsorted(lookup.features, searches["feature"])]
-        rows = lookup.values.rows
-        padded = np.zeros(rows * len(numbers) + PIECE, np.uint8)  # a gather reads past the byte that it wants
-        paths = padded[:-PIECE].reshape(rows, len(numbers))
+        paths = room_for_paths(rows=lookup.values.rows, searches=len(numbers))
         bin_whole(plan, searches, vectors, paths, space.binning)
         return numbers, paths
 
@@ -164,8 +161,10 @@ def _score(
                 for output in range(chain.outputs):
                     table = routes.leaf_tables.ctypes.data + chain.table + (output * length + done) * table_bytes
                     sums = totals[number].address + (chain.first_output + output) * totals[number].stride
-                    sums += first * chain.itemsize
-                    if chain.itemsize == 4:
+                    sums += first * totals[number].itemsize
+                    if chain.itemsize == 2:
+                        add_whole_leaves(chain.width, table, windows, space.reached, size, sums, rows)
+                    elif chain.itemsize == 4:
                         add_leaves(np.float32, chain.width, table, windows, space.reached, size, sums, rows)
                     else:
                         add_leaves(np.float64, chain.width, table, windows, space.reached, size, sums, rows)

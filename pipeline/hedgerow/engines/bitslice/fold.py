@@ -100,6 +100,13 @@ def _nodes_of(trees: Trees, slots: np.ndarray, arranged: Arrangement) -> np.ndar
     return nodes[order]
 
 
+def most_table_bytes(unfolded: Routes) -> int:
+    """Return the room that one owner's leaf tables may need. Here even whole leaves are floats."""
+    chains = unfolded.chains
+    values = (chains["last_window"] - chains["first_window"]) * chains["width"] * chains["outputs"]
+    return int((values * np.maximum(chains["itemsize"], 4)).sum())
+
+
 class Folded(NamedTuple):
     """One thread's room for the routes of some owners, end to end."""
 
@@ -124,7 +131,7 @@ class Folded(NamedTuple):
             steps=np.zeros((owners * len(unfolded.steps) + LOOKAHEAD, 4), np.uint32),
             windows=np.zeros(windows, FOLDED_WINDOW),
             planes=np.zeros((windows, 8), np.uint32),
-            leaf_tables=aligned_zeros(owners * len(unfolded.leaf_tables), np.uint8),
+            leaf_tables=aligned_zeros(owners * most_table_bytes(unfolded), np.uint8),
             chain_starts=np.zeros(owners * len(foldable.chains) + 1, np.int64),
             live_leaves=np.zeros(most_leaves + 1, np.uint32),
             is_live=np.zeros(2 * most_leaves, np.uint8),

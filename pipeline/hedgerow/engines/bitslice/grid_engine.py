@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.fold import MOST_OWNERS, OPEN, Folded, fold, make_foldable
+from hedgerow.engines.bitslice.fold import MOST_OWNERS, OPEN, Folded, fold, make_foldable, most_table_bytes
 from hedgerow.engines.bitslice.grid_layout import Layout, cells_of, places_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, conditions_on
 from hedgerow.engines.bitslice.lower_trees import Routes
@@ -48,7 +48,7 @@ class GridEngine:
         self._slots, first_nodes = np.unique(np.concatenate(condition_slots), return_index=True)
         self._feature_of_slot = np.concatenate([trees.feature for trees in models])[first_nodes]
         self._most_leaves = max(int(trees.leaf_count.max()) for trees in models)
-        owner_bytes = unfolded.steps.nbytes + unfolded.leaf_tables.nbytes + 3 * unfolded.windows.nbytes
+        owner_bytes = unfolded.steps.nbytes + most_table_bytes(unfolded) + 3 * unfolded.windows.nbytes
         self._most_owners = int(np.clip(FOLDED_BYTES // owner_bytes, 1, MOST_OWNERS))
         is_symmetric = (self._foldable.trees["levels"] > 0) | (self._foldable.trees["leaves"] == 1)
         self._suits_teams = is_symmetric.all() and self._most_owners >= TEAM

@@ -37,7 +37,7 @@ BUNCH_LEAVES = 128 if cpu.AVX512 else 32
 # A symmetric tree has 0 for `leaves`.
 WINDOW = record("first_step", "last_step", "fences", "leaves")
 # Consecutive windows of one width that feed the same outputs. Their tables start at byte `table`, all of one output
-# before the next.
+# before the next. An `itemsize` of 2 is that of whole leaves, whose sums are float32.
 CHAIN = record("first_window", "last_window", "width", "itemsize", "table", "first_output", "outputs")
 
 
@@ -127,7 +127,7 @@ def _lower_symmetric(trees: Trees, condition_slots: np.ndarray, first_slot: int)
     def values_of(first: int, last: int) -> np.ndarray:
         return trees.leaves.take(first_leaves[first:last, None] + np.arange(widths[first]), axis=0, mode="clip")
 
-    chains, leaf_tables = _chains(trees.output[order], widths, values_of)
+    chains, leaf_tables = _chains(trees, trees.output[order], widths, values_of)
     return Routes(make_steps([], [], [], []), windows, planes_of(trees, condition_slots)[order], chains, leaf_tables)
 
 
@@ -172,7 +172,8 @@ def _lower(trees: Trees, condition_slots: np.ndarray, first_slot: int) -> Routes
     values[leaves_before > 0, 0] = -0.0
     values[leaves_left > width, -1] = -0.0
     output = trees.output[order][tree_of_window]
-    chains, leaf_tables = _chains(output, np.full(len(windows), width), lambda first, last: values[first:last])
+    widths = np.full(len(windows), width)
+    chains, leaf_tables = _chains(trees, output, widths, lambda first, last: values[first:last])
     return Routes(steps, windows, planes, chains, leaf_tables)
 
 
@@ -187,7 +188,7 @@ def _number_leaves(trees: Trees, order: np.ndarray, starts: np.ndarray) -> tuple
 
 
 def _chains(
-    output: np.ndarray, widths: np.ndarray, values_of: Callable[[int, int], np.ndarray]
+    trees: Trees, output: np.ndarray, widths: np.ndarray, values_of: Callable[[int, int], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the chains and leaf tables of windows that have these outputs and widths.
 
@@ -200,6 +201,8 @@ def _chains(
     for first, last in pairwise([0, *boundaries.tolist(), len(output)]):
         values = values_of(first, last)
         _, width, outputs = values.shape
+        if trees.has_whole_leaves and width <= widest_permuted(16):
+            values = values.astype(np.uint16)
         chains.append((first, last, width, values.itemsize, table_bytes, output[first], outputs))
         rows = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(-1, width)
         is_permuted = width <= widest_permuted(8 * values.itemsize)

@@ -35,9 +35,8 @@ BLOCK_WORDS = BLOCK_ROWS // 64  # the unit of a transpose
 REGISTER = constant(REGISTER_BYTES // 8)  # in words
 TILE_ROWS = 512, 1024, 2048
 SMALL, MEDIUM, LARGE = (constant(rows // 64) for rows in TILE_ROWS)  # the words of a mask, for each size of tile
-# For each round of a transpose: how far its pieces move, and the bits that stay.
-BITS = (1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)
-BYTES = (8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0x00000000FFFFFFFF)
+# For each round of a transpose: how far its bits move, and the bits that stay.
+ROUNDS = (1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)
 IN_A_ROW = 0, 8, 16, 24, 32, 40, 48, 56  # the first words of eight vectors that lie end to end
 LOOKAHEAD = 12  # steps; a large model's condition masks lie beyond the nearer caches
 
@@ -111,14 +110,14 @@ def _swap(a: Any, b: Any, distance: int, stay: int) -> tuple[Any, Any]:
 
 
 @inline
-def transpose(rounds: Any, source: Any, starts: Any, target: Any, first: int, stride: int, count: int = 8) -> None:
-    """Transpose squares of 8 x 8 `BITS` or `BYTES`, each of which lies across eight vectors. It is its own inverse.
+def _transpose(source: Any, starts: Any, target: Any, first: int, stride: int, count: int = 8) -> None:
+    """Transpose squares of 8 x 8 bits, each of which lies across eight vectors. It is its own inverse.
 
-    With bits, that turns a block's bytes into eight bit planes, or the planes back into bytes.
+    That turns a block's bytes into eight bit planes, or the planes back into bytes.
     Eight vectors of 64 bytes are read from the words `starts`, and eight written `stride` words apart from `first`.
     With a `count` of 4 or 6, the other vectors are taken to be zeros, and LLVM drops the work on them.
     """
-    near, middling, far = rounds
+    near, middling, far = ROUNDS
     for word in range(0, BLOCK_WORDS, len(REGISTER)):  # eight whole vectors would not fit narrower registers
         a, b = _swap(load(source, starts[0] + word, REGISTER), load(source, starts[1] + word, REGISTER), *near)
         c, d = _swap(load(source, starts[2] + word, REGISTER), load(source, starts[3] + word, REGISTER), *near)
@@ -150,7 +149,7 @@ def bytes_to_planes(row_bytes: np.ndarray, masks: np.ndarray, words: int, slot: 
     """Bit b of each row's byte becomes its bit of the mask in `slot + b`."""
     for word in range(0, words, BLOCK_WORDS):
         block = pointer(row_bytes.ctypes.data + 64 * word, np.uint64)
-        transpose(BITS, block, IN_A_ROW, masks, slot * words + word, words)
+        _transpose(block, IN_A_ROW, masks, slot * words + word, words)
 
 
 @inline
@@ -159,7 +158,7 @@ def _block_to_bytes(count: int, masks: np.ndarray, words: int, slots: Any, word:
     low = slots[0] * words, slots[1] * words, slots[2] * words, slots[3] * words
     high = slots[4] * words, slots[5] * words, slots[6] * words, slots[7] * words
     source = pointer(masks.ctypes.data + 8 * word, np.uint64)
-    transpose(BITS, source, low + high, pointer(address, np.uint64), 8 * word, BLOCK_WORDS, count)
+    _transpose(source, low + high, pointer(address, np.uint64), 8 * word, BLOCK_WORDS, count)
 
 
 @subkernel

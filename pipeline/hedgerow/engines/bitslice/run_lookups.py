@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.kernels.byte_transposes import PIECE, gather_slices
-from hedgerow.kernels.jit import inline, on_demand, record
+from hedgerow.kernels.jit import aligned_zeros, inline, on_demand, record
 from hedgerow.kernels.lanes import all_same, constant, fill, load, pointer, prefetch, store
 from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
@@ -14,6 +14,15 @@ from hedgerow.kernels.table_lookup import REGISTER_BYTES
 BINNED = record("address", "stride", "count")
 LANES = constant(REGISTER_BYTES)
 ROWS_AHEAD = 64
+CACHE_LINE = 64
+
+
+def room_for_paths(rows: int, searches: int) -> np.ndarray:
+    """Return `(rows, at least searches)` bytes. Where it wastes little, rows are padded to suit the cache's lines."""
+    padded = min(1 << max(searches - 1, 0).bit_length(), searches + -searches % CACHE_LINE)
+    width = padded if 3 * padded <= 4 * searches else searches
+    room = aligned_zeros(rows * width + PIECE, np.uint8)  # a gather reads past the bytes that it wants
+    return room[:-PIECE].reshape(rows, width)
 
 
 @inline

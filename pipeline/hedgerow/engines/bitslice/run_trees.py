@@ -18,8 +18,19 @@ from hedgerow.engines.bitslice.masks import (
 )
 from hedgerow.engines.bitslice.run_loads import add_by_loads
 from hedgerow.engines.bitslice.workspace import PADDING, Workspace
+from hedgerow.forests.trees import LARGEST_WHOLE_LEAF
 from hedgerow.kernels.jit import inline, on_demand, subkernel
-from hedgerow.kernels.lanes import add_floats, constant, differ, load, pointer, size_in_bytes, store
+from hedgerow.kernels.lanes import (
+    add_floats,
+    add_integers,
+    as_float32,
+    constant,
+    differ,
+    load,
+    pointer,
+    size_in_bytes,
+    store,
+)
 from hedgerow.kernels.permutes import widest_permuted
 from hedgerow.kernels.table_lookup import REGISTER_BYTES, from_sliced_order, lookup_sliced, to_sliced_order
 
@@ -27,6 +38,7 @@ LANES = REGISTER_BYTES
 NARROW, MIDDLING, WIDE = map(constant, WIDTHS)
 WIDEST_FLOAT32 = widest_permuted(32)
 WIDEST_FLOAT64 = widest_permuted(64)
+WHOLE_LEAVES_IN_16_BITS = 0xFFFF // LARGEST_WHOLE_LEAF
 
 
 @inline
@@ -121,3 +133,30 @@ def add_leaves(
         _add(MIDDLING, tables, windows, reached, stride, sums, rows)
     else:
         _add(WIDE, tables, windows, reached, stride, sums, rows)
+
+
+@on_demand
+def _add_whole(width: Any, tables: Any, windows: int, reached: np.ndarray, stride: int, sums: Any, rows: int) -> None:
+    for start in range(0, windows, WHOLE_LEAVES_IN_16_BITS):
+        for first in range(0, rows, LANES):
+            total = lookup_sliced(tables, start * len(width), width, reached, start * stride + first)
+            for window in range(start + 1, min(start + WHOLE_LEAVES_IN_16_BITS, windows)):
+                values = lookup_sliced(tables, window * len(width), width, reached, window * stride + first)
+                total = add_integers(total, values)
+            store(sums, first, add_floats(load(sums, first, LANES), as_float32(from_sliced_order(total, width))))
+
+
+@inline
+def add_whole_leaves(
+    width: int, table: int, windows: int, reached: np.ndarray, tile_rows: int, address: int, rows: int
+) -> None:
+    """As `add_leaves`, for tables of 16-bit integers and sums of float32. It takes under half as many permutes."""
+    tables = pointer(table, np.uint16)
+    sums = pointer(address, np.float32)
+    stride = tile_rows + PADDING
+    if width == len(NARROW):
+        _add_whole(NARROW, tables, windows, reached, stride, sums, rows)
+    elif width == len(MIDDLING):
+        _add_whole(MIDDLING, tables, windows, reached, stride, sums, rows)
+    else:
+        _add_whole(WIDE, tables, windows, reached, stride, sums, rows)

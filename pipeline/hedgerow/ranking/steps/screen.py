@@ -6,6 +6,8 @@ import numpy as np
 
 from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.engines.registry import Costs
+from hedgerow.kernels import cpu
+from hedgerow.kernels.selection import rows_reaching
 from hedgerow.kernels.vectors import Vectors
 from hedgerow.predict.models import LoadedModel
 from hedgerow.predict.rough import RoughModel, rough_model
@@ -16,7 +18,7 @@ from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 
 FEWEST_ROWS = 500_000  # a smaller input would not repay preparing a second engine
-SAVED_SHARE = 0.15  # of a row's cost on `bitslice`, by looking up float32 leaves
+SAVED_NANOSECONDS = 0.05 if cpu.AVX512 else 0.15  # for each row and tree, by looking up whole leaves
 GATHER_NANOSECONDS = 8  # to read one feature of a row that remains from memory again
 MOST_REMAINING = 0.25  # of a batch: where more rows come that close to the best, screening is given up
 
@@ -46,7 +48,7 @@ class Screen(Step):
         least_of_best = np.full(len(batch.distinct_users), np.inf)
         np.minimum.at(least_of_best, batch.users[best_rows], sums[best_rows])
         floors = rough.surely_lose_below(least_of_best)
-        batch.keep(np.flatnonzero(sums >= floors[batch.users]))
+        batch.keep(rows_reaching(batch.users, sums, floors))
         if len(batch) > MOST_REMAINING * len(sums):
             self._is_given_up = True
 
@@ -69,4 +71,4 @@ class Screen(Step):
             second_cost += GATHER_NANOSECONDS * (len(batch.vectors.table) - in_lookups)
         assert batch.distinct_users is not None
         best_count = self._k * len(batch.distinct_users)
-        return best_count * second_cost < len(batch) * SAVED_SHARE * self._costs.bitslice
+        return best_count * second_cost < len(batch) * len(self._model.forest.trees) * SAVED_NANOSECONDS
