@@ -48,7 +48,7 @@ def path_to(bins: Any, depth: int) -> Any:
     return _REVERSED[bins << (8 - depth)]
 
 
-def levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+def _levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
     """Return, for the cut below each of these bins, its level of the search and the bins on each side of it there."""
     span = boundaries & -boundaries
     return depth - np.frexp(span)[1], span
@@ -57,7 +57,7 @@ def levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarra
 def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
     """Lay sorted cuts out level by level, in `TABLE_SIZE` floats. Spare places hold infinity, which nothing exceeds."""
     boundaries = np.arange(1, len(cuts) + 1)
-    level, span = levels_of(boundaries, depth)
+    level, span = _levels_of(boundaries, depth)
     table = np.full(TABLE_SIZE, np.inf)
     table[(1 << level) + path_to(boundaries - span, depth)] = cuts
     return table

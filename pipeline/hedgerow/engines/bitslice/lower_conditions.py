@@ -1,7 +1,8 @@
 """Plans one row mask for each distinct condition of several models.
 
-A search gives each row a byte. Its bits are transposed into eight masks, which steps then combine into one mask for
-each threshold. The bytes of category sets need no steps, since each of their bits already answers one condition.
+A search gives each row a byte. Its bits are transposed into eight masks, from which come the *ladder* of masks
+"bin 1 or above", "bin 2 or above" and so on: one for each threshold. Each bit of a category set's bytes already answers
+one condition.
 """
 
 from collections.abc import Sequence
@@ -10,18 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
-from hedgerow.bins.search import MOST_CUTS, levels_of, path_to
-from hedgerow.engines.bitslice.masks import ALL_ROWS, FIRST_FREE_SLOT, NO_ROWS, PLANES, join_steps, make_steps
+from hedgerow.bins.search import MOST_CUTS, path_to
+from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
 from hedgerow.engines.bitslice.symmetric import repeats
 from hedgerow.forests.trees import Trees
+from hedgerow.kernels.jit import record
+
+# The mask "bin k or above" is in slot `first_slot + k - 1`, for k up to `top_bin + 1`, which has no rows. The slots
+# after that take copies, without the top bin, of the masks in `copied_slots[first_copy:last_copy]`.
+LADDER = record("first_slot", "top_bin", "first_copy", "last_copy")
 
 
 class Conditions(NamedTuple):
     """The tables that take a tile from feature values to a mask for each condition."""
 
     bins: BinPlan
-    steps: np.ndarray
-    step_start: np.ndarray  # search n is followed by steps[step_start[n] : step_start[n + 1]]
+    ladders: np.ndarray  # a LADDER for each search
+    copied_slots: np.ndarray
     first_set_slot: int  # the bits of the set groups' bytes take consecutive slots from here
 
 
@@ -56,8 +62,8 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
         feature_sets = [sets[position] for position in positions]
         slots[nodes] = first_set_slot + bins.add_sets(feature, feature_sets, missing_right[nodes])
 
-    step_start = np.cumsum([0, *map(len, planner.steps)])
-    conditions = Conditions(bins.plan(), join_steps(planner.steps), step_start, first_set_slot)
+    ladders = np.array(planner.ladders, LADDER)
+    conditions = Conditions(bins.plan(), ladders, np.array(planner.copied_slots, np.int64), first_set_slot)
     run_lengths = np.concatenate([np.diff(nodes, append=len(trees.feature)) for trees, nodes in firsts])
     model_ends = np.cumsum([len(trees.feature) for trees in models])
     return conditions, np.split(np.repeat(slots, run_lengths), model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
@@ -68,22 +74,18 @@ def conditions_on(conditions: Conditions, has_feature: np.ndarray) -> tuple[Cond
     plan = conditions.bins
     numbers = np.flatnonzero(has_feature[plan.searches["feature"]])
     set_groups = plan.set_groups[has_feature[plan.set_groups["feature"]]]
-    steps = [conditions.steps[conditions.step_start[number] : conditions.step_start[number + 1]] for number in numbers]
     bins = plan._replace(searches=plan.searches[numbers], set_groups=set_groups)
-    return Conditions(bins, join_steps(steps), np.cumsum([0, *map(len, steps)]), conditions.first_set_slot), numbers
+    return conditions._replace(bins=bins, ladders=conditions.ladders[numbers]), numbers
 
 
 class _ThresholdPlanner:
-    """Adds searches to a `BinPlanner`, and plans the steps that turn each one's paths into masks."""
+    """Adds searches to a `BinPlanner`, and gives slots to the masks that are made from each one's paths."""
 
     def __init__(self, bins: BinPlanner) -> None:
         self._bins = bins
-        self.steps: list[np.ndarray] = []  # for each search
+        self.ladders: list[tuple[int, ...]] = []
+        self.copied_slots: list[int] = []
         self.slot_count = FIRST_FREE_SLOT
-
-    def _take_slots(self, count: int) -> np.ndarray:
-        self.slot_count += count
-        return np.arange(self.slot_count - count, self.slot_count)
 
     def add(self, feature: int, cuts: np.ndarray, ranks: np.ndarray, missing_right: np.ndarray) -> np.ndarray:
         """Plan the condition `x > cuts[rank]` for each rank, and return the slots of their masks."""
@@ -93,22 +95,18 @@ class _ThresholdPlanner:
         top_bin = len(cuts) + 1 if missing_is_apart else len(cuts)
         depth = top_bin.bit_length()
 
-        # The search is itself a tree whose leaves are the bins, so its fences are the masks "bin k or above".
-        boundaries = np.arange(1, top_bin + 1)
-        level, span = levels_of(boundaries, depth)
-        fence = np.concatenate([[ALL_ROWS], self._take_slots(top_bin), np.full(1 << depth, NO_ROWS)])
-        steps = make_steps(fence[boundaries], PLANES + level, fence[boundaries - span], fence[boundaries + span])
-        steps = steps[np.argsort(level, kind="stable")]
-        slots = fence[ranks + 1]
-
+        first_slot = self.slot_count
+        first_copy = len(self.copied_slots)
+        slots = first_slot + ranks
+        self.slot_count += top_bin + 1
         if missing_is_apart:
-            # The top bin is in every fence, so nodes that send missing values left need masks without it.
+            # The top bin is in every mask of the ladder, so nodes that send missing values left need masks without it.
             missing_bin = top_bin
             with_missing, which = np.unique(slots[~missing_right], return_inverse=True)
-            without_missing = self._take_slots(len(with_missing))
-            steps = np.concatenate([steps, make_steps(without_missing, fence[top_bin], NO_ROWS, with_missing)])
-            slots[~missing_right] = without_missing[which]
+            slots[~missing_right] = self.slot_count + which
+            self.copied_slots += with_missing.tolist()
+            self.slot_count += len(with_missing)
 
         self._bins.add_search(feature, cuts, depth, path_to(missing_bin, depth))
-        self.steps.append(steps)
+        self.ladders.append((first_slot, top_bin, first_copy, len(self.copied_slots)))
         return slots

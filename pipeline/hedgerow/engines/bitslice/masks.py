@@ -44,7 +44,8 @@ LOOKAHEAD = 12  # steps; a large model's condition masks lie beyond the nearer c
 def make_steps(target: Any, condition: Any, passed: Any, failed: Any) -> np.ndarray:
     """Return `(steps, 4)` slot numbers.
 
-    A step sets each row of slot `target` from slot `passed` or `failed`, as slot `condition` says.
+    A step sets each row of slot `target` from slot `passed` or `failed`, as slot `condition` says. Every row of
+    `failed` must be in `passed`.
     """
     return np.stack(np.broadcast_arrays(target, condition, passed, failed), axis=-1).astype(np.uint32).reshape(-1, 4)
 
@@ -68,7 +69,13 @@ def start_tile(masks: np.ndarray, tile_rows: int, rows: int) -> int:
 
 
 @inline
-def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, last: int) -> None:
+def fence_between(low: Any, high: Any, condition: Any) -> Any:
+    """Return `low` where the condition holds, and elsewhere `high`, all of whose rows must be in `low`."""
+    return either(high, both(low, condition))
+
+
+@inline
+def run_steps(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, last: int) -> None:
     """Run steps `first` to `last - 1`. `tile` is `SMALL`, `MEDIUM` or `LARGE`."""
     words = len(tile)
     for number in range(first, last):
@@ -79,20 +86,9 @@ def run_steps_of(tile: Any, masks: np.ndarray, steps: np.ndarray, first: int, la
         failed = steps[step, 3]
         for line in range(0, 8 * words, 64):
             prefetch(masks.ctypes.data + steps[step + np.uint64(LOOKAHEAD), 1] * 8 * words + line)
-        otherwise = load(masks, failed * words, tile)
-        change = differ(load(masks, passed * words, tile), otherwise)
-        store(masks, target * words, differ(otherwise, both(change, load(masks, condition * words, tile))))
-
-
-@subkernel
-def run_steps(masks: np.ndarray, words: int, steps: np.ndarray, first: int, last: int) -> None:
-    """Run steps `first` to `last - 1`, by the code compiled for masks of this many words."""
-    if words == len(SMALL):
-        run_steps_of(SMALL, masks, steps, first, last)
-    elif words == len(MEDIUM):
-        run_steps_of(MEDIUM, masks, steps, first, last)
-    else:
-        run_steps_of(LARGE, masks, steps, first, last)
+        low = load(masks, passed * words, tile)
+        high = load(masks, failed * words, tile)
+        store(masks, target * words, fence_between(low, high, load(masks, condition * words, tile)))
 
 
 @inline

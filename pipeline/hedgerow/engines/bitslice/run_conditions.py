@@ -6,7 +6,8 @@ from hedgerow.bins.plan import SLAB_BYTES
 from hedgerow.bins.sets import answer_slab, find_kinds
 from hedgerow.bins.tiles import GATHERED_BYTES, TileBuffers, bin_tile, next_feature
 from hedgerow.engines.bitslice.lower_conditions import Conditions
-from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes, run_steps
+from hedgerow.engines.bitslice.masks import PLANES, bytes_to_planes
+from hedgerow.engines.bitslice.run_ladders import mask_ladder
 from hedgerow.engines.bitslice.run_lookups import gather
 from hedgerow.kernels.jit import on_demand
 from hedgerow.kernels.lanes import pointer
@@ -46,7 +47,7 @@ def mask_thresholds(
             bin_tile(plan, search, vector, following, first, rows, buffers, expect_runs)
             row_bytes = buffers.row_bytes
         bytes_to_planes(row_bytes, masks, words, PLANES)
-        run_steps(masks, words, conditions.steps, conditions.step_start[number], conditions.step_start[number + 1])
+        mask_ladder(masks, words, conditions.ladders[number], search.depth, conditions.copied_slots)
 
 
 @on_demand

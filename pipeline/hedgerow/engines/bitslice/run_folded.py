@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.engines.bitslice.fold import MIDDLING, NARROW, ONE_LEAF, TINY, WIDE, Folded
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
-from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, SMALL, four_planes_to_bytes, planes_to_bytes, run_steps_of
+from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, SMALL, four_planes_to_bytes, planes_to_bytes, run_steps
 from hedgerow.engines.bitslice.run_trees import LANES, fences_to_planes
 from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import add_floats, fill, load, pointer, store
@@ -20,7 +20,7 @@ def _route(tile: Any, folded: Folded, first: int, last: int, masks: np.ndarray, 
         window = folded.windows[number]
         if window.width == ONE_LEAF:
             continue
-        run_steps_of(tile, masks, folded.steps, window.first_step, window.last_step)
+        run_steps(tile, masks, folded.steps, window.first_step, window.last_step)
         start = (number - first) * 64 * words
         if window.width == len(TINY):
             fences_to_planes(tile, masks, window.fences, window.leaves, 4)

@@ -13,7 +13,7 @@ from hedgerow.engines.bitslice.masks import (
     SMALL,
     four_planes_to_bytes,
     planes_to_bytes,
-    run_steps_of,
+    run_steps,
     six_planes_to_bytes,
 )
 from hedgerow.engines.bitslice.run_loads import add_by_loads
@@ -63,7 +63,7 @@ def _route(tile: Any, routes: Routes, width: int, first: int, last: int, space: 
     words = len(tile)
     for number in range(first, last):
         window = routes.windows[number]
-        run_steps_of(tile, masks, routes.steps, window.first_step, window.last_step)
+        run_steps(tile, masks, routes.steps, window.first_step, window.last_step)
         start = (number - first) * (64 * words + PADDING)
         fences_to_planes(tile, masks, window.fences, window.leaves, 6 if has_six_bits else 8)
         if has_six_bits:
