@@ -1,7 +1,5 @@
 """The `compiled` engine on real models, and its choice between branches and selects."""
 
-from dataclasses import replace
-
 import lightgbm
 import numpy as np
 import pytest
@@ -11,13 +9,12 @@ from hedgerow.engines.compiled import engine as compiled
 from hedgerow.engines.compiled.codegen import NodePlan, range_function
 from hedgerow.engines.compiled.selects import selecting_nodes
 from hedgerow.engines.evaluator import EngineChoice
-from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.kernels.vectors import Vectors
 from tests.engines.test_engines import assert_equals_flat, by_user
 from tests.support import catboost_models, lightgbm_models, xgboost_models
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
-from tests.support.random_trees import forest_of, random_forest, staircase
+from tests.support.random_trees import forest_of, random_forest, staircase, symmetric_tree
 
 
 @pytest.mark.parametrize("name", ["missing type NaN", "missing type Zero", "one leaf", "one versus all", "linear"])
@@ -60,7 +57,6 @@ def test_common_features_leave_more_of_a_tree_to_select_in():
     depth = 6  # each level tests the feature of its own number
     trees = forest_of([symmetric_tree(np.arange(depth)[::-1], np.zeros(2**depth))]).trees
     rows = np.random.default_rng(0).normal(size=(depth, 20_000))
-    trees = replace(trees, threshold=np.zeros(len(trees.feature)))
     reached = compiled._reached(trees, Vectors.of(list(rows), rows.shape[1]))
 
     def levels_that_select(common):

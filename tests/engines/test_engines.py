@@ -10,15 +10,21 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from hedgerow.engines.bitslice.symmetric import is_symmetric
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
 from hedgerow.engines.registry import make_engine
-from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Linear, Tree, join
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase, with_whole_leaves
+from tests.support.random_trees import (
+    FEATURES,
+    forest_of,
+    random_forest,
+    random_tree,
+    staircase,
+    symmetric_tree,
+    with_whole_leaves,
+)
 
 FLAT = EngineChoice("flat")
 FAST = pytest.mark.parametrize("fast", ["bitslice", "walk"])
@@ -154,7 +160,7 @@ def test_symmetric_trees_of_every_depth(depth):
     depths = [depth, depth, *rng.integers(min(depth, 11) + 1, size=9), depth]
     trees = [draw_symmetric(rng, levels, values_a_leaf, rng.integers(3 - values_a_leaf)) for levels in depths]
     forest = forest_of(trees, [np.float32, np.float64][depth % 2], outputs=2)
-    assert is_symmetric(forest.trees)
+    assert forest.trees.is_symmetric
     forests = [forest, random_forest(rng, leaf_counts=[40])]
     choice = EngineChoice("bitslice", int(rng.choice([512, 1024, 2048])), int(rng.choice([1, 2, 99])))
     assert_equals_flat(forests, list(rows_on_splits(forest, 3000).T), choice)
@@ -175,9 +181,9 @@ NEARLY_SYMMETRIC = {
 def test_nearly_symmetric_trees(difference):
     tree = symmetric_tree(np.array([5, 1, 0]), np.arange(8.0))
     tree = replace(tree, sets={node: [1, 2] for node in range(3, 7)})
-    assert is_symmetric(forest_of([tree]).trees)
+    assert forest_of([tree]).trees.is_symmetric
     forest = forest_of([tree, replace(tree, **NEARLY_SYMMETRIC[difference])])
-    assert not is_symmetric(forest.trees)
+    assert not forest.trees.is_symmetric
     assert_equals_flat([forest], list(rows_on_splits(forest, 3000).T), EngineChoice("bitslice"))
 
 

@@ -8,12 +8,11 @@ import pytest
 
 from hedgerow.engines.bitslice import grid_engine, grid_layout
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.forests.trees import Linear
 from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase
+from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase, symmetric_tree
 
 BITSLICE = EngineChoice("bitslice")
 HALVES = np.array([USER, ITEM] * 3)

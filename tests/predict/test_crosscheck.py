@@ -33,9 +33,13 @@ def with_trees(forest, **fields):
     return replace(forest, trees=replace(forest.trees, **fields))
 
 
+def with_splits(forest, field, change):
+    return replace(forest, trees=forest.trees.with_splits(**{field: change(getattr(forest.trees.splits, field))}))
+
+
 MISREADINGS = {
-    "thresholds": (lambda forest: with_trees(forest, threshold=np.nextafter(forest.trees.threshold, np.inf)), "raw"),
-    "missing values": (lambda forest: with_trees(forest, missing_right=~forest.trees.missing_right), "raw"),
+    "thresholds": (lambda forest: with_splits(forest, "threshold", lambda cuts: np.nextafter(cuts, np.inf)), "raw"),
+    "missing values": (lambda forest: with_splits(forest, "missing_right", np.logical_not), "raw"),
     "last digits": (lambda forest: with_trees(forest, leaves=np.nextafter(forest.trees.leaves, 9)), "raw"),
     "link": (lambda forest: replace(forest, link=Link("sigmoid", slope=1.001)), "predictions"),
 }

@@ -38,6 +38,16 @@ def random_tree(rng, leaves, cuts, values_a_leaf=1, output=0, lean=0.0, codes=30
     )
 
 
+def symmetric_tree(features, values):
+    """Write out a tree with a split at zero on each level. The first of `features` gives the leaf's lowest bit."""
+    node_count = 2 ** len(features) - 1
+    children = np.arange(1, 2 * node_count + 1)
+    children = np.where(children < node_count, children, ~(children - node_count))
+    feature = np.repeat(features[::-1], 2 ** np.arange(len(features)))
+    leaves = values.reshape(node_count + 1, -1)
+    return Tree(feature, np.zeros(node_count), np.zeros(node_count, bool), children[::2], children[1::2], leaves)
+
+
 def forest_of(trees, dtype=np.float64, outputs=1, column_count=FEATURES):
     """Make a forest of these trees, over plain columns."""
     columns = tuple(Column(f"x{column}") for column in range(column_count))

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.bins.search import TABLE_SIZE, join_tables, search_table
+from hedgerow.bins.search import MOST_CUTS, TABLE_SIZE, search_tables
+from hedgerow.forests.splits import counting_within
 from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.jit import aligned, record
 
@@ -39,6 +40,34 @@ class BinPlan(NamedTuple):
     answers: np.ndarray
 
 
+class Searches(NamedTuple):
+    """Which cuts some searches look among."""
+
+    feature: np.ndarray  # for each search
+    cut_count: np.ndarray
+    cuts: np.ndarray  # end to end, with each search's in order
+
+
+def searches_for(features: np.ndarray, thresholds: np.ndarray) -> tuple[Searches, np.ndarray, np.ndarray]:
+    """Return the searches that answer `x > threshold` on these features, and each condition's search and rank in it.
+
+    A feature with more cuts than one byte can tell apart is searched several times.
+    """
+    values, value_numbers = np.unique(thresholds, return_inverse=True)
+    keys, cut_of_condition = np.unique(features.astype(np.int64) * len(values) + value_numbers, return_inverse=True)
+    feature_of_cut, value_of_cut = np.divmod(keys, len(values))
+    ranks = counting_within(np.unique_counts(feature_of_cut).counts) % MOST_CUTS
+    starts_search = ranks == 0
+    search_of_cut = np.cumsum(starts_search) - 1
+    searches = Searches(feature_of_cut[starts_search], np.bincount(search_of_cut), values[value_of_cut])
+    return searches, search_of_cut[cut_of_condition], ranks[cut_of_condition]
+
+
+def depth_for(top_bins: np.ndarray) -> np.ndarray:
+    """Return how many levels a search needs to reach each of these bins. It has at least one."""
+    return np.maximum(1, np.frexp(top_bins)[1])
+
+
 def grouped(items: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Yield each distinct key, in rising order, with the items that have it. There is one key for each item."""
     order = np.argsort(keys, kind="stable")
@@ -55,23 +84,15 @@ def _answer_yes(answers: np.ndarray, set_numbers: np.ndarray, kinds: np.ndarray 
 
 
 class BinPlanner:
-    """Builds a `BinPlan`, one search or set group at a time."""
+    """Builds a `BinPlan`, from some set groups, one at a time, and then all its searches."""
 
     def __init__(self) -> None:
         self.set_bytes = 0  # how many bytes the set groups so far give a row
-        self._searches: list[tuple[int, ...]] = []
-        self._cuts: list[np.ndarray] = []
         self._set_groups: list[tuple[int, ...]] = []
         self._members = [np.empty(0)]
         self._member_count = 0
         self._answers = [np.empty(0, np.uint8)]
         self._answer_count = 0
-
-    def add_search(self, feature: int, cuts: np.ndarray, depth: int, missing_path: int) -> None:
-        """Plan a search of `depth` levels among sorted cuts, which must number fewer than `2**depth`."""
-        table = len(self._cuts) * TABLE_SIZE
-        self._searches.append((feature, table, depth, missing_path))
-        self._cuts.append(search_table(cuts, depth))
 
     def add_sets(self, feature: int, sets: Sequence[np.ndarray], missing_right: np.ndarray) -> np.ndarray:
         """Plan the conditions `x in set` on one feature. `missing_right` has each one's answer for a missing value.
@@ -111,11 +132,16 @@ class BinPlanner:
         self._answers.append(answers.ravel())
         return 8 * first_byte + np.array(bits)
 
-    def plan(self) -> BinPlan:
-        """Return all that has been added, in the form that kernels read."""
-        cuts32, cuts64 = join_tables(self._cuts)
+    def plan(self, searches: Searches, depths: np.ndarray, missing_paths: np.ndarray | int) -> BinPlan:
+        """Return the sets and these searches, in the form that kernels read. Each has fewer than `2**depth` cuts."""
+        records = np.zeros(len(depths), SEARCH)
+        records["feature"] = searches.feature
+        records["table"] = np.arange(len(depths)) * TABLE_SIZE
+        records["depth"] = depths
+        records["missing_path"] = missing_paths
+        cuts32, cuts64 = search_tables(searches.cuts, searches.cut_count, depths)
         return BinPlan(
-            searches=np.array(self._searches, SEARCH),
+            searches=records,
             cuts32=cuts32,
             cuts64=cuts64,
             set_groups=np.array(self._set_groups, SET_GROUP),

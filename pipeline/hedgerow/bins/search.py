@@ -5,12 +5,12 @@ the lowest bit, which is the bin with its bits reversed. Level d of the search h
 table, in the order of the paths that lead to them.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hedgerow.forests.float32 import float32_floor
+from hedgerow.forests.splits import counting_within
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned, inline, on_demand
 from hedgerow.kernels.lanes import (
@@ -43,34 +43,35 @@ LANES64 = constant(64 if cpu.AVX2 else 16)
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
 
-def path_to(bins: Any, depth: int) -> Any:
+def path_to(bins: Any, depth: Any) -> Any:
     """Return the path that a search of `depth` levels takes to a bin, or to each of an array of bins."""
     return _REVERSED[bins << (8 - depth)]
 
 
-def _levels_of(boundaries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+def _levels_of(boundaries: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return, for the cut below each of these bins, its level of the search and the bins on each side of it there."""
     span = boundaries & -boundaries
     return depth - np.frexp(span)[1], span
 
 
-def search_table(cuts: np.ndarray, depth: int) -> np.ndarray:
-    """Lay sorted cuts out level by level, in `TABLE_SIZE` floats. Spare places hold infinity, which nothing exceeds."""
-    boundaries = np.arange(1, len(cuts) + 1)
-    level, span = _levels_of(boundaries, depth)
-    table = np.full(TABLE_SIZE, np.inf)
-    table[(1 << level) + path_to(boundaries - span, depth)] = cuts
-    return table
+def search_tables(cuts: np.ndarray, cut_counts: np.ndarray, depths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the tables of some searches, whose sorted cuts lie end to end, for float32 values and for float64.
 
-
-def join_tables(tables: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Put search tables end to end, once for float32 values and once for float64.
-
-    A float32 exceeds a cut just when it exceeds that cut rounded down.
+    Each has `TABLE_SIZE` floats, and spare places hold infinity, which nothing exceeds. A float32 exceeds a cut just
+    when it exceeds that cut rounded down.
     """
-    exact = np.array(tables, np.float64).reshape(-1, TABLE_SIZE)
-    lay_out = key_tables if BY_BYTES else np.asarray
-    return aligned(lay_out(float32_floor(exact))), aligned(lay_out(exact))
+    search = np.repeat(np.arange(len(cut_counts)), cut_counts)
+    depth = depths[search]
+    boundaries = 1 + counting_within(cut_counts)
+    level, span = _levels_of(boundaries, depth)
+    places = search * TABLE_SIZE + (1 << level) + path_to(boundaries - span, depth)
+
+    def laid_out(values: np.ndarray) -> np.ndarray:
+        tables = np.full((len(cut_counts), TABLE_SIZE), np.inf, values.dtype)
+        tables.ravel()[places] = values
+        return aligned(key_tables(tables) if BY_BYTES else tables)
+
+    return laid_out(float32_floor(cuts)), laid_out(cuts)
 
 
 @inline

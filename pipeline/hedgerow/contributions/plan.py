@@ -11,7 +11,6 @@ import numpy as np
 
 from hedgerow.contributions.players import Players
 from hedgerow.contributions.tours import tours_of
-from hedgerow.engines.bitslice.symmetric import repeats
 from hedgerow.engines.walk_tables import WalkTables, walk_tables
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import record
@@ -46,7 +45,7 @@ def make_plan(trees: Trees, leaf_weights: np.ndarray, players: Players, outputs:
     node_counts = trees.leaf_count - 1
     tree_of_node = np.repeat(np.arange(len(trees)), node_counts)
 
-    starts_condition = ~repeats(trees)
+    starts_condition = ~trees.node_splits.repeats()
     starts_condition[1:] |= players.of_node[1:] != players.of_node[:-1]
     starts_condition[trees.root[trees.root >= 0]] = True
     first_nodes = np.flatnonzero(starts_condition)

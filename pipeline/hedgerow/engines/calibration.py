@@ -40,7 +40,8 @@ class Calibration(NamedTuple):
 
 def shape_of(trees: Trees) -> list[float]:
     """The trees' sizes, rounded so that last night's calibration serves tonight's retrained model."""
-    sizes = len(trees), len(trees.feature), len(trees.used_features()), trees.leaves.shape[1], len(trees.members)
+    member_count = len(trees.splits.members)
+    sizes = len(trees), trees.node_count, len(trees.used_features()), trees.leaves.shape[1], member_count
     return np.round(2 * np.log2(np.add(sizes, 1))).tolist()
 
 

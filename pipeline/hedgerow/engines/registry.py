@@ -7,7 +7,6 @@ import numpy as np
 
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS
-from hedgerow.engines.bitslice.symmetric import is_symmetric
 from hedgerow.engines.compiled.engine import Compiled, why_not_compiled
 from hedgerow.engines.engine import Engine
 from hedgerow.engines.flat import Flat
@@ -48,11 +47,10 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, trees: Trees) -> "Costs":
-        nodes = len(trees.feature)
+        nodes = trees.node_count
         features = len(trees.used_features())
         values_a_leaf = trees.leaves.shape[1]
-        symmetric = is_symmetric(trees)
-        if symmetric:  # which need no routing, but whose leaves may lie in a distant cache
+        if trees.is_symmetric:  # which need no routing, but whose leaves may lie in a distant cache
             tree_cost = (0.06 * np.maximum(1, np.sqrt(trees.leaf_count / 128))).sum() * values_a_leaf
         else:
             node_cost = 0.005 if nodes < 200_000 else 0.015  # beyond that, its masks outgrow the caches
@@ -60,7 +58,7 @@ class Costs(NamedTuple):
         bitslice = tree_cost + 0.4 * features
         levels_walked = 1.4 * np.log2(trees.leaf_count).sum()
         walk = 1.2 * levels_walked + len(trees) * values_a_leaf + features
-        return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk, symmetric)
+        return cls(bitslice if cpu.AVX512 else 3 * bitslice, walk, trees.is_symmetric)
 
     def on(self, engine: str) -> float:
         """The cost on one of the two engines whose blocks are calibrated."""

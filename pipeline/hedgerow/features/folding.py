@@ -13,6 +13,7 @@ import pyarrow as pa
 from hedgerow.features.rules import apply_rule
 from hedgerow.features.step_types import StepTypes
 from hedgerow.forests.forest import Column, Feature, Forest, Number
+from hedgerow.forests.splits import Splits
 from hedgerow.forests.steps import Among, Steps, never_falls, through
 from hedgerow.forests.trees import Trees
 
@@ -52,9 +53,8 @@ def _folded(forest: Forest) -> Forest:
             read = [replace(read[0], steps=steps_left)]
         positions = tuple(columns.setdefault(column, len(columns)) for column in read)
         new_numbers.append(features.setdefault(Feature(positions, rule), len(features)))
-    return replace(
-        forest, columns=tuple(columns), features=tuple(features), trees=conditions.trees().renumbered(new_numbers)
-    )
+    folded = conditions.trees().renumbered(new_numbers).compacted()
+    return replace(forest, columns=tuple(columns), features=tuple(features), trees=folded)
 
 
 class _Conditions:
@@ -120,15 +120,12 @@ class _Conditions:
         sets = [self._new_sets[node] if node in self._new_sets else trees.set_of(node) for node in set_nodes.tolist()]
         sizes = np.zeros(len(trees.feature), np.int64)
         sizes[set_nodes] = list(map(len, sets))
-        return replace(
-            trees,
-            threshold=self._threshold,
-            missing_right=self._missing_right,
-            left=np.where(self._is_swapped, trees.right, trees.left),
-            right=np.where(self._is_swapped, trees.left, trees.right),
-            set_start=np.append(0, np.cumsum(sizes)),
-            members=np.concatenate([np.empty(0), *sets]),
+        set_start = np.append(0, np.cumsum(sizes))
+        splits = Splits(
+            trees.feature, self._threshold, self._missing_right, set_start, np.concatenate([np.empty(0), *sets])
         )
+        children = np.where(self._is_swapped, [trees.right, trees.left], [trees.left, trees.right])
+        return replace(trees, splits=splits, children=children)
 
 
 def _last_to_go_left(steps: Steps, thresholds: np.ndarray) -> np.ndarray:

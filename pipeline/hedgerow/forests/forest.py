@@ -222,14 +222,14 @@ class Forest:
     loose_categories: tuple[LooseCategories, ...] = ()
     categorical_columns: frozenset[int] = frozenset()  # those trained as categories, where the lists are loose
     given_categories: frozenset[int] = frozenset()  # the columns that the user's `categories` settled
-    sha256: str = ""  # of its file
+    sha256: str = ""  # of its file, unless the reader was told to spare that work
     leaf_records: LeafRecords | None = None
 
     def __post_init__(self) -> None:
         trees = self.trees
         if any(not 0 <= column < len(self.columns) for column in self.used_columns):
             raise ValueError("a split names a column that the model does not have")
-        if ((trees.feature < 0) | (trees.feature >= len(self.features))).any():
+        if ((trees.splits.feature < 0) | (trees.splits.feature >= len(self.features))).any():
             raise ValueError("a split names a feature that the model does not have")
         if trees.output.min() < 0 or int(trees.output.max()) + trees.leaves.shape[1] > len(self.start):
             raise ValueError("a tree feeds an output that the model does not have")

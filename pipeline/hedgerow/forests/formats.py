@@ -36,18 +36,23 @@ LiveCheck = Callable[[Any, Forest], None]
 
 
 def read_forest(
-    source: Any, trust_pickle: bool = False, shown_as: object = None, check: LiveCheck | None = None
+    source: Any,
+    trust_pickle: bool = False,
+    shown_as: object = None,
+    check: LiveCheck | None = None,
+    with_digest: bool = True,
 ) -> Forest:
     """Reads a model from a path or a fitted object, and raises `ConfigError` if it cannot be used.
 
-    Errors call the model `shown_as`, if that is given. A pickle is opened only with `trust_pickle`.
+    Errors call the model `shown_as`, if that is given. A pickle is opened only with `trust_pickle`. A file's
+    SHA-256, which can take as long as reading it, is worked out only `with_digest`.
     """
     is_path = isinstance(source, str | os.PathLike)
     name = shown_as or (source if is_path else type(source).__name__)
     try:
         with np.errstate(all="ignore"):
             if is_path:
-                return _read_path(Path(source), check, trust_pickle=trust_pickle)
+                return _read_path(Path(source), check, trust_pickle=trust_pickle, with_digest=with_digest)
             return _read_live(source, check)
     except OSError as error:
         raise ConfigError(f"cannot read the model {name}: {error.strerror or error}") from None
@@ -59,27 +64,26 @@ def read_forest(
         raise ConfigError(f"cannot use the model {name}: it is damaged ({error})") from None
 
 
-def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool) -> Forest:
+def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool, with_digest: bool) -> Forest:
     if path.name == mlflow.DESCRIPTION and path.is_file():
         path = path.parent
-    digest = hashlib.sha256()
+    contents = []
     saved_by = mlflow.SavedBy()
     if (path / mlflow.DESCRIPTION).is_file():
-        digest.update((path / mlflow.DESCRIPTION).read_bytes())  # it has a say in the scores
+        contents.append((path / mlflow.DESCRIPTION).read_bytes())  # it has a say in the scores
         path, saved_by = mlflow.model_in(path)
 
     if is_saved_stage(path):
         forest = spark.read(path)
-        for part in sorted(path.rglob("part-*")):
-            digest.update(part.read_bytes())
+        contents += [part.read_bytes() for part in sorted(path.rglob("part-*"))]
     else:
         file = _only_part(path) if path.is_dir() else path
         if file.stat().st_size > MOST_BYTES:
             raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
         content = file.read_bytes()
         forest = _read_content(content, file.suffix, saved_by, check, trust_pickle=trust_pickle)
-        digest.update(content)
-    return replace(forest, sha256=digest.hexdigest())
+        contents.append(content)
+    return replace(forest, sha256=hashlib.sha256(b"".join(contents)).hexdigest()) if with_digest else forest
 
 
 def _only_part(folder: Path) -> Path:

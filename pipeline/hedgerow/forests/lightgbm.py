@@ -193,9 +193,9 @@ def around_zero(threshold: np.ndarray) -> np.ndarray:
 
 def for_sparse_rows(forest: Forest) -> Forest:
     """In a sparse matrix, LightGBM takes no stored value for zero, so the band's lower edge is an ordinary number."""
-    threshold = forest.trees.threshold
+    threshold = forest.trees.splits.threshold
     moved_back = np.where(threshold == np.nextafter(-ZERO, -1), -ZERO, threshold)
-    return replace(forest, trees=replace(forest.trees, threshold=moved_back))
+    return replace(forest, trees=forest.trees.with_splits(threshold=moved_back))
 
 
 def _sets(blocks: Sequence[dict[str, str]], tree_of_set: np.ndarray, indexes: np.ndarray) -> list[np.ndarray]:

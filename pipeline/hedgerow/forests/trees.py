@@ -1,18 +1,21 @@
 """Decision trees as arrays: the only part of a model that an engine sees.
 
-Each reader restates its library's comparisons as one of two conditions on a float64 value `x`. A row goes right when
+`forests/splits.py` says what a node tests. A negative child `c` is the leaf `~c`.
 
-- `x > threshold`, or
-- `x` is a member of the node's set, where the threshold is NaN.
-
-A NaN value goes right when the node's `missing_right` says so. A negative child `c` is the leaf `~c`.
+A *symmetric* tree, as CatBoost grows them, is full and has one split for each level. A model of such trees is held as
+just those splits, since at depth 16 its nodes are 4,000 times as many. They are written out if something asks for them.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from hedgerow.forests.splits import Splits, counting_within
+
+MOST_LEVELS = 16  # of a symmetric tree, so that a leaf's number fits two bytes
 LARGEST_WHOLE_LEAF = 2047  # 32 such leaves can be added in 16 bits
 
 
@@ -53,18 +56,17 @@ class Tree:
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """A model's trees end to end, in the order of summation, with nodes and leaves numbered throughout."""
+    """A model's trees end to end, in the order of summation, with nodes and leaves numbered throughout.
 
-    root: np.ndarray  # for each tree
-    output: np.ndarray
+    `feature`, `left` and the like have an element for each node, however the trees are held.
+    """
+
+    output: np.ndarray  # for each tree
     leaf_count: np.ndarray
-    feature: np.ndarray  # for each node
-    threshold: np.ndarray
-    missing_right: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    set_start: np.ndarray  # node n's set is members[set_start[n] : set_start[n + 1]], sorted
-    members: np.ndarray
+    splits: Splits  # one for each node or, in symmetric trees, for each level from the root down
+    # (2, nodes), the left and then the right. Symmetric trees have None: each numbers its nodes level by level, so that
+    # node n has the children 2n + 1 and 2n + 2, and its leaves from the left.
+    children: np.ndarray | None
     leaves: np.ndarray  # (leaves, values a leaf), in the dtype of the sum
     linear: Linear | None = None
     # The leaves are float32 whole numbers from 0 to `LARGEST_WHOLE_LEAF`, and no sum of them is rounded. So an engine
@@ -72,37 +74,111 @@ class Trees:
     has_whole_leaves: bool = False
 
     def __len__(self) -> int:
-        return len(self.root)
+        return len(self.leaf_count)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out any nodes that have been written out."""
+        return Trees, tuple(getattr(self, each.name) for each in fields(self))
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.children is None
+
+    @property
+    def node_count(self) -> int:
+        return len(self.leaves) - len(self)  # each tree has one node fewer than it has leaves
 
     @property
     def first_leaves(self) -> np.ndarray:
         """The number of each tree's first leaf."""
         return np.cumsum(self.leaf_count) - self.leaf_count
 
+    @property
+    def split_counts(self) -> np.ndarray:
+        """How many of the `splits` each tree has."""
+        return np.log2(self.leaf_count).astype(np.int64) if self.is_symmetric else self.leaf_count - 1
+
+    @property
+    def split_of_node(self) -> np.ndarray:
+        """Which of the `splits` each node tests."""
+        numbers = np.arange(len(self.splits))
+        return np.repeat(numbers, 1 << counting_within(self.split_counts)) if self.is_symmetric else numbers
+
+    @cached_property
+    def node_splits(self) -> Splits:
+        """The split of each node."""
+        return self.splits.take(self.split_of_node) if self.is_symmetric else self.splits
+
+    @cached_property
+    def _node_children(self) -> np.ndarray:
+        return _symmetric_children(self.leaf_count) if self.children is None else self.children
+
+    @cached_property
+    def root(self) -> np.ndarray:
+        """Each tree's first node, or its only leaf."""
+        first_leaves = self.first_leaves
+        return np.where(self.leaf_count > 1, first_leaves - np.arange(len(self)), ~first_leaves).astype(np.int32)
+
+    @property
+    def left(self) -> np.ndarray:
+        return self._node_children[0]
+
+    @property
+    def right(self) -> np.ndarray:
+        return self._node_children[1]
+
+    @property
+    def feature(self) -> np.ndarray:
+        return self.node_splits.feature
+
+    @property
+    def threshold(self) -> np.ndarray:
+        return self.node_splits.threshold
+
+    @property
+    def missing_right(self) -> np.ndarray:
+        return self.node_splits.missing_right
+
+    @property
+    def set_start(self) -> np.ndarray:
+        return self.node_splits.set_start
+
+    @property
+    def members(self) -> np.ndarray:
+        return self.node_splits.members
+
     def set_of(self, node: int) -> np.ndarray:
         """Returns the sorted values that send a row right at a node whose threshold is NaN."""
-        return self.members[self.set_start[node] : self.set_start[node + 1]]
+        return self.node_splits.set_of(node)
 
     def used_features(self) -> np.ndarray:
         """Returns the sorted numbers of the features that a condition or a linear leaf reads."""
-        return np.union1d(self.feature, self.linear.feature) if self.linear else np.unique(self.feature)
+        read = np.concatenate([self.splits.feature, self.linear.feature]) if self.linear else self.splits.feature
+        return np.unique_counts(read).values  # which sorts, and is ten times as quick as `unique`, which hashes
+
+    def with_splits(self, **arrays: np.ndarray) -> "Trees":
+        """Returns the trees with other values in these fields of their `splits`."""
+        return replace(self, splits=replace(self.splits, **arrays))
 
     def renumbered(self, new_feature: Sequence[int] | np.ndarray) -> "Trees":
         """Returns the trees with each feature number `f` replaced by `new_feature[f]`."""
         numbers = np.array(new_feature, np.int32)
         linear = self.linear and replace(self.linear, feature=numbers[self.linear.feature])
-        return replace(self, feature=numbers[self.feature], linear=linear)
+        return replace(self.with_splits(feature=numbers.take(self.splits.feature)), linear=linear)
 
     def between(self, first: int, last: int) -> "Trees":
         """Returns trees `first` to `last - 1`, with their nodes and leaves numbered from 0."""
         first_leaf = int(self.leaf_count[:first].sum())
         last_leaf = int(self.leaf_count[:last].sum())
         leaves = slice(first_leaf, last_leaf)
-        nodes = slice(first_leaf - first, last_leaf - last)  # each tree has one node fewer than it has leaves
-        set_start = self.set_start[nodes.start : nodes.stop + 1]
+        split_counts = self.split_counts
+        splits = self.splits.take(np.arange(split_counts[:first].sum(), split_counts[:last].sum()))
 
-        def shifted(child: np.ndarray) -> np.ndarray:
-            return np.where(child < 0, child + first_leaf, child - nodes.start)
+        children = self.children
+        if children is not None:
+            first_node = first_leaf - first
+            children = children[:, first_node : first_node + len(splits)]
+            children = np.where(children < 0, children + first_leaf, children - first_node)
 
         linear = self.linear
         if linear:
@@ -113,21 +189,27 @@ class Trees:
                 feature=linear.feature[terms],
                 coefficient=linear.coefficient[terms],
             )
-        return Trees(
-            root=shifted(self.root[first:last]),
+        part = replace(
+            self,
             output=self.output[first:last],
             leaf_count=self.leaf_count[first:last],
-            feature=self.feature[nodes],
-            threshold=self.threshold[nodes],
-            missing_right=self.missing_right[nodes],
-            left=shifted(self.left[nodes]),
-            right=shifted(self.right[nodes]),
-            set_start=set_start - set_start[0],
-            members=self.members[set_start[0] : set_start[-1]],
+            splits=splits,
+            children=children,
             leaves=self.leaves[leaves],
             linear=linear,
-            has_whole_leaves=self.has_whole_leaves,
         )
+        return part.compacted()
+
+    def compacted(self) -> "Trees":
+        """Returns the same trees, which are held as symmetric ones if they all are."""
+        sizes = self.leaf_count
+        if self.children is None or (sizes & (sizes - 1)).any() or sizes.max(initial=0) > 1 << MOST_LEVELS:
+            return self
+        node_in_tree = counting_within(sizes - 1)
+        starts_level = node_in_tree & (node_in_tree + 1) == 0
+        if (starts_level | self.splits.repeats()).all() and np.array_equal(self.children, _symmetric_children(sizes)):
+            return replace(self, splits=self.splits.take(np.flatnonzero(starts_level)), children=None)
+        return self
 
     def levels(self) -> list[np.ndarray]:
         """Returns an array for each depth, which holds the nodes of all trees at that depth."""
@@ -138,6 +220,22 @@ class Trees:
             children = np.concatenate([self.left[nodes], self.right[nodes]])
             nodes = children[children >= 0]
         return levels
+
+    def depth(self) -> int:
+        """Returns the most nodes that lie between a root and a leaf."""
+        return int(self.split_counts.max()) if self.is_symmetric else len(self.levels())
+
+
+def _symmetric_children(leaf_count: np.ndarray) -> np.ndarray:
+    """Returns `Trees.children` for symmetric trees of these sizes."""
+    node_counts = (leaf_count - 1).astype(np.int32)
+    first_nodes = np.cumsum(node_counts, dtype=np.int32) - node_counts
+    first_node = np.repeat(first_nodes, node_counts)
+    end = np.repeat(first_nodes + node_counts, node_counts)
+    first_leaf = np.repeat(first_nodes + np.arange(len(leaf_count), dtype=np.int32), node_counts)
+    node_in_tree = np.arange(len(end), dtype=np.int32) - first_node
+    children = first_node + 2 * node_in_tree + np.array([[1], [2]], np.int32)
+    return np.where(children < end, children, ~(first_leaf + children - end))  # a tree's leaves follow its nodes
 
 
 def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
@@ -177,26 +275,21 @@ def join(trees: Sequence[Tree], dtype: type[np.floating]) -> Trees:
     threshold[set_nodes] = np.nan
 
     outputs = [np.full(len(counts), tree.output, np.int32) for tree, counts in zip(trees, node_counts, strict=True)]
+    feature = joined("feature", np.int64).clip(-1, 2**31 - 1).astype(np.int32)
     result = Trees(
-        root=np.where(node_count > 0, first_node, ~first_leaf).astype(np.int32),
         output=np.concatenate(outputs),
         leaf_count=node_count + 1,
-        feature=joined("feature", np.int64).clip(-1, 2**31 - 1).astype(np.int32),
-        threshold=threshold,
-        missing_right=joined("missing_right", bool),
-        left=children("left"),
-        right=children("right"),
-        set_start=set_start,
-        members=members,
+        splits=Splits(feature, threshold, joined("missing_right", bool), set_start, members),
+        children=np.stack([children("left"), children("right")]),
         leaves=joined("leaves", dtype).reshape(len(threshold) + len(node_count), -1),
         linear=_join_linear(trees) if any(tree.linear for tree in trees) else None,
     )
     _check_shape(result)
-    return result
+    return result.compacted()
 
 
 def _join_sets(trees: Sequence[Tree]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the nodes that have a set, and then `set_start` and `members` as in `Trees`."""
+    """Returns the nodes that have a set, and then `set_start` and `members` as in `Splits`."""
     nodes = []
     sets = []
     node_count = 0

@@ -58,7 +58,7 @@ def load_model(source: Any, **keys: Any) -> "Model":
     options = validated(ModelOptions, "models", keys)
     if isinstance(source, str | os.PathLike):
         location = location_of(source, "load_model")
-        return Model(load_with_keys(location.name, location, options))
+        return Model(load_with_keys(location.name, location, options, with_digest=False))
     return Model(load_with_keys(type(source).__name__, source, options))
 
 

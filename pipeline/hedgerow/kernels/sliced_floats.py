@@ -22,10 +22,12 @@ TABLE_SIZE = 256
 def key_tables(tables: np.ndarray) -> np.ndarray:
     """Lay out rows of `TABLE_SIZE` floats for `exceeds`, in as many floats: the slices of their keys, end to end."""
     # The key of -0.0 is below that of 0.0, which must not be found to exceed it.
-    raw = (tables + 0.0).view(np.uint8).reshape(len(tables), TABLE_SIZE, tables.itemsize)
-    is_negative = raw[..., -1:] >= 0x80
-    keys = np.where(is_negative, raw ^ 0x7F, raw ^ 0x80)
-    keys[..., -1:] = np.where(is_negative, raw[..., -1:] ^ 0x7F, raw[..., -1:])
+    bits = (tables + 0.0).view(f"i{tables.itemsize}")
+    is_negative = bits >> (8 * tables.itemsize - 1)  # as all ones
+    # Every byte of a negative float has its order reversed, but for the sign. The lower bytes are then made signed.
+    flipped = is_negative & np.iinfo(bits.dtype).max
+    lower_signs = int.from_bytes(b"\x80" * (tables.itemsize - 1))
+    keys = (bits ^ flipped ^ lower_signs).view(np.uint8).reshape(len(tables), TABLE_SIZE, tables.itemsize)
     return np.ascontiguousarray(keys.swapaxes(1, 2)).ravel().view(tables.dtype)
 
 

@@ -119,19 +119,19 @@ def _probing_rows(forest: Forest, allows_missing: bool) -> np.ndarray:
 
 def _numbers_on_splits(forest: Forest, count: int, rng: np.random.Generator) -> np.ndarray:
     """Each value comes from a random split on its column: the last number to go left, or one that goes right."""
-    trees = forest.trees
+    splits = forest.trees.splits
     rows = rng.normal(size=(count, len(forest.columns)))
     column_of_feature = [feature.columns[0] if isinstance(feature.rule, Number) else -1 for feature in forest.features]
-    column_of_node = np.array(column_of_feature, int)[trees.feature]
-    nodes_by_column = np.argsort(column_of_node)
-    columns, starts, sizes = np.unique(column_of_node[nodes_by_column], return_index=True, return_counts=True)
-    nodes = nodes_by_column[starts + rng.integers(sizes, size=(count, len(columns)))]
+    column_of_split = np.array(column_of_feature, int)[splits.feature]
+    by_column = np.argsort(column_of_split)
+    columns, starts, sizes = np.unique(column_of_split[by_column], return_index=True, return_counts=True)
+    drawn = by_column[starts + rng.integers(sizes, size=(count, len(columns)))]
 
-    values = trees.threshold[nodes].clip(-1e30, 1e30)  # most trainers refuse infinities
-    values = np.where(rng.random(nodes.shape) < 0.5, values, np.nextafter(values, np.inf))
-    set_sizes = np.diff(trees.set_start)[nodes]
+    values = splits.threshold[drawn].clip(-1e30, 1e30)  # most trainers refuse infinities
+    values = np.where(rng.random(drawn.shape) < 0.5, values, np.nextafter(values, np.inf))
+    set_sizes = np.diff(splits.set_start)[drawn]
     has_set = set_sizes > 0
-    values[has_set] = trees.members[trees.set_start[nodes[has_set]] + rng.integers(set_sizes[has_set])]
+    values[has_set] = splits.members[splits.set_start[drawn[has_set]] + rng.integers(set_sizes[has_set])]
     rows[:, columns[columns >= 0]] = np.nan_to_num(values[:, columns >= 0])
     return rows
 

@@ -41,7 +41,7 @@ def _describe_trees(forest: Forest) -> str:
     if forest.best_rounds:
         size += f", of which it uses the best {forest.best_rounds:,}"
     leaves = "linear leaves" if trees.linear else "leaves"
-    return f"{size}; up to {trees.leaf_count.max():,} {leaves} and depth {len(trees.levels())}"
+    return f"{size}; up to {trees.leaf_count.max():,} {leaves} and depth {trees.depth()}"
 
 
 def _describe_link(forest: Forest) -> str:
@@ -56,7 +56,8 @@ def _link_name(forest: Forest) -> str:
 
 def _describe_columns(forest: Forest, most: int | None) -> Facts:
     used = set(forest.used_columns)
-    features_with_sets = np.unique(forest.trees.feature[np.isnan(forest.trees.threshold)])
+    splits = forest.trees.splits
+    features_with_sets = np.unique(splits.feature[np.isnan(splits.threshold)])
     columns_with_sets = {forest.features[feature].columns[0] for feature in features_with_sets}
     readings: dict[int, Column] = {}
     for source, reading in forest.inputs:  # of the ways in which a pipeline reads a column, one with a list says most

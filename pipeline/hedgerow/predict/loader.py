@@ -14,16 +14,16 @@ from hedgerow.predict.models import LoadedModel, about_model
 from hedgerow.tables.urls import Url
 
 
-def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
+def fetch_forest(source: Any, trust_pickle: bool, with_digest: bool = True) -> Forest:
     """The forest just as it was saved. A live or unpickled model is first tried against it."""
     if not isinstance(source, Url):
-        return read_forest(source, trust_pickle, check=crosscheck)
+        return read_forest(source, trust_pickle, check=crosscheck, with_digest=with_digest)
     with local_copy(source) as copy:
-        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck)
+        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck, with_digest=with_digest)
 
 
-def load_with_keys(name: str, source: Any, keys: ModelOptions) -> LoadedModel:
-    forest = fetch_forest(source, keys.trust_pickle)
+def load_with_keys(name: str, source: Any, keys: ModelOptions, with_digest: bool = True) -> LoadedModel:
+    forest = fetch_forest(source, keys.trust_pickle, with_digest)
     with about_model(name):
         forest = model_keys.with_rounds(forest, keys.rounds)
         if keys.features is not None:

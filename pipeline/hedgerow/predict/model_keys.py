@@ -39,6 +39,8 @@ def with_feature_list(forest: Forest, features: Sequence[str] | str) -> Forest:
 
 def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
     """Renames some columns. `rename` maps the model's name for each to the data's."""
+    if not rename:
+        return forest
     columns = list(forest.columns)
     for position, old_name in _named_columns(forest, rename, "rename").items():
         column = columns[position]
@@ -52,7 +54,9 @@ def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryVa
 
     The word `codes` says that a column already holds the numbers that the trees' conditions compare.
     """
-    if categories and forest.inputs:
+    if not categories:
+        return forest
+    if forest.inputs:
         raise ConfigError("`categories` cannot apply to a pipeline, whose own steps say which values it knows")
     columns = list(forest.columns)
     positions = _named_columns(forest, categories, "categories")
@@ -79,6 +83,8 @@ def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue
         fill = {forest.columns[position].label: fill for position, column in readings if column.needs_value}
         if not fill:
             raise ConfigError("it takes a null in any column, so say which to fill: `fill: {column: value}`")
+    if not fill:
+        return forest
     columns = list(forest.columns)
     for position, name in _named_columns(forest, fill, "fill").items():
         columns[position] = replace(columns[position], fill=fill[name])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.bins.packing import pack
-from hedgerow.bins.plan import BinPlanner
+from hedgerow.bins.plan import BinPlanner, Searches, depth_for
 from hedgerow.bins.search import MISSING, MOST_CUTS
 from hedgerow.errors import DataError
 from hedgerow.features.columns import ColumnReader, MatchCounts
@@ -136,10 +136,10 @@ class Binner:
     """Turns batches into rows of bins, reading the columns just as scoring will."""
 
     def __init__(self, features: Sequence[FeatureBins]) -> None:
-        planner = BinPlanner()
-        for index, feature in enumerate(features):
-            planner.add_search(index, feature.cuts, max(1, len(feature.cuts).bit_length()), MISSING)
-        self._plan = planner.plan()
+        cut_counts = np.array([len(feature.cuts) for feature in features], np.int64)
+        cuts = np.concatenate([np.empty(0), *(feature.cuts for feature in features)])
+        searches = Searches(np.arange(len(features)), cut_counts, cuts)
+        self._plan = BinPlanner().plan(searches, depth_for(cut_counts), MISSING)
         self._columns = [feature.column for feature in features if feature.places_of is None]
         self._with_two_bytes = [feature.places_of for feature in features if feature.places_of is not None]
         self.width = -(-len(features) // 8) * 8  # bytes a row

@@ -17,12 +17,12 @@ from hedgerow.engines.alveo.layout import lower, why_not_on_card
 from hedgerow.engines.alveo.ownership import CardChoice
 from hedgerow.engines.alveo.protocol import DEFAULT_BUILD, Build
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.forests.catboost.model import symmetric_tree
 from hedgerow.forests.forest import Column, Feature
+from hedgerow.forests.trees import join
 from hedgerow.kernels.vectors import Vectors
 from tests.support.cards import NARROW_BUILD, only_stand_in
 from tests.support.exact import ODD_VALUES, assert_same_bits, rows_on_splits
-from tests.support.random_trees import forest_of, random_forest, random_tree, staircase
+from tests.support.random_trees import forest_of, random_forest, random_tree, staircase, symmetric_tree
 from tests.support.training import classes, mixed_task, numeric_task
 
 MATRIX, SIGNAL = numeric_task()
@@ -159,8 +159,7 @@ def with_features(trees, count, dtype=np.float64):
     plain = forest_of([replace(tree, feature=np.zeros_like(tree.feature)) for tree in trees], dtype)
     columns = tuple(Column(str(index)) for index in range(count))
     features = tuple(Feature((index,)) for index in range(count))
-    feature = np.concatenate([tree.feature for tree in trees]).astype(np.int32)
-    return replace(plain, columns=columns, features=features, trees=replace(plain.trees, feature=feature))
+    return replace(plain, columns=columns, features=features, trees=join(trees, dtype))
 
 
 @only_stand_in

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
+from hedgerow.bins.plan import BinPlan, BinPlanner, depth_for, grouped, searches_for
 from hedgerow.bins.search import MISSING, MOST_CUTS
 from hedgerow.forests.trees import Trees
 
@@ -34,21 +34,14 @@ def plan_columns(trees: Trees) -> Columns:
     is_set = np.isnan(trees.threshold)
     column = np.zeros(len(is_set), np.int64)
     operand = np.zeros(len(is_set), np.int64)
-    bin_columns = 0
-    for feature, nodes in grouped(np.flatnonzero(~is_set), trees.feature[~is_set]):
-        cuts, ranks = np.unique(trees.threshold[nodes], return_inverse=True)
-        column[nodes] = bin_columns + ranks // MOST_CUTS
-        operand[nodes] = ranks % MOST_CUTS
-        for first in range(0, len(cuts), MOST_CUTS):
-            column_cuts = cuts[first : first + MOST_CUTS]
-            planner.add_search(feature, column_cuts, len(column_cuts).bit_length(), MISSING)
-            bin_columns += 1
+    searches, column[~is_set], operand[~is_set] = searches_for(trees.feature[~is_set], trees.threshold[~is_set])
+    bin_columns = len(searches.feature)
     for feature, nodes in grouped(np.flatnonzero(is_set), trees.feature[is_set]):
         sets = [trees.set_of(node) for node in nodes.tolist()]
         byte, bit = np.divmod(planner.add_sets(feature, sets, trees.missing_right[nodes]), SETS_A_COLUMN)
         column[nodes] = bin_columns + byte
         operand[nodes] = 1 << bit
-    return Columns(planner.plan(), column, operand)
+    return Columns(planner.plan(searches, depth_for(searches.cut_count), MISSING), column, operand)
 
 
 class ColumnCounter:

@@ -43,7 +43,7 @@ def why_not_on_card(trees: Trees, build: Build) -> str | None:
     sizes = np.abs(trees.leaves)
     if ((sizes > 0) & (sizes < limits.smallest_normal / limits.eps)).any():
         return "it has leaves so small that the card's adders could round their sum to zero"
-    depth = len(trees.levels())
+    depth = trees.depth()
     if depth > MOST_ROUNDS * build.depth:
         return f"it has depth {depth:,}, and the kernel takes at most {MOST_ROUNDS * build.depth:,}"
     if depth > build.columns:  # otherwise every path fits, since a node needs at most one column

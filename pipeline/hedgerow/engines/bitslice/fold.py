@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange
+from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange, planes_of
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
-from hedgerow.engines.bitslice.symmetric import is_symmetric, planes_of
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand, record, subkernel
 from hedgerow.kernels.lanes import constant, load, pointer
@@ -51,13 +50,13 @@ def make_foldable(
     first_node = first_tree = 0
     for model, (trees, slots) in enumerate(zip(models, condition_slots, strict=True)):
         arranged = arrange(trees)
-        nodes.append(_nodes_of(trees, slots, arranged))
+        nodes.append(_nodes_of(trees, slots[trees.split_of_node], arranged))
 
         records = np.zeros(len(trees), TREE)
         records["first_node"] = first_node + arranged.starts - np.arange(len(trees))
         records["leaves"] = trees.leaf_count[arranged.order]
         records["first_leaf"] = arranged.starts
-        if is_symmetric(trees):
+        if trees.is_symmetric:
             records["levels"] = np.log2(records["leaves"])
             planes.append(planes_of(trees, slots)[arranged.order, :8])
         else:
@@ -70,7 +69,7 @@ def make_foldable(
             last_tree = first_tree + count
             chains.append((first_tree, last_tree, model, values.ctypes.data, values.itemsize, output, values.shape[1]))
             first_tree = last_tree
-        first_node += len(slots)
+        first_node += trees.node_count
     foldable = Foldable(
         nodes=np.concatenate(nodes),
         trees=np.concatenate(tree_records),

@@ -45,8 +45,8 @@ class GridEngine:
         self._conditions = conditions
         self._unfolded = unfolded
         self._foldable, self._leaves = make_foldable(models, condition_slots, first_fence)
-        self._slots, first_nodes = np.unique(np.concatenate(condition_slots), return_index=True)
-        self._feature_of_slot = np.concatenate([trees.feature for trees in models])[first_nodes]
+        self._slots, first_splits = np.unique(np.concatenate(condition_slots), return_index=True)
+        self._feature_of_slot = np.concatenate([trees.splits.feature for trees in models])[first_splits]
         self._most_leaves = max(int(trees.leaf_count.max()) for trees in models)
         owner_bytes = unfolded.steps.nbytes + most_table_bytes(unfolded) + 3 * unfolded.windows.nbytes
         self._most_owners = int(np.clip(FOLDED_BYTES // owner_bytes, 1, MOST_OWNERS))

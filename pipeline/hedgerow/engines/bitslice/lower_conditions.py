@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.bins.plan import BinPlan, BinPlanner, grouped
+from hedgerow.bins.plan import BinPlan, BinPlanner, depth_for, grouped, searches_for
 from hedgerow.bins.search import MOST_CUTS, path_to
 from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
-from hedgerow.engines.bitslice.symmetric import repeats
+from hedgerow.forests.splits import counting_within
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import record
 
@@ -32,41 +32,34 @@ class Conditions(NamedTuple):
 
 
 def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarray], int]:
-    """Return the tables, the slot of each node's mask as an array for each model, and the number of slots taken."""
-    # A symmetric tree has the same condition on up to 32,768 nodes in a row, so only the first of a run is planned.
-    firsts = [(trees, np.flatnonzero(~repeats(trees))) for trees in models]
-    features = np.concatenate([trees.feature[nodes] for trees, nodes in firsts])
-    thresholds = np.concatenate([trees.threshold[nodes] for trees, nodes in firsts])
-    missing_right = np.concatenate([trees.missing_right[nodes] for trees, nodes in firsts])
+    """Return the tables, the slot of each split's mask as an array for each model, and the number of slots taken."""
+    all_splits = [trees.splits for trees in models]
+    features = np.concatenate([splits.feature for splits in all_splits])
+    thresholds = np.concatenate([splits.threshold for splits in all_splits])
+    missing_right = np.concatenate([splits.missing_right for splits in all_splits])
     is_set = np.isnan(thresholds)
     slots = np.empty(len(features), np.int32)
+
+    searches, search, rank = searches_for(features[~is_set], thresholds[~is_set])
+    ladders = _plan_ladders(searches.cut_count, search, rank, missing_right[~is_set])
+    slots[~is_set] = ladders.slots
+
+    first_set_slot = ladders.slot_count
     bins = BinPlanner()
-
-    planner = _ThresholdPlanner(bins)
-    for feature, nodes in grouped(np.flatnonzero(~is_set), features[~is_set]):
-        cuts, ranks = np.unique(thresholds[nodes], return_inverse=True)
-        # A feature with more cuts than one byte can tell apart is searched several times.
-        for first in range(0, len(cuts), MOST_CUTS):
-            positions = np.flatnonzero((ranks >= first) & (ranks < first + MOST_CUTS))
-            part_nodes = nodes[positions]
-            part_cuts = cuts[first : first + MOST_CUTS]
-            slots[part_nodes] = planner.add(feature, part_cuts, ranks[positions] - first, missing_right[part_nodes])
-
-    first_set_slot = planner.slot_count
-    set_nodes = np.flatnonzero(is_set)
+    with_sets = np.flatnonzero(is_set)
     sets: list[np.ndarray] = []
-    for trees, nodes in firsts:
-        sets += map(trees.set_of, nodes[np.isnan(trees.threshold[nodes])].tolist())
+    for splits in all_splits:
+        sets += map(splits.set_of, np.flatnonzero(np.isnan(splits.threshold)).tolist())
     for feature, positions in grouped(np.arange(len(sets)), features[is_set]):
-        nodes = set_nodes[positions]
+        numbers = with_sets[positions]
         feature_sets = [sets[position] for position in positions]
-        slots[nodes] = first_set_slot + bins.add_sets(feature, feature_sets, missing_right[nodes])
+        slots[numbers] = first_set_slot + bins.add_sets(feature, feature_sets, missing_right[numbers])
 
-    ladders = np.array(planner.ladders, LADDER)
-    conditions = Conditions(bins.plan(), ladders, np.array(planner.copied_slots, np.int64), first_set_slot)
-    run_lengths = np.concatenate([np.diff(nodes, append=len(trees.feature)) for trees, nodes in firsts])
-    model_ends = np.cumsum([len(trees.feature) for trees in models])
-    return conditions, np.split(np.repeat(slots, run_lengths), model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
+    depths = depth_for(ladders.records["top_bin"])
+    plan = bins.plan(searches, depths, path_to(ladders.missing_bins, depths))
+    conditions = Conditions(plan, ladders.records, ladders.copied_slots, first_set_slot)
+    model_ends = np.cumsum(list(map(len, all_splits)))
+    return conditions, np.split(slots, model_ends[:-1]), first_set_slot + 8 * bins.set_bytes
 
 
 def conditions_on(conditions: Conditions, has_feature: np.ndarray) -> tuple[Conditions, np.ndarray]:
@@ -78,35 +71,42 @@ def conditions_on(conditions: Conditions, has_feature: np.ndarray) -> tuple[Cond
     return conditions._replace(bins=bins, ladders=conditions.ladders[numbers]), numbers
 
 
-class _ThresholdPlanner:
-    """Adds searches to a `BinPlanner`, and gives slots to the masks that are made from each one's paths."""
+class _Ladders(NamedTuple):
+    """The slots of the masks that are made from some searches' paths."""
 
-    def __init__(self, bins: BinPlanner) -> None:
-        self._bins = bins
-        self.ladders: list[tuple[int, ...]] = []
-        self.copied_slots: list[int] = []
-        self.slot_count = FIRST_FREE_SLOT
+    records: np.ndarray  # a LADDER for each search
+    missing_bins: np.ndarray  # for each search
+    copied_slots: np.ndarray
+    slots: np.ndarray  # for each condition
+    slot_count: int
 
-    def add(self, feature: int, cuts: np.ndarray, ranks: np.ndarray, missing_right: np.ndarray) -> np.ndarray:
-        """Plan the condition `x > cuts[rank]` for each rank, and return the slots of their masks."""
-        # Missing values join an ordinary bin if that sends them the right way at every node, or else get the top one.
-        missing_bin = ranks[missing_right].max(initial=-1) + 1
-        missing_is_apart = (ranks[~missing_right] < missing_bin).any()
-        top_bin = len(cuts) + 1 if missing_is_apart else len(cuts)
-        depth = top_bin.bit_length()
 
-        first_slot = self.slot_count
-        first_copy = len(self.copied_slots)
-        slots = first_slot + ranks
-        self.slot_count += top_bin + 1
-        if missing_is_apart:
-            # The top bin is in every mask of the ladder, so nodes that send missing values left need masks without it.
-            missing_bin = top_bin
-            with_missing, which = np.unique(slots[~missing_right], return_inverse=True)
-            slots[~missing_right] = self.slot_count + which
-            self.copied_slots += with_missing.tolist()
-            self.slot_count += len(with_missing)
+def _plan_ladders(cut_counts: np.ndarray, search: np.ndarray, rank: np.ndarray, missing_right: np.ndarray) -> _Ladders:
+    """Plan a mask for each condition, which asks whether a value exceeds the cut of some `rank` in some `search`."""
+    # Missing values join an ordinary bin if that sends them the right way at every node, or else get the top one.
+    missing_bins = np.zeros_like(cut_counts)
+    np.maximum.at(missing_bins, search[missing_right], rank[missing_right] + 1)
+    missing_is_apart = np.zeros(len(cut_counts), bool)
+    missing_is_apart[search[~missing_right & (rank < missing_bins[search])]] = True
+    top_bins = np.where(missing_is_apart, cut_counts + 1, cut_counts)
+    missing_bins = np.where(missing_is_apart, top_bins, missing_bins)
 
-        self._bins.add_search(feature, cuts, depth, path_to(missing_bin, depth))
-        self.ladders.append((first_slot, top_bin, first_copy, len(self.copied_slots)))
-        return slots
+    # That top bin is in every mask of the ladder, so nodes that send missing values left need masks without it.
+    needs_copy = missing_is_apart[search] & ~missing_right
+    copies, copy_of_condition = np.unique(search[needs_copy] * MOST_CUTS + rank[needs_copy], return_inverse=True)
+    search_of_copy, rank_of_copy = np.divmod(copies, MOST_CUTS)
+    copy_counts = np.bincount(search_of_copy, minlength=len(cut_counts))
+
+    slot_counts = top_bins + 1 + copy_counts
+    first_slots = FIRST_FREE_SLOT + np.cumsum(slot_counts) - slot_counts
+    slot_of_copy = (first_slots + top_bins + 1)[search_of_copy] + counting_within(copy_counts)
+    slots = first_slots[search] + rank
+    slots[needs_copy] = slot_of_copy[copy_of_condition]
+
+    records = np.zeros(len(cut_counts), LADDER)
+    records["first_slot"] = first_slots
+    records["top_bin"] = top_bins
+    records["last_copy"] = np.cumsum(copy_counts)
+    records["first_copy"] = records["last_copy"] - copy_counts
+    copied_slots = first_slots[search_of_copy] + rank_of_copy
+    return _Ladders(records, missing_bins, copied_slots, slots, FIRST_FREE_SLOT + int(slot_counts.sum()))

@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
-from hedgerow.engines.bitslice.symmetric import MOST_LEVELS, is_symmetric, planes_of
 from hedgerow.engines.leaf_spans import leaf_spans
-from hedgerow.forests.trees import Trees
+from hedgerow.forests.splits import each_reversed
+from hedgerow.forests.trees import MOST_LEVELS, Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, record
 from hedgerow.kernels.permutes import widest_permuted
@@ -75,11 +75,11 @@ def lower_trees(
 ) -> tuple[Routes, list[int], int]:
     """Return the tables, each chain's model, and the number of slots taken in all.
 
-    `condition_slots` has the slot of each node's mask, as an array for each model. Fences start at `first_slot`.
+    `condition_slots` has the slot of each split's mask, as an array for each model. Fences start at `first_slot`.
     """
     parts = []
     for trees, slots in zip(models, condition_slots, strict=True):
-        lower = _lower_symmetric if is_symmetric(trees) else _lower
+        lower = _lower_symmetric if trees.is_symmetric else _lower
         parts.append(lower(trees, slots, first_slot))
     steps = windows = table_bytes = 0
     model_of_chain: list[int] = []
@@ -129,6 +129,14 @@ def _lower_symmetric(trees: Trees, condition_slots: np.ndarray, first_slot: int)
 
     chains, leaf_tables = _chains(trees, trees.output[order], widths, values_of)
     return Routes(make_steps([], [], [], []), windows, planes_of(trees, condition_slots)[order], chains, leaf_tables)
+
+
+def planes_of(trees: Trees, condition_slots: np.ndarray) -> np.ndarray:
+    """Return `(trees, MOST_LEVELS)` slots: each symmetric tree's conditions from the bottom up, and then `NO_ROWS`."""
+    depths = trees.split_counts
+    planes = np.full((len(trees), MOST_LEVELS), NO_ROWS, np.uint32)
+    planes[np.arange(MOST_LEVELS) < depths[:, None]] = condition_slots[each_reversed(depths)]
+    return planes
 
 
 def _width_for(leaf_counts: np.ndarray) -> int:

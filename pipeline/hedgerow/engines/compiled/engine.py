@@ -30,7 +30,7 @@ _RANGE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_voi
 
 def why_not_compiled(trees: Trees) -> str | None:
     """Say why this engine cannot take the trees, or return None if it can."""
-    if len(trees.feature) > MOST_NODES:
+    if trees.node_count > MOST_NODES:
         return f"it has more than {MOST_NODES:,} splits"
     if not np.isin(trees.members, np.arange(CODES)).all():
         return f"its category sets are not of codes below {CODES:,}"
@@ -131,7 +131,7 @@ def _reached(trees: Trees, sample: Vectors) -> np.ndarray:
     walker = Flat([leaf_finder(trees)])
     walker.add(sample, [found], walker.candidates()[0])
     at_leaves = np.bincount(found.astype(int).ravel(), minlength=len(trees.leaves)) + 1
-    reached = np.concatenate([np.zeros(len(trees.feature), int), at_leaves[::-1]])
+    reached = np.concatenate([np.zeros(trees.node_count, int), at_leaves[::-1]])
     for level in reversed(trees.levels()):
         reached[level] = reached[trees.left[level]] + reached[trees.right[level]]
     return reached

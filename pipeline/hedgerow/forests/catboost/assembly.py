@@ -12,7 +12,8 @@ from hedgerow.forests.catboost.model import CatBoostModel
 from hedgerow.forests.checks import MOST_COLUMNS, MOST_OUTPUTS, checked_count
 from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Column, Feature, Finish, Forest, Link
-from hedgerow.forests.trees import Tree, join
+from hedgerow.forests.splits import Splits
+from hedgerow.forests.trees import Trees
 
 
 def assemble(model: CatBoostModel, is_classifier: bool | None = None) -> Forest:
@@ -29,16 +30,16 @@ def assemble(model: CatBoostModel, is_classifier: bool | None = None) -> Forest:
     bias = model.bias
     if any(loss.startswith("MultiClass") for loss in losses_of(model.info)):
         trees, bias = _with_absent_classes(trees, bias, classes)
-    joined, used_features = builders.number_features(join(trees, np.float64), features.__getitem__, len(features))
-    if joined.leaves.shape[1] != len(bias):
+    trees, used_features = builders.number_features(trees, features.__getitem__, len(features))
+    if trees.leaves.shape[1] != len(bias):
         raise ValueError("its leaves do not match its outputs")
     function, link_doubt = link_function(model.info, is_classifier=is_classifier, outputs=len(bias))
     return Forest(
         library="CatBoost",
         columns=columns,
         features=used_features,
-        trees=joined,
-        round_ends=np.arange(1, len(joined) + 1),
+        trees=trees,
+        round_ends=np.arange(1, len(trees) + 1),
         start=np.zeros(len(bias)),
         link=Link(function),
         link_doubt=link_doubt,
@@ -63,47 +64,39 @@ def _columns(model: CatBoostModel) -> tuple[Column, ...]:
     return tuple(known.get(position) or Column(str(position)) for position in range(width))
 
 
-def _with_conditions(model: CatBoostModel, first_ctr: int) -> list[Tree]:
-    """Returns the trees with the number of each node's condition replaced by the condition itself.
+def _with_conditions(model: CatBoostModel, first_ctr: int) -> Trees:
+    """Returns the trees with the number of each split's condition replaced by the condition itself.
 
-    A node's feature is then its column's position, or `first_ctr` plus the number of its CTR.
+    A split's feature is then its column's position, or `first_ctr` plus the number of its CTR.
     """
     # A run of conditions is a feature, its borders, and whether a missing value goes right. A set's border is NaN.
     runs = [(feature.column, feature.borders, feature.missing_is_above) for feature in model.floats.values()]
     first_set = sum(len(feature.borders) for feature in model.floats.values())
-    set_members = []
+    members: list[int] = []  # each set has one
     for category, hashes in model.one_hots:
         runs.append((model.categories[category].column, np.full(len(hashes), np.nan), False))
-        set_members += [np.array([int(value)]) for value in hashes]
-    sets_by_condition = dict(enumerate(set_members, first_set))
+        members += map(int, hashes)
     runs += [(first_ctr + number, ctr.borders, False) for number, ctr in enumerate(model.ctrs)]
 
     run_features, run_borders, run_missing_right = zip(*runs, strict=True)
     lengths = list(map(len, run_borders))
-    features = np.repeat(run_features, lengths)
-    missing_right = np.repeat(run_missing_right, lengths)
     borders = np.concatenate(run_borders, dtype=np.float64)
-    thresholds = before_rounding(borders)
-
-    trees = []
-    for tree in model.trees:
-        numbers = tree.feature
-        if ((numbers < 0) | (numbers >= len(borders))).any():
-            raise ValueError("a split names a test that the model does not have")
-        set_nodes = np.flatnonzero(np.isnan(borders)[numbers]).tolist()
-        trees.append(
-            replace(
-                tree,
-                feature=features[numbers],
-                threshold=thresholds[numbers],
-                missing_right=missing_right[numbers],
-                sets={node: sets_by_condition[numbers[node]] for node in set_nodes},
-            )
-        )
-    return trees
+    if np.count_nonzero(np.isnan(borders)) > len(members):
+        raise ValueError("a threshold is not a number")
+    conditions = Splits(
+        feature=np.repeat(run_features, lengths),
+        threshold=before_rounding(borders),
+        missing_right=np.repeat(run_missing_right, lengths),
+        set_start=(np.arange(len(borders) + 1) - first_set).clip(0, len(members)),
+        members=np.array(members, np.float64),
+    )
+    numbers = model.trees.splits.feature.astype(np.int64)
+    if ((numbers < 0) | (numbers >= len(conditions))).any():
+        raise ValueError("a split names a test that the model does not have")
+    return replace(model.trees, splits=conditions.take(numbers))
 
 
-def _with_absent_classes(trees: list[Tree], bias: np.ndarray, classes: dict[str, Any]) -> tuple[list[Tree], np.ndarray]:
+def _with_absent_classes(trees: Trees, bias: np.ndarray, classes: dict[str, Any]) -> tuple[Trees, np.ndarray]:
     """Returns the trees and the bias with an output for every declared class.
 
     A class that was declared but never met in training has no sum, and CatBoost scores it -inf.
@@ -120,5 +113,4 @@ def _with_absent_classes(trees: list[Tree], bias: np.ndarray, classes: dict[str,
         wide[..., present] = values
         return wide
 
-    wide_trees = [replace(tree, leaves=spread(tree.leaves, absent=0.0)) for tree in trees]
-    return wide_trees, spread(bias, absent=-np.inf)
+    return replace(trees, leaves=spread(trees.leaves, absent=0.0)), spread(bias, absent=-np.inf)

@@ -15,7 +15,6 @@ import numpy as np
 from hedgerow.forests.builders import stored_weights, tree_from_nodes
 from hedgerow.forests.catboost.flatbuffer import Table
 from hedgerow.forests.catboost.model import (
-    MOST_DEPTH,
     CatBoostModel,
     CategoryFeature,
     Ctr,
@@ -23,11 +22,11 @@ from hedgerow.forests.catboost.model import (
     FloatFeature,
     Projection,
     decoded_info,
-    symmetric_tree,
+    symmetric_trees,
 )
 from hedgerow.forests.checks import MOST_OUTPUTS, checked_count, refuse_unknown
 from hedgerow.forests.forest import LeafRecords
-from hedgerow.forests.trees import Tree
+from hedgerow.forests.trees import Tree, Trees, join
 
 CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"
 FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
@@ -83,14 +82,14 @@ def parse(content: bytes) -> CatBoostModel:
     tables = dict(_ctr_tables(rest)) if ctrs else {}
     biases = model.array(Slot.BIASES, "<f8")
     info = {entry.text(0): entry.text(1) for entry in core.tables(2)}
-    trees = list(_trees(model, outputs))
+    trees, leaf_records = _trees(model, outputs)
     return CatBoostModel(
         floats={_index(feature, 1): _float_feature(feature) for feature in model.tables(Slot.FLOATS)},
         categories={_index(feature, 0): _category_feature(feature) for feature in model.tables(Slot.CATEGORIES)},
         one_hots=[(_index(feature, 0), feature.array(1, "<i4").tolist()) for feature in model.tables(Slot.ONE_HOTS)],
         ctrs=[_ctr(ctr, tables) for ctr in ctrs],
         trees=trees,
-        leaf_records=_leaf_records(model, trees, outputs),
+        leaf_records=leaf_records,
         scale=model.number(Slot.SCALE, "d", default=1.0),
         bias=biases if len(biases) else np.full(outputs, model.number(Slot.BIAS, "d")),
         info=decoded_info(info),
@@ -174,34 +173,28 @@ def _ctr_tables(rest: memoryview) -> Iterator[tuple[CtrIdentity, CtrTable]]:
         yield identity, CtrTable(buckets["key"], counts[buckets["row"]], denominator=table.number(3, "i"))
 
 
-def _trees(model: Table, outputs: int) -> Iterator[Tree]:
-    """Reads the trees. A symmetric tree's size is its depth. Other trees have steps, and their size is in nodes."""
+def _trees(model: Table, outputs: int) -> tuple[Trees, LeafRecords]:
+    """Reads the trees. A symmetric tree's size is its depth. Other trees have steps, and their size is in nodes.
+
+    The leaves' weights lie as their values do, and a leaf's number is its place among those of its tree.
+    """
     conditions = model.array(Slot.SPLITS, "<i4")
     sizes = model.array(Slot.SIZES, "<i4").astype(np.int64)
     values = model.array(Slot.LEAVES, "<f8").reshape(-1, outputs)
+    weights = model.array(Slot.LEAF_WEIGHTS, "<f8").copy()  # a view would keep the whole file in memory
+    read_weights = partial(stored_weights, [weights], [len(values)], np.float64)
     steps = model.array(Slot.STEPS, STEP)
     if sizes.min(initial=0) < 0 or sizes.sum() != len(conditions):
         raise ValueError("its tree sizes do not match its splits")
-    if len(steps):
-        leaves = model.array(Slot.NODE_LEAVES, "<u4") // outputs
-        for nodes in _spans(sizes):
-            yield _stepped_tree(conditions[nodes], steps[nodes], leaves[nodes], values)
-    elif len(sizes):
-        if sizes.max() > MOST_DEPTH or (2**sizes).sum() != len(values):
-            raise ValueError("its tree sizes do not match its leaves")
-        yield symmetric_tree(conditions, values, depths=sizes)
+    if not len(steps):
+        return symmetric_trees(sizes, conditions, values), LeafRecords(read_weights)
 
-
-def _leaf_records(model: Table, trees: list[Tree], outputs: int) -> LeafRecords:
-    """The weights lie as the leaves' values do, and a leaf's number is its place among those of its tree."""
-    weights = model.array(Slot.LEAF_WEIGHTS, "<f8").copy()  # a view would keep the whole file in memory
-    leaf_count = len(model.array(Slot.LEAVES, "<f8")) // outputs
-    read_weights = partial(stored_weights, [weights], [leaf_count], np.float64)
-    if not len(model.array(Slot.STEPS, STEP)) or not trees:
-        return LeafRecords(read_weights)
+    leaves = model.array(Slot.NODE_LEAVES, "<u4") // outputs
+    trees = [_stepped_tree(conditions[nodes], steps[nodes], leaves[nodes], values) for nodes in _spans(sizes)]
+    joined = join(trees, np.float64)
     places = np.concatenate([tree.leaf_places for tree in trees])
     numbers = np.concatenate([tree.leaf_places - tree.leaf_places.min() for tree in trees])
-    return LeafRecords(partial(read_weights, places), numbers)
+    return joined, LeafRecords(partial(read_weights, places), numbers)
 
 
 def _spans(sizes: np.ndarray) -> list[slice]:

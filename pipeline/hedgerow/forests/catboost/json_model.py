@@ -15,11 +15,11 @@ from hedgerow.forests.catboost.model import (
     FloatFeature,
     Projection,
     decoded_info,
-    symmetric_tree,
+    symmetric_trees,
 )
 from hedgerow.forests.checks import refuse_unknown
 from hedgerow.forests.forest import LeafRecords
-from hedgerow.forests.trees import Tree
+from hedgerow.forests.trees import Tree, Trees, join
 
 FEATURE_FIELDS = "float_features", "categorical_features", "ctrs", "cat_features_hash"
 LOSSES_OF_SEVERAL_TARGETS = "MultiLogloss", "MultiCrossEntropy", "MultiRMSE", "Survival", "PythonUserDefinedMulti"
@@ -38,15 +38,12 @@ def parse(document: dict[str, Any]) -> CatBoostModel:
     _refuse_lossy_tables(ctrs, info)
     tables = {name: _table(table) for name, table in document.get("ctr_data", {}).items()}
     if "oblivious_trees" in document:
-        trees = [_symmetric(tree) for tree in document["oblivious_trees"]]
+        trees = _symmetric(document["oblivious_trees"])
         weights = [tree.get("leaf_weights", []) for tree in document["oblivious_trees"]]
     else:
-        trees, weights = [], []
-        for root in document["trees"]:
-            tree, leaf_weights = _nested(root)
-            trees.append(tree)
-            weights.append(leaf_weights)
-    leaf_counts = [len(tree.leaves) for tree in trees]
+        nested = list(map(_nested, document["trees"]))
+        trees = join([tree for tree, _ in nested], np.float64)
+        weights = [leaf_weights for _, leaf_weights in nested]
     scale, bias = document.get("scale_and_bias", (1, 0))
     return CatBoostModel(
         floats={feature["feature_index"]: _float_feature(feature) for feature in floats},
@@ -57,9 +54,9 @@ def parse(document: dict[str, Any]) -> CatBoostModel:
         one_hots=[(feature["feature_index"], feature["values"]) for feature in categories if feature.get("values")],
         ctrs=[_ctr(ctr, tables[ctr["identifier"]]) for ctr in ctrs],
         trees=trees,
-        leaf_records=LeafRecords(partial(stored_weights, weights, leaf_counts, np.float64)),
+        leaf_records=LeafRecords(partial(stored_weights, weights, trees.leaf_count.tolist(), np.float64)),
         scale=float(scale),
-        bias=np.zeros(trees[0].leaves.shape[1]) + np.array(bias or 0, np.float64),
+        bias=np.zeros(trees.leaves.shape[1]) + np.array(bias or 0, np.float64),
         info=info,
     )
 
@@ -124,9 +121,12 @@ def _ctr(ctr: dict[str, Any], table: CtrTable) -> Ctr:
     )
 
 
-def _symmetric(tree: dict[str, Any]) -> Tree:
-    conditions = np.array([split["split_index"] for split in tree["splits"] or []], np.int64)
-    return symmetric_tree(conditions, np.array(tree["leaf_values"], np.float64))
+def _symmetric(trees: list[dict[str, Any]]) -> Trees:
+    splits = [tree["splits"] or [] for tree in trees]
+    depths = np.array(list(map(len, splits)), np.int64)
+    conditions = np.array([split["split_index"] for of_tree in splits for split in of_tree], np.int64)
+    values = [np.array(tree["leaf_values"], np.float64).reshape(2 ** len(tree["splits"] or []), -1) for tree in trees]
+    return symmetric_trees(depths, conditions, np.concatenate(values or [np.empty((0, 1))]))
 
 
 def _nested(root: dict[str, Any]) -> tuple[Tree, list[float]]:

@@ -8,9 +8,8 @@ import numpy as np
 
 from hedgerow.forests.catboost.losses import LOSS_KEY
 from hedgerow.forests.forest import LeafRecords
-from hedgerow.forests.trees import Tree
-
-MOST_DEPTH = 16
+from hedgerow.forests.splits import Splits, each_reversed
+from hedgerow.forests.trees import MOST_LEVELS, Trees
 
 
 class FloatFeature(NamedTuple):
@@ -76,7 +75,7 @@ class CatBoostModel:
     categories: dict[int, CategoryFeature]
     one_hots: list[tuple[int, list[int]]]  # each a category feature, and the hashes that conditions compare it with
     ctrs: list[Ctr]
-    trees: list[Tree]  # a node's `feature` is the number of its condition
+    trees: Trees  # a split's `feature` is the number of its condition
     leaf_records: LeafRecords
     scale: float
     bias: np.ndarray
@@ -92,34 +91,25 @@ def decoded_info(metadata: dict[str, Any]) -> dict[str, Any]:
     return info
 
 
-def symmetric_tree(conditions: np.ndarray, values: np.ndarray, depths: np.ndarray | None = None) -> Tree:
-    """Builds a tree that has one condition for each level, from their numbers and the values of its leaves.
+def symmetric_trees(depths: np.ndarray, conditions: np.ndarray, values: np.ndarray) -> Trees:
+    """Builds trees from the numbers of their conditions and their `(leaves, outputs)` values, each end to end.
 
-    Condition `d` gives bit `d` of the leaf's number, so the last condition is the root's. With `depths`, the arrays
-    hold several trees of those depths, end to end.
+    A tree's condition `d` gives bit `d` of its leaf's number, so its last condition is the root's.
     """
-    depths = np.array([len(conditions)]) if depths is None else depths
-    if depths.max() > MOST_DEPTH:
-        raise ValueError(f"a symmetric tree is deeper than {MOST_DEPTH}")
-    node_counts = 2**depths - 1
-    shapes = {depth: _symmetric_shape(depth) for depth in set(depths.tolist())}
-    bits, left, right = np.concatenate([shapes[depth] for depth in depths.tolist()], axis=1)
-    first_conditions = np.cumsum(depths) - depths
-    return Tree(
-        feature=conditions[np.repeat(first_conditions, node_counts) + bits],
-        threshold=np.zeros(len(bits)),
-        missing_right=np.zeros(len(bits), bool),
-        left=left,
-        right=right,
-        leaves=values.reshape(len(bits) + len(depths), -1),
-        node_counts=node_counts,
+    if not len(depths):
+        raise ValueError("it has no trees")
+    if depths.max() > MOST_LEVELS:
+        raise ValueError(f"a symmetric tree is deeper than {MOST_LEVELS}")
+    leaf_count = 1 << depths
+    if leaf_count.sum() != len(values) or not values.size:
+        raise ValueError("its tree sizes do not match its leaves")
+    count = len(conditions)
+    splits = Splits(
+        feature=conditions[each_reversed(depths)],
+        threshold=np.zeros(count),
+        missing_right=np.zeros(count, bool),
+        set_start=np.zeros(count + 1, np.int64),
+        members=np.empty(0),
     )
-
-
-def _symmetric_shape(depth: int) -> np.ndarray:
-    """Returns three rows, which give for each node the bit that it decides, its left child and its right child."""
-    node_count = 2**depth - 1
-    children = np.arange(1, 2 * node_count + 1)  # node n has 2n + 1 and 2n + 2, and the leaves follow the nodes
-    children = np.where(children < node_count, children, ~(children - node_count))
-    bits = np.repeat(np.arange(depth)[::-1], 2 ** np.arange(depth))
-    return np.array([bits, children[::2], children[1::2]], np.int32)
+    # A view of the values would keep the whole file in memory.
+    return Trees(np.zeros(len(depths), np.int32), leaf_count, splits, children=None, leaves=values.copy())
