@@ -1,6 +1,7 @@
 """CatBoost is the oracle for its data models."""
 
 import json
+import pickle
 
 import catboost
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import hedgerow
 from hedgerow.forests.formats import read_forest
+from hedgerow.forests.trees import Trees
 from tests.support.catboost_models import CATEGORIES, FRAME, SIGNAL, TRAININGS, trained
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits, rows_on_splits, skip_if_trainer_fuses
 from tests.support.training import classes
@@ -215,3 +217,18 @@ def test_embedding_model_is_refused():
     )
     with pytest.raises(hedgerow.ConfigError, match="text or embedding"):
         hedgerow.load_model(model.fit(frame, classes(SIGNAL)))
+
+
+def test_symmetric_trees_are_scored_and_pickled_without_their_nodes(monkeypatch):
+    model = trained(next(iter(TRAININGS)))
+    frame = probing_frame(model, lambda column: FRAME[column].unique())
+    ours = hedgerow.load_model(model)
+    size = len(pickle.dumps(ours))
+    trees = ours.loaded.forest.trees
+    assert len(trees.splits) < len(trees.feature) == len(trees.left) == trees.node_count
+    assert len(pickle.dumps(ours)) == size
+
+    expected = ours.predict(frame, raw=True, engine="flat")
+    monkeypatch.delattr(Trees, "node_splits")
+    monkeypatch.delattr(Trees, "left")
+    assert_same_bits(pickle.loads(pickle.dumps(ours)).predict(frame, raw=True), expected)

@@ -49,7 +49,7 @@ class FeatureExtractor:
             new_position = {old: columns.setdefault(forest.columns[old], len(columns)) for old in forest.used_columns}
             new_numbers = []
             for feature in forest.features:
-                shared = replace(feature, columns=tuple(new_position[old] for old in feature.columns))
+                shared = Feature(tuple(new_position[old] for old in feature.columns), feature.rule)
                 new_numbers.append(features.setdefault(shared, len(features)))
             renumbered_trees.append(forest.trees.renumbered(new_numbers))
         self.columns = tuple(columns)

@@ -53,10 +53,12 @@ LINKS: dict[str, LinkFunction] = {
 
 def read(content: bytes) -> Forest:
     """Reads the content of a model file. What it cannot use raises `ValueError`."""
-    text = content.decode("utf-8-sig").replace("\r\n", "\n")
-    # The oldest files go straight on to the importances.
-    end_line = "\nend of trees" if "\nend of trees" in text else "\nfeature importances:"
-    body, end, trailer = text.partition(end_line)
+    text = content.decode("utf-8-sig")
+    if "\r" in text:  # one character is far quicker to look for than two
+        text = text.replace("\r\n", "\n")
+    body, end, trailer = text.partition("\nend of trees")
+    if not end:  # the oldest files go straight on to the importances
+        body, end, trailer = text.partition("\nfeature importances:")
     if not end:
         raise ValueError("it is cut short: the line 'end of trees' is missing")
     if "\nparameters:" in trailer and "\nend of parameters" not in trailer:
@@ -133,7 +135,7 @@ def _trees(blocks: Sequence[dict[str, str]], outputs: int) -> Tree:
     threshold = _exactly(node_counts, blocks, "threshold", pa.float64())
     left = _exactly(node_counts, blocks, "left_child", pa.int32())
     right = _exactly(node_counts, blocks, "right_child", pa.int32())
-    refuse_unknown("decision type", np.unique(decision_type).tolist(), DECISION_TYPES)
+    refuse_unknown("decision type", np.unique_counts(decision_type).values.tolist(), DECISION_TYPES)
 
     is_categorical = (decision_type & CATEGORICAL) != 0
     set_nodes = np.flatnonzero(is_categorical)

@@ -72,6 +72,8 @@ class CtrIdentity(NamedTuple):
 def parse(content: bytes) -> CatBoostModel:
     """Reads the content of a model file. What it cannot use raises `ValueError`."""
     buffer, rest = _sized(memoryview(content)[4:])
+    if rest:  # the leaves stay in the buffer, which must not keep the CTRs' tables in memory too
+        buffer = memoryview(bytes(buffer))
     core = Table.root(buffer)
     refuse_unknown("format version", [core.text(0)], [FORMAT_VERSION])
     model = core.table(1)
@@ -181,7 +183,7 @@ def _trees(model: Table, outputs: int) -> tuple[Trees, LeafRecords]:
     conditions = model.array(Slot.SPLITS, "<i4")
     sizes = model.array(Slot.SIZES, "<i4").astype(np.int64)
     values = model.array(Slot.LEAVES, "<f8").reshape(-1, outputs)
-    weights = model.array(Slot.LEAF_WEIGHTS, "<f8").copy()  # a view would keep the whole file in memory
+    weights = model.array(Slot.LEAF_WEIGHTS, "<f8")
     read_weights = partial(stored_weights, [weights], [len(values)], np.float64)
     steps = model.array(Slot.STEPS, STEP)
     if sizes.min(initial=0) < 0 or sizes.sum() != len(conditions):

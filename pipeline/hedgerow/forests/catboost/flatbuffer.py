@@ -1,11 +1,12 @@
-"""Just enough of FlatBuffers to read tables by slot number. Every read is checked against the buffer's end."""
+"""Just enough of FlatBuffers to read tables by slot number. A read past the buffer's end raises an error."""
 
 import struct
 from typing import Any
 
 import numpy as np
 
-_LAYOUTS = {code: struct.Struct("<" + code) for code in "bBHiIfd"}
+_READERS = {code: struct.Struct("<" + code).unpack_from for code in "bBHiIfd"}
+_read_word = _READERS["I"]
 
 
 class Table:
@@ -15,51 +16,48 @@ class Table:
         self._buffer = buffer
         self._start = position
         # The vtable is 16-bit words: its size in bytes, the table's size, then each field's offset, or 0 if absent.
-        self._vtable = position - self._read("i", position)
-        self._vtable_bytes = self._read("H", self._vtable)
+        vtable = position - _READERS["i"](buffer, position)[0]
+        if vtable < 0:
+            raise ValueError("an offset points outside the file")
+        (vtable_bytes,) = _READERS["H"](buffer, vtable)
+        self._offsets = struct.unpack_from(f"<{vtable_bytes // 2}H", buffer, vtable)[2:]
 
     @classmethod
     def root(cls, buffer: memoryview) -> "Table":
         """Returns a buffer's outermost table."""
-        return cls(buffer, struct.unpack_from("<I", buffer)[0])
-
-    def _read(self, code: str, position: int) -> Any:
-        layout = _LAYOUTS[code]
-        if not 0 <= position <= len(self._buffer) - layout.size:
-            raise ValueError("an offset points outside the file")
-        return layout.unpack_from(self._buffer, position)[0]
-
-    def _field(self, slot: int) -> int | None:
-        """Returns the position of a field, or None if it is absent."""
-        entry = 4 + 2 * slot
-        if entry >= self._vtable_bytes:
-            return None
-        offset = self._read("H", self._vtable + entry)
-        return self._start + offset if offset else None
+        return cls(buffer, _read_word(buffer)[0])
 
     def _target(self, slot: int) -> int | None:
         """Returns the position that a field points to, or None if it is absent."""
-        position = self._field(slot)
-        return None if position is None else position + self._read("I", position)
+        if slot >= len(self._offsets) or not self._offsets[slot]:
+            return None
+        position = self._start + self._offsets[slot]
+        return position + _read_word(self._buffer, position)[0]
 
     def number(self, slot: int, code: str, default: float = 0) -> Any:
         """Reads a number, whose type is given by its code in the `struct` module."""
-        position = self._field(slot)
-        return default if position is None else self._read(code, position)
+        if slot >= len(self._offsets) or not self._offsets[slot]:
+            return default
+        return _READERS[code](self._buffer, self._start + self._offsets[slot])[0]
 
-    def array(self, slot: int, dtype: Any) -> np.ndarray:
-        """Reads a vector of numbers or structs, without a copy. An absent one is empty."""
+    def _vector(self, slot: int, item_bytes: int) -> memoryview:
+        """Returns the bytes of a vector's items. An absent one is empty."""
         position = self._target(slot)
         if position is None:
-            return np.empty(0, dtype)
-        count = self._read("I", position)
-        if count * np.dtype(dtype).itemsize > len(self._buffer) - position - 4:
+            return self._buffer[:0]
+        end = position + 4 + item_bytes * _read_word(self._buffer, position)[0]
+        if end > len(self._buffer):
             raise ValueError("an array runs past the end of the file")
-        return np.frombuffer(self._buffer, dtype, count, position + 4)
+        return self._buffer[position + 4 : end]
+
+    def array(self, slot: int, dtype: Any) -> np.ndarray:
+        """Reads a vector of numbers or structs, without a copy."""
+        dtype = np.dtype(dtype)
+        return np.frombuffer(self._vector(slot, dtype.itemsize), dtype)
 
     def text(self, slot: int) -> str:
-        """Reads a string. An absent one is empty."""
-        return self.array(slot, np.uint8).tobytes().decode(errors="replace")
+        """Reads a string."""
+        return str(self._vector(slot, 1), errors="replace")
 
     def table(self, slot: int) -> "Table":
         """Reads a nested table, which must be present."""

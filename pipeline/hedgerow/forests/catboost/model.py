@@ -111,5 +111,5 @@ def symmetric_trees(depths: np.ndarray, conditions: np.ndarray, values: np.ndarr
         set_start=np.zeros(count + 1, np.int64),
         members=np.empty(0),
     )
-    # A view of the values would keep the whole file in memory.
-    return Trees(np.zeros(len(depths), np.int32), leaf_count, splits, children=None, leaves=values.copy())
+    leaves = np.require(values, requirements=["ALIGNED"])
+    return Trees(np.zeros(len(depths), np.int32), leaf_count, splits, children=None, leaves=leaves)
