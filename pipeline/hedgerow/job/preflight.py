@@ -68,6 +68,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
         exclude=exclusions,
         filter=job.filter,
         score=job.score,
+        input_rows=candidates.rows,
     )
     pipeline = spec.bind(_result_of(job), candidates.columns, problems)
 

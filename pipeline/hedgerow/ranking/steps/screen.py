@@ -28,16 +28,17 @@ class Screen(Step):
 
     stage = "score"
 
-    def __init__(self, model: LoadedModel, k: int, choice: EngineChoice) -> None:
+    def __init__(self, model: LoadedModel, k: int, choice: EngineChoice, input_rows: int) -> None:
         self._model = model
         self._k = k
         self._choice = choice
+        self._input_rows = input_rows
         self._rows_met = 0
         self._is_given_up = choice.device is not None or choice.engine not in ("auto", "bitslice")
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         self._rows_met += len(batch)
-        is_large = batch.is_from_large_input and self._rows_met >= FEWEST_ROWS
+        is_large = batch.is_from_large_input and max(self._input_rows, self._rows_met) >= FEWEST_ROWS
         if self._is_given_up or not is_large or batch.users is None or not self._would_pay(batch) or not self._rough:
             return
         assert batch.distinct_users is not None
