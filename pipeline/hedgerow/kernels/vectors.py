@@ -47,6 +47,11 @@ class Vectors:
         table["index"][lookup.features] = index.ctypes.data
         return replace(self, table=table, lookups=(*self.lookups, (lookup, index)))
 
+    def with_blanks_from(self, other: "Vectors") -> "Vectors":
+        """Return these vectors, with the other's in place of each that is blank."""
+        table = np.where(self.table["itemsize"] == 0, other.table, self.table)
+        return replace(self, table=table, owners=(self.owners, other.owners))
+
     def between(self, first: int, last: int) -> "Vectors":
         """Return rows `first` to `last - 1`, or to the end, without copying their values."""
         table = self.table.copy()

@@ -20,6 +20,7 @@ from hedgerow.tables.opening import open_reader
 from hedgerow.tables.result_names import RUN_TIME_FORMAT
 from hedgerow.tables.retries import DiskFullError
 from hedgerow.tables.urls import Location, RangeReader, Url, map_requests
+from hedgerow.values.numbers import is_number
 from hedgerow.version import VERSION
 
 FOOTER_KEY = b"hedgerow"  # in each output file's metadata, it holds the facts of the run as JSON
@@ -150,8 +151,8 @@ class Stage:
         self._write_parquet(part.path.name, schema, row_groups())
 
     def _write_parquet(self, name: str, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
-        # Floats seldom repeat, so trying a dictionary on them only costs time.
-        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        # Dictionaries of numbers would take a quarter of the time to write, to save a twentieth of a result's size.
+        repeating = [field.name for field in schema if not is_number(field.type)]
         with (
             drafting(self.folder / name) as draft,
             pq.ParquetWriter(draft, schema, use_dictionary=repeating, write_page_checksum=True) as writer,

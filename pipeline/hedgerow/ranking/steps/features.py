@@ -17,6 +17,8 @@ from hedgerow.ranking.tally import Tally
 from hedgerow.values.arrays import rows_where
 from hedgerow.values.indexed import Indexed
 
+FLOATS = pa.float32(), pa.float64()
+
 
 @dataclass(frozen=True, eq=False)
 class ExtractFeatures(Step):
@@ -40,8 +42,8 @@ class ExtractFeatures(Step):
         joined = {name for join in batch.joins.values() for name in join.table.names if name in names}
         nested = joined.intersection(self.extractor.nested_columns)
         joined -= self.extractor.converted_columns
-        copied = [name for name in names if name not in joined and name not in nested]
-        vectors = self.extractor.vectors(_columns(batch, copied), counts, weights)
+        others = [name for name in names if name not in joined and name not in nested]
+        vectors = self._of_columns(batch, others, counts, weights)
         in_lookups = tuple((number, name) for number, name in self.extractor.as_stored if name in joined)
         for table, row_of in batch.joins.values():
             rows = row_of if batch.positions is None else row_of[batch.positions]
@@ -50,6 +52,18 @@ class ExtractFeatures(Step):
                 used = Located(table.column(name), rows).used()
                 vectors = vectors.joined(self._of_nested(name, used, counts, weights), used.rows)
         return vectors
+
+    def _of_columns(
+        self, batch: Batch, names: Sequence[str], counts: MatchCounts, weights: np.ndarray | None
+    ) -> Vectors:
+        """Where rows have been dropped, plain floats are read where they lie, and other columns are copied."""
+        if batch.positions is None or not isinstance(batch.data, pa.RecordBatch):
+            return self.extractor.vectors(_columns(batch, names), counts, weights)
+        floats = {field.name for field in batch.data.schema if field.type in FLOATS}
+        floats -= self.extractor.converted_columns
+        in_place = self.extractor.vectors(batch.data.select([name for name in names if name in floats]), counts)
+        copied = _columns(batch, [name for name in names if name not in floats])
+        return self.extractor.vectors(copied, counts, weights).with_blanks_from(in_place.take(batch.positions))
 
     def _of_nested(self, name: str, used: Indexed, counts: MatchCounts, weights: np.ndarray | None) -> TableFeatures:
         """The features in a lookup's lists or structs, made once for each of its rows that some candidate has."""
