@@ -63,7 +63,7 @@ class ColumnReader:
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
-        self._tells_nan_from_null = any(isinstance(step, FillApart) for step in column.steps)
+        self.tells_nan_from_null = any(isinstance(step, FillApart) for step in column.steps)
         self._last_dictionary: tuple[pa.Array, _Entries] | None = None
 
     def numbers(
@@ -80,7 +80,7 @@ class ColumnReader:
         values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
         if column.marker:
             values = without_band(values, column.marker)
-        if self._tells_nan_from_null:
+        if self.tells_nan_from_null:
             return through(column.steps, values, _holds_nan(data))
         return through(column.steps, values) if column.steps else values
 

@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
+from hedgerow.features.block_rows import BlockRows
 from hedgerow.features.columns import type_fault, value_type
 from hedgerow.features.list_columns import ListReader
-from hedgerow.features.pandas_rows import PandasRows, as_arrow
+from hedgerow.features.pandas_rows import as_arrow, pandas_rows
+from hedgerow.features.polars_rows import polars_rows
 from hedgerow.features.structs import field_values
 from hedgerow.forests.forest import Column
 from hedgerow.values.arrays import from_numpy, whole
@@ -21,25 +23,30 @@ FEWEST_BATCH_ROWS = 1 << 13
 LARGEST_EXACT = 2**53 - 1  # a float64 tells the whole numbers up to this from all others
 
 # The rows of one batch. Only `predict` takes the last two, since other steps need their columns in Arrow.
-Rows: TypeAlias = pa.RecordBatch | PandasRows | np.ndarray
+Rows: TypeAlias = pa.RecordBatch | BlockRows | np.ndarray
 
 
-def as_frame(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | PandasRows | None:
-    """None if it is not a frame. Of a pandas frame, only the columns that are `roughly` among any names given."""
-    if isinstance(data, np.ndarray):
-        return None
-    if isinstance(data, pa.Table | pa.RecordBatch):
-        return data
-    pandas = sys.modules.get("pandas")  # which is never imported here
-    if pandas and isinstance(data, pandas.DataFrame):
-        return PandasRows.of(data, rough_names)
-    return pa.table(data) if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2 else None
+def as_frame(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | BlockRows | None:
+    """As `as_table`, but quicker. Columns may stay out of Arrow and change their order, and null floats become NaN."""
+    if _is_frame_of("pandas", data):
+        return pandas_rows(data, rough_names)
+    if _is_frame_of("polars", data) and (rows := polars_rows(data)) is not None:
+        return rows
+    return as_table(data, rough_names)
 
 
 def as_table(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | None:
-    """As `as_frame`, but always in Arrow."""
-    frame = as_frame(data, rough_names)
-    return frame.as_table() if isinstance(frame, PandasRows) else frame
+    """None if it is not a frame. Of a pandas frame, only the columns that are `roughly` among any names given."""
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data
+    if _is_frame_of("pandas", data):
+        return pandas_rows(data, rough_names).as_table()
+    return pa.table(data) if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2 else None
+
+
+def _is_frame_of(library: str, data: Any) -> bool:
+    module = sys.modules.get(library)  # which is never imported here
+    return module is not None and isinstance(data, module.DataFrame)
 
 
 def only_columns(data: pa.Table | pa.RecordBatch, names: Collection[str]) -> pa.Table | pa.RecordBatch:

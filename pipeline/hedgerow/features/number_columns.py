@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.features.arrow_buffers import locate_columns
+from hedgerow.features.block_rows import BlockRows
 from hedgerow.features.inputs import Rows
-from hedgerow.features.pandas_rows import PandasRows
 from hedgerow.kernels.vectors import VECTOR
 from hedgerow.values.arrays import whole
 from hedgerow.values.numbers import as_floats
@@ -57,7 +57,7 @@ class NumberColumns:
             return table, None
         if isinstance(data, np.ndarray):
             return table, self._in_matrix(data, table)
-        if isinstance(data, PandasRows):
+        if isinstance(data, BlockRows):
             return table, self._in_blocks(data, table)
         return table, self._in_batch(data, table)
 
@@ -82,7 +82,7 @@ class NumberColumns:
             owners.append(columns)
         return owners
 
-    def _in_blocks(self, frame: PandasRows, table: np.ndarray) -> object:
+    def _in_blocks(self, frame: BlockRows, table: np.ndarray) -> object:
         block_of = frame.block_of[self._feature_positions]
         place_of = frame.place_of[self._feature_positions]
         owners = []

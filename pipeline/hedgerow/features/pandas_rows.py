@@ -5,7 +5,7 @@ columns one at a time, or copy them all to one dtype, so this file asks the fram
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,64 +13,30 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
+from hedgerow.features.block_rows import BlockRows
 from hedgerow.features.labels import wanted_columns
 from hedgerow.values.arrays import from_numpy, whole
 
 RECENT_LAYOUTS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class PandasRows:
-    """The wanted columns of a pandas frame. It answers as a record batch does, but leaves plain numbers in place."""
-
-    schema: pa.Schema
-    rows: int
-    # Plain numbers are NumPy arrays of shape (columns, rows). Each other column is in Arrow, as a block of its own.
-    blocks: list[np.ndarray | pa.Array | pa.ChunkedArray]
-    block_of: np.ndarray  # for each column, the number of its block
-    place_of: np.ndarray  # for each column, its place in that block
-
-    @classmethod
-    def of(cls, frame: Any, rough_names: frozenset[str] | None) -> "PandasRows":
-        """Takes the columns that are `roughly` among any names given. A named level of the index is a column too."""
-        stored = [block.values for block in frame._mgr.blocks]
-        layout = _layout(
-            labels=tuple(frame.columns.tolist()),
-            label_dtype=frame.columns.dtype,
-            level_labels=tuple(frame.index.names),
-            block_numbers=frame._mgr.blknos.tobytes(),
-            block_places=frame._mgr.blklocs.tobytes(),
-            block_dtypes=tuple(map(_plain_dtype, stored)),
-            rough_names=rough_names,
-        )
-        others = [as_arrow(name, frame._get_column_array(position)) for name, position in layout.other_columns]
-        others += [as_arrow(name, frame.index.get_level_values(level)) for name, level in layout.levels]
-        schema = _schema(layout, tuple([column.type for column in others]))
-        blocks = [stored[number] for number in layout.number_blocks] + others
-        return cls(schema, len(frame), blocks, layout.block_of, layout.place_of)
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def __getitem__(self, rows: slice) -> "PandasRows":
-        blocks = [block[:, rows] if isinstance(block, np.ndarray) else block[rows] for block in self.blocks]
-        return replace(self, rows=len(range(self.rows)[rows]), blocks=blocks)
-
-    def column(self, name: str) -> pa.Array:
-        """Returns one column, in Arrow."""
-        position = self.schema.get_field_index(name)
-        return whole(self._in_arrow(self.block_of[position], self.place_of[position]))
-
-    def as_table(self) -> pa.Table:
-        """Returns all the columns, in Arrow."""
-        if not len(self.schema):
-            return pa.table({"": pa.nulls(self.rows)})  # Arrow may lose count of rows that have no column
-        columns = list(map(self._in_arrow, self.block_of.tolist(), self.place_of.tolist()))
-        return pa.Table.from_arrays(columns, schema=self.schema)
-
-    def _in_arrow(self, block_number: int, place: int) -> pa.Array | pa.ChunkedArray:
-        block = self.blocks[block_number]
-        return from_numpy(block[place]) if isinstance(block, np.ndarray) else block
+def pandas_rows(frame: Any, rough_names: frozenset[str] | None) -> BlockRows:
+    """Takes the columns that are `roughly` among any names given. A named level of the index is a column too."""
+    stored = [block.values for block in frame._mgr.blocks]
+    layout = _layout(
+        labels=tuple(frame.columns.tolist()),
+        label_dtype=frame.columns.dtype,
+        level_labels=tuple(frame.index.names),
+        block_numbers=frame._mgr.blknos.tobytes(),
+        block_places=frame._mgr.blklocs.tobytes(),
+        block_dtypes=tuple(map(_plain_dtype, stored)),
+        rough_names=rough_names,
+    )
+    others = [as_arrow(name, frame._get_column_array(position)) for name, position in layout.other_columns]
+    others += [as_arrow(name, frame.index.get_level_values(level)) for name, level in layout.levels]
+    schema = _schema(layout, tuple([column.type for column in others]))
+    blocks = [stored[number] for number in layout.number_blocks] + others
+    return BlockRows(schema, len(frame), blocks, layout.block_of, layout.place_of)
 
 
 def as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
@@ -104,7 +70,7 @@ class _Layout:
     number_types: list[pa.DataType]  # of each of those
     other_columns: list[tuple[str, int]]  # the name and position of each column that must be converted
     levels: list[tuple[str, int]]  # the name and number of each wanted level of the index
-    block_of: np.ndarray  # as in `PandasRows`, whose blocks are the three kinds above, in that order
+    block_of: np.ndarray  # as in `BlockRows`, whose blocks are the three kinds above, in that order
     place_of: np.ndarray
 
 

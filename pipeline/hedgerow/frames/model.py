@@ -172,7 +172,11 @@ class Model(Shown):
             pipeline, needed = needed_of(X, runner, None)
             return pipeline, pa.table(X.select(needed).collect())
         if (frame := inputs.as_frame(X, rough_names)) is not None:
-            return runner.bind(frame, None), frame
+            pipeline = runner.bind(frame, None)
+            if pipeline.extractor.tells_nan_from_null:
+                frame = inputs.as_table(X, rough_names)
+                pipeline = runner.bind(frame, None)
+            return pipeline, frame
         if isinstance(runner.spec.checks.max_unseen_share, Mapping):
             raise ConfigError("an array's columns have no names, so give checks.max_unseen_share as one share")
         width = len(self.loaded.forest.columns)
