@@ -36,10 +36,14 @@ class Library(JITCodeLibrary):
                 self.demands |= library.demands
 
     def get_pointer_to_function(self, name: str) -> int:
-        """numba asks every function for the wrapper through which Python calls it. A subkernel has none."""
+        """numba asks every function for the wrapper through which Python calls it. A subkernel has none.
+
+        The body of a parallel loop has one, but is only ever linked into its kernel.
+        """
         self._ensure_finalized()
         if not self._is_assembled:
-            if not any(function.name == name for function in self._final_module.functions):
+            is_loop_body = self.name.startswith("__numba_parfor_gufunc")
+            if is_loop_body or not any(function.name == name for function in self._final_module.functions):
                 return 0
             self.assemble()
         return super().get_pointer_to_function(name)
