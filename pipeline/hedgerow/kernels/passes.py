@@ -10,16 +10,27 @@ from typing import Any
 from numba.core import ir, typed_passes, untyped_passes
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.ir_utils import build_definitions
 from numba.core.lowering import Lower
+from numba.core.ssa import reconstruct_ssa
+
+from hedgerow.kernels.shortcuts import Builder, drop_unused_structs
 
 
 class _Lower(Lower):
-    """Keeps a variable out of memory if only the function's first block sets it, as with most arguments.
+    """Writes a function's LLVM code, with as little copying of arrays and tuples as it can."""
 
-    numba would copy a whole tuple of arrays at each use, and leave LLVM to undo that.
-    """
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.builder = Builder(self.entry_block)
+        self.call_helper = self.call_conv.init_call_helper(self.builder)
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        drop_unused_structs(self.function)
 
     def _find_singly_assigned_variable(self) -> None:
+        """These stay off the stack. Add those that only the first block sets, as it does most arguments."""
         super()._find_singly_assigned_variable()
         times_set = Counter(step.target.name for block in self.blocks.values() for step in block.find_insts(ir.Assign))
         set_at_first = [step.target.name for step in self.blocks[self.firstblk].find_insts(ir.Assign)]
@@ -32,16 +43,38 @@ class _Lowering(typed_passes.BaseNativeLowering):
     lowering_class = _Lower
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _SingleAssignments(untyped_passes.ReconstructSSA):
+    """This and the next are numba's passes, without working out again how long each variable lives."""
+
+    _name = "hedgerow_single_assignments"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+        return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _StripPhis(typed_passes.PreLowerStripPhis):
+    _name = "hedgerow_strip_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = self._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+        return True
+
+
 PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
     untyped_passes.RewriteSemanticConstants,
     untyped_passes.DeadBranchPrune,
     untyped_passes.GenericRewrites,
-    untyped_passes.ReconstructSSA,
+    _SingleAssignments,
     untyped_passes.DeadBranchPrune,
     typed_passes.NopythonTypeInference,
-    typed_passes.PreLowerStripPhis,
+    _StripPhis,
     _Lowering,
     typed_passes.NoPythonBackend,
 )

@@ -1,7 +1,8 @@
 """Shorter ways to the same machine code, for the few operations that make up most of every kernel.
 
-numba copies an array's description to the stack before each use, and compiles `min`, `max` and `int` as functions of
-their own. LLVM undoes all of that, but writing and undoing it is much of what compiling costs.
+numba copies an array's description to the stack before each use, packs and unpacks it at each call, and compiles `min`,
+`max` and `int` as functions of their own. LLVM undoes all of that, but writing and undoing it is much of what compiling
+costs.
 """
 
 import operator
@@ -9,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.builtins import do_minmax
@@ -26,6 +28,34 @@ class Fields:
 
     def __getattr__(self, name: str) -> Any:
         return self._builder.extract_value(self._struct, self._model.get_field_position(name))
+
+
+class Builder(ir.IRBuilder):
+    """Gives the very value that was put in a struct, where it is known, in place of an instruction to take it out."""
+
+    def extract_value(self, struct: Any, index: Any, name: str = "") -> Any:
+        path = list(index) if isinstance(index, tuple | list) else [index]
+        while path and isinstance(struct, ir.InsertValue) and len(struct.indices) == 1:
+            if struct.indices[0] == path[0]:
+                struct = struct.value
+                path = path[1:]
+            else:
+                struct = struct.aggregate
+        return super().extract_value(struct, path, name) if path else struct
+
+
+def drop_unused_structs(function: Any) -> None:
+    """Remove the instructions that fill structs which nothing reads, as a `Builder` leaves most."""
+    instructions = [instruction for block in function.blocks for instruction in block.instructions]
+    unused = {id(each) for each in instructions if isinstance(each, ir.InsertValue)}
+    read = [operand for each in instructions if id(each) not in unused for operand in each.operands]
+    read += [value for each in instructions if isinstance(each, ir.PhiInstr) for value, _ in each.incomings]
+    for value in read:  # which grows
+        if id(value) in unused:
+            unused.remove(id(value))
+            read += value.operands
+    for block in function.blocks:
+        block.instructions[:] = [each for each in block.instructions if id(each) not in unused]
 
 
 def short_signature(typing: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
