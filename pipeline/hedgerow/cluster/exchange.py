@@ -20,7 +20,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from hedgerow.publishing.staging import Stage, drafting
 from hedgerow.tables.urls import Url, map_requests
-from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.arrays import from_numpy, reordered, to_numpy, whole
 from hedgerow.values.widths import cuts_within, working_bytes
 
 BUCKET_BYTES = 32 << 20
@@ -172,7 +172,7 @@ def spill(rows: pa.Table, slots: np.ndarray, stage: Stage, name: str) -> Spill:
     chunk_rows = max(1, chunk_bytes * len(batch) // max(1, batch.nbytes))
 
     def sorted_rows(first: int, last: int) -> pa.RecordBatch:
-        return batch.take(from_numpy(order[first:last])).append_column("slot", from_numpy(slots[first:last]))
+        return reordered(batch, order[first:last]).append_column("slot", from_numpy(slots[first:last]))
 
     no_rows = sorted_rows(0, 0)
     # A task that runs again may cut its rows into other loads. Those must not be read by this one's index.

@@ -20,7 +20,7 @@ from hedgerow.publishing.staging import Stage
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.keys import as_key, in_common_type, ordered_numbers
 from hedgerow.tables.partitions import Partition
-from hedgerow.values.arrays import from_numpy, plain_type, to_numpy, whole
+from hedgerow.values.arrays import from_numpy, plain_type, reordered, to_numpy, whole
 from hedgerow.values.widths import fixed_bytes, row_bytes
 
 SAMPLES_A_BUCKET = 64
@@ -134,4 +134,4 @@ def _sorted_rows(work: Regrouping, bucket: Bucket) -> pa.Table | None:
         return None
     rows = pa.concat_tables(parts)
     order, _ = exchange.in_order(ordered_numbers(whole(rows[work.group])))
-    return rows.take(from_numpy(order))
+    return reordered(rows, order)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQefd"}
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
@@ -95,6 +96,11 @@ def without_views(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_fixed_size_list(kind):
         return pa.list_(inner(kind.value_field), kind.list_size)
     return kind
+
+
+def reordered(data: pa.Table | pa.RecordBatch, order: np.ndarray) -> pa.Table | pa.RecordBatch:
+    """Returns the rows at positions that a sort gave. Arrow is spared checking them again for each column."""
+    return pc.take(data, from_numpy(order), boundscheck=False)
 
 
 def rows_where(data: pa.Table | pa.RecordBatch, chosen: np.ndarray) -> pa.Table | pa.RecordBatch:
