@@ -8,11 +8,19 @@ import pytest
 
 from hedgerow.engines.bitslice import grid_engine, grid_layout
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
-from hedgerow.forests.trees import Linear
+from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Linear
 from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.random_trees import FEATURES, forest_of, random_forest, random_tree, staircase, symmetric_tree
+from tests.support.random_trees import (
+    FEATURES,
+    forest_of,
+    random_forest,
+    random_tree,
+    staircase,
+    symmetric_tree,
+    with_whole_leaves,
+)
 
 BITSLICE = EngineChoice("bitslice")
 HALVES = np.array([USER, ITEM] * 3)
@@ -144,6 +152,22 @@ def test_every_leaf_is_reached_around_each_table_size(always_fold, leaves):
     for dtype in np.float32, np.float64:
         forests = [forest_of([staircase(size - 1, lambda nodes: nodes % 2 == 0) for size in (9, leaves, 40)], dtype)]
         assert_equals_flat(forests, evaluator_of(forests, BITSLICE), grid, np.tile(items.matrix(), (2, 1)))
+
+
+@pytest.mark.parametrize("most_leaves", [1, 16, 64, 600, "symmetric"])
+@pytest.mark.parametrize("lowest_leaf", [0, LARGEST_WHOLE_LEAF])
+def test_whole_leaves(always_fold, most_leaves, lowest_leaf):
+    rng = np.random.default_rng(0)
+    if most_leaves == "symmetric":
+        trees = [draw_symmetric(rng, depth) for depth in rng.integers(9, size=70)]
+    else:
+        trees = [random_tree(rng, size, rng.normal(size=50)) for size in rng.integers(most_leaves, size=70) + 1]
+    forests = [with_whole_leaves(forest_of(trees), rng, lowest_leaf)]
+    grid, matrix = draw_grid(rng, forests, 9, 700, np.array([USER, *[ITEM] * 5]))
+    kept = draw_wanted(rng, grid)
+    for range_trees in 7, 100:
+        evaluator = evaluator_of(forests, EngineChoice("bitslice", range_trees=range_trees))
+        assert_equals_flat(forests, evaluator, grid.take(kept), matrix[kept])
 
 
 def test_trees_too_large_to_fold_for_two_users_at_once(always_fold, monkeypatch):

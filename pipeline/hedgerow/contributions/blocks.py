@@ -14,7 +14,7 @@ from hedgerow.contributions.quadrature import TILE_ROWS, Slots, take_tour
 from hedgerow.engines.walk import fill_tile
 from hedgerow.kernels.float_lanes import repeated, word_of
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel, subkernel
-from hedgerow.kernels.lanes import add_integers, bits_of, fill, greater, is_nan, load, store, where
+from hedgerow.kernels.lanes import add_lanes, bits_of, fill, greater, is_nan, load, store, where
 from hedgerow.kernels.vectors import Vectors
 
 PLAIN_BLOCK_ROWS = 128  # few, so that a block stays in cache
@@ -136,7 +136,7 @@ def _credit_by_table(plan: Plan, tour: Any, space: Workspace, rows: int, any_mis
             _answer(plan, tour, space, first, tile_rows, any_missing)
             found = fill(load(entries, 0, TILE_ROWS), 0)
             for number in range(count):
-                found = where(bits_of(space.answers[number]), add_integers(found, fill(found, 1 << number)), found)
+                found = where(bits_of(space.answers[number]), add_lanes(found, fill(found, 1 << number)), found)
             store(entries, 0, found)
         else:
             for row in range(tile_rows):

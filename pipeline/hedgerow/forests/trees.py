@@ -69,8 +69,8 @@ class Trees:
     children: np.ndarray | None
     leaves: np.ndarray  # (leaves, values a leaf), in the dtype of the sum
     linear: Linear | None = None
-    # The leaves are float32 whole numbers from 0 to `LARGEST_WHOLE_LEAF`, and no sum of them is rounded. So an engine
-    # may add them as integers, in any order.
+    # The leaves are float32 whole numbers from 0 to `LARGEST_WHOLE_LEAF`, for one output, and no sum of them is
+    # rounded. So an engine may add them as integers, in any order.
     has_whole_leaves: bool = False
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.lanes import Lanes, add_floats, load, prefetch, shuffle, size_in_bytes, store
+from hedgerow.kernels.lanes import Lanes, add_lanes, load, prefetch, shuffle, size_in_bytes, store
 
 PAIRS = 4
 PREFETCH_PAIRS = 16  # how far ahead to ask for vectors, which may lie anywhere in a large table
@@ -97,10 +97,10 @@ def _sum_four_pairs(a: Operand, b: Operand, first: int, count: int) -> Any:
             _four_products(a, b, first + 2, position),
             _four_products(a, b, first + 3, position),
         )
-        sums = add_floats(sums, products[0])
-        sums = add_floats(sums, products[1])
-        sums = add_floats(sums, products[2])
-        sums = add_floats(sums, products[3])
+        sums = add_lanes(sums, products[0])
+        sums = add_lanes(sums, products[1])
+        sums = add_lanes(sums, products[2])
+        sums = add_lanes(sums, products[3])
     return sums
 
 

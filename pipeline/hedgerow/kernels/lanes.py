@@ -305,5 +305,11 @@ either = _lane_by_lane("or_")
 differ = _lane_by_lane("xor")
 shift_up = _lane_by_lane("shl")
 shift_down = _lane_by_lane("lshr")
-add_floats = _lane_by_lane("fadd")
 add_integers = _lane_by_lane("add")
+
+
+@intrinsic
+def add_lanes(_: Any, a: Any, b: Any) -> Any:
+    """Return `a + b` for each lane, of floats or of integers."""
+    instruction = "fadd" if isinstance(a.dtype, types.Float) else "add"
+    return a(a, a), lambda context, builder, signature, args: getattr(builder, instruction)(*args)

@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange, planes_of
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.forests.trees import Trees
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand, record, subkernel
+from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand, record
 from hedgerow.kernels.lanes import constant, load, pointer
 from hedgerow.kernels.table_lookup import store_sliced
 
@@ -64,6 +64,8 @@ def make_foldable(
         tree_records.append(records)
 
         values = np.ascontiguousarray(trees.leaves[arranged.leaf_order])
+        if trees.has_whole_leaves and not trees.is_symmetric:  # teams take floats
+            values = values.astype(np.uint16)
         leaves.append(values)
         for output, count in zip(*np.unique(trees.output, return_counts=True), strict=True):
             last_tree = first_tree + count
@@ -100,7 +102,7 @@ def _nodes_of(trees: Trees, slots: np.ndarray, arranged: Arrangement) -> np.ndar
 
 
 def most_table_bytes(unfolded: Routes) -> int:
-    """Return the room that one owner's leaf tables may need. Here even whole leaves are floats."""
+    """Return the room that one owner's leaf tables may need. Here whole leaves may be floats."""
     chains = unfolded.chains
     values = (chains["last_window"] - chains["first_window"]) * chains["width"] * chains["outputs"]
     return int((values * np.maximum(chains["itemsize"], 4)).sum())
@@ -224,7 +226,7 @@ def _slice(width: Any, values: Any, table: Any) -> None:
         store_sliced(table, width, first, load(values, first, TINY))
 
 
-@subkernel
+@on_demand
 def _write_tables(dtype: Any, chain: Any, window: Any, folded: Folded, first: int, leaf_count: int) -> None:
     """Write the leaf tables of the window that starts at live leaf `first`, of `leaf_count` in the tree."""
     leaves = pointer(chain.leaves, dtype)
@@ -280,7 +282,9 @@ def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: 
                 if not tree.levels:
                     for bit in range(8):
                         folded.planes[window_count, bit] = PLANES + bit if leaves > 1 << bit else NO_ROWS
-                if chain.itemsize == 4:
+                if chain.itemsize == 2:
+                    _write_tables(np.uint16, chain, window, folded, first, leaf_count)
+                elif chain.itemsize == 4:
                     _write_tables(np.float32, chain, window, folded, first, leaf_count)
                 else:
                     _write_tables(np.float64, chain, window, folded, first, leaf_count)

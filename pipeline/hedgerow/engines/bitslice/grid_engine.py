@@ -51,7 +51,8 @@ class GridEngine:
         owner_bytes = unfolded.steps.nbytes + most_table_bytes(unfolded) + 3 * unfolded.windows.nbytes
         self._most_owners = int(np.clip(FOLDED_BYTES // owner_bytes, 1, MOST_OWNERS))
         is_symmetric = (self._foldable.trees["levels"] > 0) | (self._foldable.trees["leaves"] == 1)
-        self._suits_teams = is_symmetric.all() and self._most_owners >= TEAM
+        are_floats = (self._foldable.chains["itemsize"] > 2).all()
+        self._suits_teams = is_symmetric.all() and are_floats and self._most_owners >= TEAM
         self._splits: dict[bytes, _Split] = {}
         self._thread = threading.local()
 

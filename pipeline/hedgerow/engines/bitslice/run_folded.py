@@ -9,7 +9,7 @@ from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import LARGE, MEDIUM, SMALL, four_planes_to_bytes, planes_to_bytes, run_steps
 from hedgerow.engines.bitslice.run_trees import LANES, fences_to_planes
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.kernels.lanes import add_floats, fill, load, pointer, store
+from hedgerow.kernels.lanes import add_lanes, as_float32, fill, load, pointer, store
 from hedgerow.kernels.table_lookup import from_sliced_order, lookup_sliced_as, to_sliced_order
 
 
@@ -45,7 +45,7 @@ def route_folded(folded: Folded, first: int, last: int, words: int, masks: np.nd
 def _add(width: Any, table: Any, reached: np.ndarray, first: int, sums: Any, rows: int) -> None:
     for row in range(0, rows, LANES):
         values = lookup_sliced_as(table, width, reached, first + row, TINY)
-        store(sums, row, add_floats(load(sums, row, LANES), values))
+        store(sums, row, add_lanes(load(sums, row, LANES), values))
 
 
 @subkernel
@@ -67,7 +67,15 @@ def add_folded(
         else:
             value = fill(load(sums, 0, LANES), table[0])
             for row in range(0, rows, LANES):
-                store(sums, row, add_floats(load(sums, row, LANES), value))
+                store(sums, row, add_lanes(load(sums, row, LANES), value))
+
+
+@subkernel
+def add_whole_sums(whole_sums: Any, sums: Any, rows: int) -> None:
+    """Add integers to float32 sums. Each is in the order in which `add_folded` keeps that type."""
+    for row in range(0, rows, LANES):
+        in_order = as_float32(from_sliced_order(load(whole_sums, row, LANES), TINY))
+        store(sums, row, add_lanes(load(sums, row, LANES), to_sliced_order(in_order, TINY)))
 
 
 @subkernel

@@ -9,8 +9,9 @@ from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.lower_conditions import Conditions
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
-from hedgerow.engines.bitslice.run_folded import add_folded, return_sums, route_folded, take_sums
+from hedgerow.engines.bitslice.run_folded import add_folded, add_whole_sums, return_sums, route_folded, take_sums
 from hedgerow.engines.bitslice.run_symmetric import TEAM, add_for_team
+from hedgerow.engines.bitslice.run_trees import WHOLE_LEAVES_IN_16_BITS
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.engines.engine import Blocks
 from hedgerow.kernels.jit import inline, kernel, on_demand, subkernel
@@ -78,6 +79,34 @@ def _add_chain(
         return_sums(sums, places, pointer(first_total + output * total.stride, dtype))
 
 
+@on_demand
+def _add_whole_chain(
+    folded: Folded,
+    windows: tuple[int, int],
+    places: np.ndarray,
+    total: Any,
+    words: int,
+    range_trees: int,
+    space: Workspace,
+    tile_sums: np.ndarray,
+) -> None:
+    """As `_add_chain`, for whole leaves. Each range is added up in 16 bits, and only then to the sums."""
+    size = 64 * words
+    tables = folded.leaf_tables.ctypes.data
+    sums = pointer(tile_sums.ctypes.data, np.float32)
+    range_sums = pointer(tile_sums[size:].ctypes.data, np.uint16)
+    take_sums(pointer(total.address, np.float32), places, sums)
+    step = min(range_trees, WHOLE_LEAVES_IN_16_BITS)
+    for first in range(windows[0], windows[1], step):
+        last = min(first + step, windows[1])
+        route_folded(folded, first, last, words, space.masks, space.reached)
+        for row in range(size):
+            range_sums[row] = 0
+        add_folded(np.uint16, folded.windows[first:last], tables, 0, space.reached, size, range_sums, len(places))
+        add_whole_sums(range_sums, sums, len(places))
+    return_sums(sums, places, pointer(total.address, np.float32))
+
+
 @inline
 def _has_wanted(places: np.ndarray) -> bool:
     row = 0
@@ -105,7 +134,9 @@ def score_owners(foldable: Foldable, folded: Folded, turn: Turn, blocks: Blocks,
             for number, chain in enumerate(foldable.chains):
                 windows = chain_starts[number], chain_starts[number + 1]
                 total = totals[number]
-                if chain.itemsize == 4:
+                if chain.itemsize == 2:
+                    _add_whole_chain(folded, windows, tile, total, words, range_trees, space, tile_sums)
+                elif chain.itemsize == 4:
                     _add_chain(np.float32, chain, folded, windows, tile, total, words, range_trees, space, tile_sums)
                 else:
                     _add_chain(np.float64, chain, folded, windows, tile, total, words, range_trees, space, tile_sums)

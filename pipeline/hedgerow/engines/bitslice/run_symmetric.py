@@ -13,7 +13,7 @@ from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import planes_to_bytes
 from hedgerow.engines.bitslice.workspace import Workspace
 from hedgerow.kernels.jit import kernel, on_demand, subkernel
-from hedgerow.kernels.lanes import add_floats, load, pointer, store
+from hedgerow.kernels.lanes import add_lanes, load, pointer, store
 
 TEAM = 8
 # A team's leaf tables are larger than one owner's, and this many trees' about fill the nearest cache.
@@ -70,10 +70,10 @@ def _add(
         at = row
         for window in windows:
             table = pointer(tables + window.table + output * window.table_bytes, dtype)
-            a = add_floats(a, load(table, reached[at] * TEAM, TEAM))
-            b = add_floats(b, load(table, reached[at + 1] * TEAM, TEAM))
-            c = add_floats(c, load(table, reached[at + 2] * TEAM, TEAM))
-            d = add_floats(d, load(table, reached[at + 3] * TEAM, TEAM))
+            a = add_lanes(a, load(table, reached[at] * TEAM, TEAM))
+            b = add_lanes(b, load(table, reached[at + 1] * TEAM, TEAM))
+            c = add_lanes(c, load(table, reached[at + 2] * TEAM, TEAM))
+            d = add_lanes(d, load(table, reached[at + 3] * TEAM, TEAM))
             at += size
         store(sums, row * TEAM, a)
         store(sums, (row + 1) * TEAM, b)

@@ -21,8 +21,7 @@ from hedgerow.engines.bitslice.workspace import PADDING, Workspace
 from hedgerow.forests.trees import LARGEST_WHOLE_LEAF
 from hedgerow.kernels.jit import inline, on_demand, subkernel
 from hedgerow.kernels.lanes import (
-    add_floats,
-    add_integers,
+    add_lanes,
     as_float32,
     constant,
     differ,
@@ -109,7 +108,7 @@ def _add(width: Any, tables: Any, windows: int, reached: np.ndarray, stride: int
         total = to_sliced_order(load(sums, first, LANES), width)
         for window in range(windows):
             values = lookup_sliced(tables, window * len(width), width, reached, window * stride + first)
-            total = add_floats(total, values)
+            total = add_lanes(total, values)
         store(sums, first, from_sliced_order(total, width))
 
 
@@ -142,8 +141,8 @@ def _add_whole(width: Any, tables: Any, windows: int, reached: np.ndarray, strid
             total = lookup_sliced(tables, start * len(width), width, reached, start * stride + first)
             for window in range(start + 1, min(start + WHOLE_LEAVES_IN_16_BITS, windows)):
                 values = lookup_sliced(tables, window * len(width), width, reached, window * stride + first)
-                total = add_integers(total, values)
-            store(sums, first, add_floats(load(sums, first, LANES), as_float32(from_sliced_order(total, width))))
+                total = add_lanes(total, values)
+            store(sums, first, add_lanes(load(sums, first, LANES), as_float32(from_sliced_order(total, width))))
 
 
 @inline
