@@ -15,6 +15,7 @@ from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.contenders import contending_rows
 from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.steps.step import Step
+from hedgerow.ranking.surplus import LEAST_SURPLUS
 from hedgerow.ranking.tally import Tally
 
 FEWEST_ROWS = 500_000  # a smaller input would not repay preparing a second engine
@@ -52,6 +53,8 @@ class Screen(Step):
         batch.keep(rows_reaching(batch.users, sums, floors))
         if len(batch) > MOST_REMAINING * len(sums):
             self._is_given_up = True
+        if len(batch) - len(best_rows) < LEAST_SURPLUS * len(batch):
+            batch.users = None  # too few rows are left to drop for a second selection in this batch to pay
 
     @cached_property
     def _rough(self) -> tuple[RoughModel, Predict] | None:
