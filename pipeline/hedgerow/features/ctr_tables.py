@@ -1,7 +1,6 @@
 """Looks up, for each row, the statistics of combinations of columns: CatBoost's CTRs.
 
-CatBoost mixes a combination's parts into a key one after another. Multiplied out, the key is the sum of each part
-times a *weight*, which is a power of `KEY_FACTOR`. That mixes its high bits well, so they serve as its hash.
+`features/ctr_searches.py` says how a key is made. Its high bits are well mixed, so they serve as its hash.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.forests.catboost.ctrs import KEY_FACTOR
-from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
-from hedgerow.kernels.jit import inline, kernel, record
+from hedgerow.features.ctr_searches import Parts, plan_searches, weights_of
+from hedgerow.forests.forest import Feature, KeyPart
+from hedgerow.kernels.jit import inline, kernel, record, subkernel
 
 HASH, ABOVE, ABOVE_OR_MISSING, EQUALS = range(4)  # the kinds of part that a key is made of
 PART = np.dtype([("kind", np.int64), ("operand", np.float64), ("column", np.int64), ("weight", np.uint64)])
-# Where a combination's share of each table begins. The share ends where the next combination's begins.
-STARTS = record("part", "key", "slot", "statistic", "value")
+# Where a search's or a choice's share of each table begins. The share ends where the next one's begins.
+SEARCH_STARTS = record("part", "key", "slot", "choice")
+CHOICE_STARTS = record("condition", "statistic", "value")
 CHUNK_ROWS = 1024
 
 # A hash table is at most half full. A small one is far emptier, so that few searches take a second step.
@@ -25,55 +25,63 @@ MOST_ROOMY_SLOTS = 1 << 15
 
 
 class _Tables(NamedTuple):
-    """The tables of all combinations, end to end."""
+    """The tables of all searches, end to end."""
 
-    starts: np.ndarray  # for each combination, and one more for the ends
+    searches: np.ndarray  # the starts of each, and one more for the ends
     parts: np.ndarray
-    keys: np.ndarray  # a combination's known keys, and then a spare that stands for any other
-    slots: np.ndarray  # its hash table, of positions among those keys. An empty slot points at the spare.
+    keys: np.ndarray  # a search's known keys, and then a spare that stands for any other
+    slots: np.ndarray  # its hash table, of places among those keys. An empty slot points at the spare.
     shifts: np.ndarray  # which take a key to its first slot
-    values: np.ndarray  # for each statistic, one for each of its combination's keys
+    choices: np.ndarray  # the starts of each, and one more for the ends
+    conditions: np.ndarray  # each is a part whose weight is its bit of the answers
+    values: np.ndarray
 
 
 class CtrTables:
-    """Works out some features whose rule is a `Statistic`. Those that share a combination share one search a row.
+    """Works out some features whose rule is a `Statistic`.
 
     `columns` lists the positions of the columns that it reads, and `features` the numbers of the features it gives.
     """
 
     def __init__(self, features: Mapping[int, Feature]) -> None:
-        by_combination: dict[tuple[Combination, tuple[int, ...]], dict[int, np.ndarray]] = {}
-        for number, feature in features.items():
-            assert isinstance(feature.rule, Statistic)
-            by_combination.setdefault((feature.rule.combination, feature.columns), {})[number] = feature.rule.values
+        searches = plan_searches(features)
+        choices = [choice for search in searches for choice in search.choices]
         self.columns = sorted({position for feature in features.values() for position in feature.columns})
-        self.features = np.array([number for statistics in by_combination.values() for number in statistics])
-
+        self.features = np.array([number for choice in choices for number in choice.values])
         place_of = {position: place for place, position in enumerate(self.columns)}
-        spare_key = np.zeros(1, np.uint64)
+
+        def records(parts: Parts, weights: Sequence[int]) -> list[tuple[int, float, int, int]]:
+            weighted = zip(parts, weights, strict=True)
+            return [(*_kind_and_operand(part), place_of[position], weight) for (part, position), weight in weighted]
+
         parts = []
         keys = []
-        values: list[np.ndarray] = []
         shifts = []
-        sizes = [(0, 0, 0, 0, 0)]
-        for (combination, columns), statistics in by_combination.items():
-            for number, (part, position) in enumerate(zip(combination.parts, columns, strict=True)):
-                weight = pow(KEY_FACTOR, len(columns) - number + 1, 2**64)
-                parts.append((*_kind_and_operand(part), place_of[position], weight))
-            keys += [combination.keys, spare_key]
-            values += statistics.values()
-            key_count = len(combination.keys) + 1
+        search_sizes = [(0, 0, 0, 0)]
+        for search in searches:
+            parts += records(search.parts, weights_of(len(search.parts)))
+            keys += [search.keys, np.zeros(1, np.uint64)]
+            key_count = len(search.keys) + 1
             slot_bits = (max(2 * key_count, min(ROOMY_SLOTS_A_KEY * key_count, MOST_ROOMY_SLOTS)) - 1).bit_length()
             shifts.append(64 - slot_bits)
-            sizes.append((len(columns), key_count, 1 << slot_bits, len(statistics), len(statistics) * key_count))
-        starts = np.cumsum(sizes, axis=0).view(STARTS).ravel()
+            search_sizes.append((len(search.parts), key_count, 1 << slot_bits, len(search.choices)))
+
+        conditions = []
+        choice_sizes = [(0, 0, 0)]
+        for choice in choices:
+            conditions += records(choice.conditions, [1 << bit for bit in range(len(choice.conditions))])
+            choice_sizes.append((len(choice.conditions), len(choice.values), sum(map(len, choice.values.values()))))
+
+        search_starts = np.cumsum(search_sizes, axis=0).view(SEARCH_STARTS).ravel()
         self._tables = _Tables(
-            starts=starts,
+            searches=search_starts,
             parts=np.array(parts, PART),
             keys=np.concatenate(keys),
-            slots=np.empty(starts["slot"][-1], np.uint32),
+            slots=np.empty(search_starts["slot"][-1], np.uint32),
             shifts=np.array(shifts, np.uint64),
-            values=np.concatenate(values),
+            choices=np.cumsum(choice_sizes, axis=0).view(CHOICE_STARTS).ravel(),
+            conditions=np.array(conditions, PART),
+            values=np.concatenate([values for choice in choices for values in choice.values.values()]),
         )
         _fill_slots(self._tables)
 
@@ -83,7 +91,8 @@ class CtrTables:
         with np.errstate(invalid="ignore"):  # a column that does not hold hashes is never read as such
             hashes = numbers.astype(np.int32)
         found = np.empty((len(self.features), numbers.shape[1]), np.float32)
-        _look_up(self._tables, numbers, hashes, np.empty(CHUNK_ROWS, np.uint64), found)
+        places = np.empty(numbers.shape[1], np.uint32)
+        _look_up(self._tables, numbers, hashes, np.empty(CHUNK_ROWS, np.uint64), places, found)
         return found
 
 
@@ -107,9 +116,9 @@ def _slot_of(key: np.uint64, keys: np.ndarray, slots: np.ndarray, shift: np.uint
 
 @kernel
 def _fill_slots(tables: _Tables) -> None:
-    for combination, shift in enumerate(tables.shifts):
-        start = tables.starts[combination]
-        end = tables.starts[combination + 1]
+    for search, shift in enumerate(tables.shifts):
+        start = tables.searches[search]
+        end = tables.searches[search + 1]
         keys = tables.keys[start.key : end.key]
         slots = tables.slots[start.slot : end.slot]
         slots[:] = len(keys) - 1
@@ -117,7 +126,7 @@ def _fill_slots(tables: _Tables) -> None:
             slots[_slot_of(keys[position], keys, slots, shift)] = position
 
 
-@inline
+@subkernel
 def _add_part(part: np.void, numbers: np.ndarray, hashes: np.ndarray, keys: np.ndarray) -> None:
     """Adds one part to each row's key, given its column both as numbers and as hashes."""
     weight = part["weight"]
@@ -138,24 +147,51 @@ def _add_part(part: np.void, numbers: np.ndarray, hashes: np.ndarray, keys: np.n
 
 
 @kernel
-def _look_up(tables: _Tables, numbers: np.ndarray, hashes: np.ndarray, scratch: np.ndarray, found: np.ndarray) -> None:
+def _look_up(
+    tables: _Tables, numbers: np.ndarray, hashes: np.ndarray, scratch: np.ndarray, places: np.ndarray, found: np.ndarray
+) -> None:
     """Fills `found` from columns of shape (columns, rows), working on as many rows at a time as `scratch` holds."""
-    row_count = numbers.shape[1]
-    for combination, shift in enumerate(tables.shifts):
-        start = tables.starts[combination]
-        end = tables.starts[combination + 1]
+    for search, shift in enumerate(tables.shifts):
+        start = tables.searches[search]
+        end = tables.searches[search + 1]
         known_keys = tables.keys[start.key : end.key]
         slots = tables.slots[start.slot : end.slot]
-        for first in range(0, row_count, len(scratch)):
-            keys = scratch[: row_count - first]
+        for first in range(0, len(places), len(scratch)):
+            keys = scratch[: len(places) - first]
             keys[:] = 0
             for part in tables.parts[start.part : end.part]:
                 _add_part(part, numbers[part.column, first:], hashes[part.column, first:], keys)
-            key_positions = keys  # each key is overwritten by its position among the known keys
+            chunk_places = places[first:]
             for row in range(len(keys)):
-                key_positions[row] = slots[_slot_of(keys[row], known_keys, slots, shift)]
-            for statistic in range(end.statistic - start.statistic):
-                values = tables.values[start.value + statistic * len(known_keys) :]
-                results = found[start.statistic + statistic, first:]
-                for row in range(len(keys)):
-                    results[row] = values[key_positions[row]]
+                chunk_places[row] = slots[_slot_of(keys[row], known_keys, slots, shift)]
+        for choice in range(start.choice, end.choice):
+            _choose(tables, choice, len(known_keys), numbers, hashes, scratch, places, found)
+
+
+@inline
+def _choose(
+    tables: _Tables,
+    choice: int,
+    key_count: int,
+    numbers: np.ndarray,
+    hashes: np.ndarray,
+    scratch: np.ndarray,
+    places: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """Fills the rows of `found` for one choice's statistics, given the place of each row's key."""
+    start = tables.choices[choice]
+    end = tables.choices[choice + 1]
+    conditions = tables.conditions[start.condition : end.condition]
+    for first in range(0, len(places), len(scratch)):
+        picks = scratch[: len(places) - first]
+        chunk_places = places[first:]
+        for row in range(len(picks)):
+            picks[row] = np.uint64(chunk_places[row]) << np.uint64(len(conditions))
+        for part in conditions:
+            _add_part(part, numbers[part.column, first:], hashes[part.column, first:], picks)
+        for statistic in range(end.statistic - start.statistic):
+            values = tables.values[start.value + statistic * (key_count << len(conditions)) :]
+            results = found[start.statistic + statistic, first:]
+            for row in range(len(picks)):
+                results[row] = values[picks[row]]

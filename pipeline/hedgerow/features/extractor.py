@@ -17,7 +17,7 @@ from hedgerow.forests.forest import Column, Feature, Forest, Number, Product, St
 from hedgerow.kernels.vectors import Vectors, entry_for
 
 MOST_BATCH_ROWS = 1 << 18
-MOST_BATCH_ELEMENTS = 1 << 23  # of lists, which may have to be converted or spread out
+MOST_BATCH_ELEMENTS = 1 << 23  # of CTRs, and of lists, which may have to be converted or spread out
 FEWEST_WIDE_BATCH_ROWS = 1 << 8
 RECENT_SCHEMAS = 4  # a catalogue has three: its users', its items' and its pairs'
 
@@ -93,9 +93,10 @@ class FeatureExtractor:
     def batch_rows(self) -> int:
         """Large, since the Python around a batch runs with cold caches; less so where its columns must be converted."""
         rows = MOST_BATCH_ROWS // 2 if self.converted_columns else MOST_BATCH_ROWS
-        if any(isinstance(feature.rule, Statistic) for feature in self._features):
+        statistics = sum(isinstance(feature.rule, Statistic) for feature in self._features)
+        if statistics:
             rows = MOST_BATCH_ROWS // 8
-        floats_per_row = sum(lists.floats_per_row for lists in self._lists)
+        floats_per_row = statistics + sum(lists.floats_per_row for lists in self._lists)
         while rows * floats_per_row > MOST_BATCH_ELEMENTS and rows > FEWEST_WIDE_BATCH_ROWS:
             rows //= 2
         return rows
