@@ -7,14 +7,15 @@ import pandas as pd
 import pytest
 
 import hedgerow
+from hedgerow.features import extractor
 from hedgerow.forests.forest import Finish, Link
 from hedgerow.frames import in_memory
 from hedgerow.frames.model import Model
 from hedgerow.predict.models import LoadedModel
-from hedgerow.predict.rough import rough_model
+from hedgerow.predict.rough import rough_models
 from hedgerow.ranking.steps import screen
 from tests.support.jobs import assert_same_rows, plain_top_k
-from tests.support.random_trees import FEATURES, forest_of, random_tree
+from tests.support.random_trees import FEATURES, forest_of, random_tree, staircase
 
 NAMES = [f"x{column}" for column in range(FEATURES)]
 
@@ -37,13 +38,14 @@ def remaining(monkeypatch):
     return shares
 
 
+def random_tree_with(rng, scale, mean=0.0):
+    """A tree whose leaves are spread that widely about the mean."""
+    tree = random_tree(rng, rng.integers(1, 20), rng.normal(size=50))
+    return replace(tree, leaves=mean + scale * rng.normal(size=tree.leaves.shape))
+
+
 def forest_with(rng, scales, mean=0.0, **fields):
-    """A tree for each scale, whose leaves are spread that widely about the mean."""
-    trees = [random_tree(rng, rng.integers(1, 20), rng.normal(size=50)) for _ in scales]
-    leaves = [mean + scale * rng.normal(size=tree.leaves.shape) for tree, scale in zip(trees, scales, strict=True)]
-    return replace(
-        forest_of([replace(tree, leaves=values) for tree, values in zip(trees, leaves, strict=True)]), **fields
-    )
+    return replace(forest_of([random_tree_with(rng, scale, mean) for scale in scales]), **fields)
 
 
 def draw_rows(rng, sizes, item_count=10**9):
@@ -100,6 +102,17 @@ def test_no_result_changes(name, seed, remaining):
     assert remaining
 
 
+def test_an_outlying_leaf_brings_in_the_finer_model(remaining, monkeypatch):
+    monkeypatch.setattr(extractor, "MOST_BATCH_ROWS", 2000)
+    rng = np.random.default_rng(0)
+    stump = staircase(1, lambda nodes: nodes < 0)
+    outlier = replace(stump, threshold=np.array([9.0]), leaves=np.array([[0], [5000.0]]))
+    forest = forest_of([*(random_tree_with(rng, 0.3) for _ in ORDINARY), outlier])
+    assert_ranks_exactly(forest, draw_rows(rng, [2000] * 4), k=10)
+    assert max(remaining) > screen.MOST_CLOSE_ROWS
+    assert min(remaining) < 0.02
+
+
 def test_a_catalogue_is_screened(remaining):
     rng = np.random.default_rng(0)
     users = draw_rows(rng, [1] * 9)[["user", *NAMES[:2]]]
@@ -113,7 +126,8 @@ def test_a_catalogue_is_screened(remaining):
 def test_the_rough_sum_is_within_its_bound(seed):
     rng = np.random.default_rng(seed)
     exact = LoadedModel("m", forest_with(rng, 10.0 ** rng.integers(-3, 3, 200), mean=rng.choice([0, 50])))
-    rough = rough_model(exact)
     rows = draw_rows(rng, [2000])[NAMES]
-    errors = Model(rough.model).predict(rows).astype(float) + rough.offset - Model(exact).predict(rows) / rough.unit
-    assert rough.error / 100 < np.abs(errors).max() <= rough.error
+    coarse, fine = rough_models(exact)
+    for rough in coarse, fine:
+        errors = Model(rough.model).predict(rows).astype(float) + rough.offset - Model(exact).predict(rows) / rough.unit
+        assert rough.error / 100 < np.abs(errors).max() <= rough.error

@@ -77,7 +77,7 @@ def random_forest(rng, leaf_counts=(2, 9, 32, 33, 64, 65, 256, 900)):
 def with_whole_leaves(forest, rng, lowest=0):
     """The same trees, with leaves such as a rough model has."""
     leaves = rng.integers(lowest, LARGEST_WHOLE_LEAF, forest.trees.leaves.shape, endpoint=True)
-    trees = replace(forest.trees, leaves=leaves.astype(np.float32), has_whole_leaves=True)
+    trees = replace(forest.trees, leaves=leaves.astype(np.float32), has_small_whole_leaves=True)
     return replace(forest, trees=trees, start=np.zeros(len(forest.start), np.float32))
 
 

@@ -71,7 +71,7 @@ class Trees:
     linear: Linear | None = None
     # The leaves are float32 whole numbers from 0 to `LARGEST_WHOLE_LEAF`, for one output, and no sum of them is
     # rounded. So an engine may add them as integers, in any order.
-    has_whole_leaves: bool = False
+    has_small_whole_leaves: bool = False
 
     def __len__(self) -> int:
         return len(self.leaf_count)

@@ -1,5 +1,6 @@
 """A model's trees with small whole leaves, which are quicker to look up, and a bound on how far their sum is out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,13 +43,22 @@ class RoughModel:
         return self.exact.predictions((self.offset + rough_sums[None]) * self.unit)
 
 
-def rough_model(exact: LoadedModel) -> RoughModel | None:
-    """None unless the model's prediction follows one sum of float64 leaves."""
+def rough_models(exact: LoadedModel) -> Iterator[RoughModel]:
+    """The quickest one, and then a finer one, for where a few outlying leaves leave the first too coarse for the rest.
+
+    There is none unless the model's prediction follows one sum of float64 leaves.
+    """
+    finest = LARGEST_ROUGH_SUM // len(exact.forest.trees)
+    for largest_leaf in sorted({min(LARGEST_WHOLE_LEAF, finest), finest}):
+        if rough := _rough_model(exact, largest_leaf):
+            yield rough
+
+
+def _rough_model(exact: LoadedModel, largest_leaf: int) -> RoughModel | None:
     forest = exact.forest
     trees = forest.trees
     has_one_sum = len(forest.start) == 1 and not trees.linear
     is_monotone = exact.raw or (forest.link.function in MONOTONE_LINKS and not forest.link.members)
-    largest_leaf = min(LARGEST_WHOLE_LEAF, LARGEST_ROUGH_SUM // len(trees))
     if not has_one_sum or not is_monotone or trees.leaves.dtype != np.float64 or not largest_leaf:
         return None
 
@@ -69,7 +79,8 @@ def rough_model(exact: LoadedModel) -> RoughModel | None:
     # The exact sum is itself rounded at each tree, as are the heights, the offset and the bounds that are made from it.
     lost_in_float64 = 8 * (len(trees) + 2) * np.finfo(np.float64).eps * largest_sum / unit
 
-    rough_trees = replace(trees, leaves=whole_heights.astype(np.float32)[:, None], has_whole_leaves=True)
+    rough_leaves = whole_heights.astype(np.float32)[:, None]
+    rough_trees = replace(trees, leaves=rough_leaves, has_small_whole_leaves=largest_leaf <= LARGEST_WHOLE_LEAF)
     rough_forest = replace(forest, trees=rough_trees, start=np.zeros(1, np.float32))
     return RoughModel(
         exact,

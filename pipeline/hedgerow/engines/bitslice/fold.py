@@ -64,7 +64,7 @@ def make_foldable(
         tree_records.append(records)
 
         values = np.ascontiguousarray(trees.leaves[arranged.leaf_order])
-        if trees.has_whole_leaves and not trees.is_symmetric:  # teams take floats
+        if trees.has_small_whole_leaves and not trees.is_symmetric:  # teams take floats
             values = values.astype(np.uint16)
         leaves.append(values)
         for output, count in zip(*np.unique(trees.output, return_counts=True), strict=True):

@@ -209,7 +209,7 @@ def _chains(
     for first, last in pairwise([0, *boundaries.tolist(), len(output)]):
         values = values_of(first, last)
         _, width, outputs = values.shape
-        if trees.has_whole_leaves and width <= widest_permuted(16):
+        if trees.has_small_whole_leaves and width <= widest_permuted(16):
             values = values.astype(np.uint16)
         chains.append((first, last, width, values.itemsize, table_bytes, output[first], outputs))
         rows = np.ascontiguousarray(values.transpose(2, 0, 1)).reshape(-1, width)

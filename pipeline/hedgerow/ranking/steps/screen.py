@@ -1,5 +1,6 @@
 """Drops the rows that a rough, quicker sum shows cannot be among their user's best. It never changes a result."""
 
+import threading
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from hedgerow.kernels import cpu
 from hedgerow.kernels.selection import rows_reaching
 from hedgerow.kernels.vectors import Vectors
 from hedgerow.predict.models import LoadedModel
-from hedgerow.predict.rough import RoughModel, rough_model
+from hedgerow.predict.rough import RoughModel, rough_models
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.contenders import contending_rows
 from hedgerow.ranking.steps.predict import Predict
@@ -21,7 +22,7 @@ from hedgerow.ranking.tally import Tally
 FEWEST_ROWS = 500_000  # a smaller input would not repay preparing a second engine
 SAVED_NANOSECONDS = 0.05 if cpu.AVX512 else 0.15  # for each row and tree, by looking up whole leaves
 GATHER_NANOSECONDS = 8  # to read one feature of a row that remains from memory again
-MOST_REMAINING = 0.25  # of a batch: where more rows come that close to the best, screening is given up
+MOST_CLOSE_ROWS = 0.2  # of a batch: where more than these remain beside the best, the rough model is given up
 
 
 class Screen(Step):
@@ -35,15 +36,18 @@ class Screen(Step):
         self._choice = choice
         self._input_rows = input_rows
         self._rows_met = 0
-        self._is_given_up = choice.device is not None or choice.engine not in ("auto", "bitslice")
+        is_on_bitslice = choice.device is None and choice.engine in ("auto", "bitslice")
+        self._untried = rough_models(model) if is_on_bitslice else iter(())
+        self._rough: tuple[RoughModel, Predict] | None = None
+        self._choosing = threading.Lock()
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         self._rows_met += len(batch)
         is_large = batch.is_from_large_input and max(self._input_rows, self._rows_met) >= FEWEST_ROWS
-        if self._is_given_up or not is_large or batch.users is None or not self._would_pay(batch) or not self._rough:
+        if not is_large or batch.users is None or not self._would_pay(batch) or not (in_use := self._in_use()):
             return
         assert batch.distinct_users is not None
-        rough, predict = self._rough
+        rough, predict = in_use
         sums = predict.sums(batch, tally)[rough.model.name][0].astype(np.float64)
 
         best_rows = contending_rows(batch.users, batch.items, sums, self._k)
@@ -51,15 +55,22 @@ class Screen(Step):
         np.minimum.at(least_of_best, batch.users[best_rows], sums[best_rows])
         floors = rough.surely_lose_below(least_of_best)
         batch.keep(rows_reaching(batch.users, sums, floors))
-        if len(batch) > MOST_REMAINING * len(sums):
-            self._is_given_up = True
+        if len(batch) - self._k * len(batch.distinct_users) > MOST_CLOSE_ROWS * len(sums):
+            self._give_up(in_use)
         if len(batch) - len(best_rows) < LEAST_SURPLUS * len(batch):
             batch.users = None  # too few rows are left to drop for a second selection in this batch to pay
 
-    @cached_property
-    def _rough(self) -> tuple[RoughModel, Predict] | None:
-        rough = rough_model(self._model)
-        return (rough, Predict([rough.model], self._choice)) if rough else None
+    def _in_use(self) -> tuple[RoughModel, Predict] | None:
+        """The quickest rough model that has not been given up."""
+        with self._choosing:
+            if self._rough is None and (rough := next(self._untried, None)):
+                self._rough = rough, Predict([rough.model], self._choice)
+            return self._rough
+
+    def _give_up(self, tried: tuple[RoughModel, Predict]) -> None:
+        with self._choosing:
+            if self._rough is tried:  # another thread may have moved on already
+                self._rough = None
 
     @cached_property
     def _costs(self) -> Costs:
