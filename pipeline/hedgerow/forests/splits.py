@@ -74,4 +74,6 @@ def counting_within(sizes: np.ndarray) -> np.ndarray:
 
 def each_reversed(sizes: np.ndarray) -> np.ndarray:
     """Returns the positions that turn each of these runs round: `[2, 3]` gives `1 0 4 3 2`."""
-    return np.repeat(np.cumsum(sizes) - 1, sizes) - counting_within(sizes)
+    ends = np.cumsum(sizes)
+    starts = ends - sizes
+    return np.repeat(starts + ends - 1, sizes) - np.arange(sizes.sum())
