@@ -137,6 +137,18 @@ def test_lookups_around_each_width_of_gather(lookup_widths):
     assert_same_bits(ours, evaluator_of(forests, FLAT).sums(vectors)[0])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(8))
+def test_any_columns_of_a_row_major_matrix(dtype, seed):
+    rng = np.random.default_rng(seed)
+    matrix = rng.uniform(0, 6, (2500, rng.choice([2, 5, 17, 40]))).astype(dtype)[:: [1, 2, -1][seed % 3]]
+    columns = np.flatnonzero(rng.random(matrix.shape[1]) < [1, 0.7][seed % 2])
+    features = [matrix[:, column] for column in (rng.permutation(columns) if seed % 4 == 3 else columns)]
+    stairs = staircase(5, lambda nodes: nodes < 0)
+    trees = [replace(stairs, feature=stairs.feature + n, leaves=rng.normal(size=6)) for n in range(len(features))]
+    assert_equals_flat([forest_of(trees, column_count=len(features))], features, EngineChoice("bitslice", 1024))
+
+
 def draw_symmetric(rng, depth, values_a_leaf=1, output=0):
     """A tree whose every level has a threshold of its own or, on the last feature, a set."""
     tree = symmetric_tree(np.arange(depth), rng.normal(size=(2**depth, values_a_leaf)))

@@ -36,12 +36,11 @@ def _kinds_of(values: Any, rows: int, members: np.ndarray, group: Any, buffers: 
 @inline
 def find_kinds(plan: BinPlan, group: Any, vector: Any, first: int, rows: int, buffers: TileBuffers) -> None:
     """Note in `buffers` the kind of `rows` values of the vector, from row `first`, ready for `answer_slab`."""
+    values = consecutive(vector, first, rows, buffers.values, vector)
     if vector.itemsize == 4:
-        narrow = consecutive(vector, first, rows, buffers.values, np.float32, vector)
-        _kinds_of(narrow, rows, plan.members, group, buffers)
+        _kinds_of(pointer(values, np.float32), rows, plan.members, group, buffers)
     else:
-        wide = consecutive(vector, first, rows, buffers.values, np.float64, vector)
-        _kinds_of(wide, rows, plan.members, group, buffers)
+        _kinds_of(pointer(values, np.float64), rows, plan.members, group, buffers)
 
 
 @subkernel

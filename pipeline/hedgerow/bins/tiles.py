@@ -12,6 +12,7 @@ from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store
 from hedgerow.kernels.vectors import value_at
 
 GATHERED_BYTES = 4 * PIECE
+BAND_BYTES = 64
 BLOCK_ROWS = 512  # kernels work on whole blocks, so buffers have room for a multiple of this
 
 
@@ -23,6 +24,7 @@ class TileBuffers(NamedTuple):
     entries: np.ndarray  # each value's kind, or its row of a lookup
     set_bytes: np.ndarray  # (PIECE, rows and some spare): the answers to a slab of category sets
     gathered: np.ndarray  # (GATHERED_BYTES, rows and some spare): the results of earlier searches on a lookup's rows
+    band: np.ndarray  # the bytes of `(columns, rows and some spare)` floats: see `bands`
 
     @classmethod
     def of(cls, rows: int) -> "TileBuffers":
@@ -33,6 +35,7 @@ class TileBuffers(NamedTuple):
             # The spare bytes keep the 16 rows from competing for the same cache sets.
             set_bytes=aligned_zeros(PIECE * (rows + 64), np.uint8).reshape(PIECE, -1),
             gathered=aligned_zeros(GATHERED_BYTES * (rows + 64), np.uint8).reshape(GATHERED_BYTES, -1),
+            band=aligned_zeros(BAND_BYTES * (rows + 16), np.uint8),
         )
 
 
@@ -63,13 +66,16 @@ def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following
 
 
 @inline
-def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, dtype: Any, following: Any) -> Any:
-    """Return a pointer to whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
+def consecutive(vector: Any, first: int, rows: int, spare: np.ndarray, following: Any) -> int:
+    """Return the address of whole blocks of consecutive values: in place if possible, or else copied to `spare`."""
     if vector.stride == vector.itemsize and rows % BLOCK_ROWS == 0 and not (vector.validity or vector.index):
-        return pointer(vector.address + first * vector.stride, dtype)
-    copy = pointer(spare.ctypes.data, dtype)
-    _copy(vector, first, rows, pointer(vector.address, dtype), copy, following)
-    return copy
+        return vector.address + first * vector.stride
+    copy = np.int64(spare.ctypes.data)
+    if vector.itemsize == 4:
+        _copy(vector, first, rows, pointer(vector.address, np.float32), pointer(copy, np.float32), following)
+    else:
+        _copy(vector, first, rows, pointer(vector.address, np.float64), pointer(copy, np.float64), following)
+    return int(copy)
 
 
 @inline
@@ -94,15 +100,31 @@ def bin_tile(
     The same rows of the `following` vector are prefetched meanwhile. With `expect_runs`, a vector that seems to hold
     runs of one value has each run searched only once.
     """
-    count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
     spare = np.int64(buffers.values.ctypes.data)  # if it were unsigned, numba would make `ahead` a float
     ahead = spare if following.index else following.address + first * following.stride
-    if vector.itemsize == 4:
-        narrow = consecutive(vector, first, rows, buffers.values, np.float32, following)
+    values = consecutive(vector, first, rows, buffers.values, following)
+    bin_consecutive(plan, search, values, vector.itemsize, rows, ahead, buffers, expect_runs)
+
+
+@inline
+def bin_consecutive(
+    plan: BinPlan,
+    search: Any,
+    values: int,
+    itemsize: int,
+    rows: int,
+    ahead: int,
+    buffers: TileBuffers,
+    expect_runs: bool,
+) -> None:
+    """As `bin_tile`, for whole blocks of floats at the address `values`. As many are fetched from `ahead` meanwhile."""
+    count = -(-rows // BLOCK_ROWS) * BLOCK_ROWS
+    if itemsize == 4:
+        narrow = pointer(values, np.float32)
         in_runs = expect_runs and has_runs(narrow, count)
         find_paths(LANES32, narrow, count, plan.cuts32, search, in_runs, ahead, buffers.row_bytes)
     else:
-        wide = consecutive(vector, first, rows, buffers.values, np.float64, following)
+        wide = pointer(values, np.float64)
         in_runs = expect_runs and has_runs(wide, count)
         find_paths(LANES64, wide, count, plan.cuts64, search, in_runs, ahead, buffers.row_bytes)
 

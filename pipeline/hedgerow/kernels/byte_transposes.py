@@ -18,11 +18,12 @@ def slices_of(builder: Any, pieces: list[Any]) -> list[Any]:
     """Emit the slices of a register's worth of values, given their bytes end to end in vectors of `PIECE`.
 
     Four rounds of unpacking move the four bits that number a value from the top of each byte's position to the bottom.
+    The pieces may have wider elements than bytes, and then take fewer rounds.
     """
     value_bytes = len(pieces) // PIECES
     registers = [joined(builder, pieces[first::value_bytes]) for first in range(value_bytes)]
     half = value_bytes // 2
-    for _ in range(4):
+    for _ in range(pieces[0].type.count.bit_length() - 1):
         couples = zip(registers[:half], registers[half:], strict=True)
         registers = [unpacked(builder, a, b, side) for a, b in couples for side in (0, 1)]
     return registers
@@ -43,9 +44,33 @@ def gather_slices(_: Any, table: Any, entry_bytes: Any, entries: Any, first: Any
             offset = builder.mul(number, args[1])
             entry = builder.bitcast(builder.gep(args[0], [offset]), ir.VectorType(I8, PIECE).as_pointer())
             pieces.append(builder.load(entry, align=1))
-        address = element(context, builder, target, args[4], args[3])
-        for register in slices_of(builder, pieces):
-            builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=1)
-            address = builder.gep(address, [args[5]])
+        _store_apart(builder, slices_of(builder, pieces), element(context, builder, target, args[4], args[3]), args[5])
 
     return types.void(table, types.intp, entries, types.intp, target, types.intp), emit
+
+
+@intrinsic
+def transpose_floats(_: Any, source: Any, position: Any, step: Any, target: Any, place: Any, stride: Any) -> Any:
+    """Copy a `PIECE` from each of as many rows as a register holds floats, so that each column is consecutive.
+
+    `source[position + row * step + column]` goes to `target[place + column * stride + row]`.
+    """
+    itemsize = source.dtype.bitwidth // 8
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        piece = ir.VectorType(context.get_value_type(source.dtype), PIECE // itemsize)
+        address = element(context, builder, source, args[0], args[1])
+        pieces = []
+        for _ in range(REGISTER_BYTES // itemsize):
+            pieces.append(builder.load(builder.bitcast(address, piece.as_pointer()), align=1))
+            address = builder.gep(address, [args[2]])
+        _store_apart(builder, slices_of(builder, pieces), element(context, builder, target, *args[3:5]), args[5])
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
+def _store_apart(builder: Any, registers: list[Any], address: Any, stride: Any) -> None:
+    """Emit stores of the registers, from an address on, `stride` elements apart."""
+    for register in registers:
+        builder.store(register, builder.bitcast(address, register.type.as_pointer()), align=1)
+        address = builder.gep(address, [stride])

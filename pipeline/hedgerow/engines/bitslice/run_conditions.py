@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hedgerow.bins.bands import bin_in_band, read_band
 from hedgerow.bins.plan import SLAB_BYTES
 from hedgerow.bins.sets import answer_slab, find_kinds
 from hedgerow.bins.tiles import GATHERED_BYTES, TileBuffers, bin_tile, next_feature
@@ -31,6 +32,8 @@ def mask_thresholds(
     """
     plan = conditions.bins
     gathered_start = gathered_end = np.int64(0)
+    band_address = np.int64(0)
+    band_end = np.int64(0)  # the first search that the last band does not serve
     for number, search in enumerate(plan.searches):
         vector = vectors[search.feature]
         following = vectors[next_feature(plan, number)]
@@ -44,7 +47,13 @@ def mask_thresholds(
                 gathered_end = place.address + min(place.count, GATHERED_BYTES)
             row_bytes = buffers.gathered[place.address - gathered_start]
         else:
-            bin_tile(plan, search, vector, following, first, rows, buffers, expect_runs)
+            if number >= band_end:
+                band_end = read_band(plan, vectors, number, first, rows, buffers)
+                band_address = vector.address
+            if number < band_end:
+                bin_in_band(plan, number, vector, band_address, first, rows, buffers, expect_runs)
+            else:
+                bin_tile(plan, search, vector, following, first, rows, buffers, expect_runs)
             row_bytes = buffers.row_bytes
         bytes_to_planes(row_bytes, masks, words, PLANES)
         mask_ladder(masks, words, conditions.ladders[number], search.depth, conditions.copied_slots)
