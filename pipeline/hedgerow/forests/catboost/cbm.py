@@ -35,6 +35,7 @@ BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
 STEP = np.dtype([("left", "<u2"), ("right", "<u2")])
 FLOAT_CONDITION = np.dtype([("feature", "<i4"), ("border", "<f4")])
 ONE_HOT_CONDITION = np.dtype([("feature", "<i4"), ("hash", "<i4")])
+BORDER = np.dtype("<f4")
 NO_KEY = 2**64 - 1  # marks an empty bucket
 
 
@@ -122,7 +123,7 @@ def _float_feature(table: Table) -> FloatFeature:
     return FloatFeature(
         column=_index(table, 2),
         name=table.text(4),
-        borders=table.array(3, "<f4"),
+        borders=table.array(3, BORDER),
         missing_is_above=has_nans and nan_treatment == NAN_AS_TRUE,
     )
 

@@ -13,14 +13,18 @@ KEY_FACTOR = 0x4906BA494954CB65  # each part `v` turns the key into `factor * (k
 
 def ctr_features(model: CatBoostModel) -> list[Feature]:
     """Returns a feature for each CTR. Those of one projection share a combination, and so one lookup a row."""
+    if not model.ctrs:
+        return []
     tables_of: defaultdict[Projection, dict[CtrTable, None]] = defaultdict(dict)  # each once, and in order
     for ctr in model.ctrs:
         tables_of[ctr.projection][ctr.table] = None
+    borders = [border for projection in tables_of for _, border in projection.float_conditions]
+    threshold_of = dict(zip(borders, before_rounding(np.array(borders)).tolist(), strict=True))
     combinations = {}
     key_positions = {}  # of each table's keys, among its combination's
     for projection, tables in tables_of.items():
         keys, positions = np.unique(np.concatenate([table.keys for table in tables]), return_inverse=True)
-        combinations[projection] = _combination(projection, keys, model)
+        combinations[projection] = _combination(projection, keys, model, threshold_of)
         for table in tables:
             key_positions[projection, table], positions = np.split(positions, [len(table.keys)])
 
@@ -45,7 +49,9 @@ def seen_hashes(model: CatBoostModel) -> dict[int, frozenset[int]]:
     return {column: frozenset((table.keys * inverse).view(np.int64).tolist()) for column, table in tables.items()}
 
 
-def _combination(projection: Projection, keys: np.ndarray, model: CatBoostModel) -> tuple[tuple[int, ...], Combination]:
+def _combination(
+    projection: Projection, keys: np.ndarray, model: CatBoostModel, threshold_of: dict[float, float]
+) -> tuple[tuple[int, ...], Combination]:
     """Returns the position of the column that each part of a projection reads, and the projection as a combination."""
     columns = []
     parts = []
@@ -54,9 +60,8 @@ def _combination(projection: Projection, keys: np.ndarray, model: CatBoostModel)
         parts.append(KeyPart())
     for number, border in projection.float_conditions:
         feature = model.floats[number]
-        threshold = before_rounding(np.array([border])).item()
         columns.append(feature.column)
-        parts.append(KeyPart(above=threshold, missing_is_above=feature.missing_is_above))
+        parts.append(KeyPart(above=threshold_of[border], missing_is_above=feature.missing_is_above))
     for number, value in projection.one_hot_conditions:
         columns.append(model.categories[number].column)
         parts.append(KeyPart(equals=value))
