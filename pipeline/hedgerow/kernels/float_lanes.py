@@ -4,6 +4,7 @@ Once this module is imported, `+ - * /`, `abs`, `min` and `max` act on each lane
 says, so the result is the same on every CPU.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -91,17 +92,22 @@ def total(_: Any, a: Any) -> Any:
 
 
 @intrinsic
-def inserted(_: Any, descending: Any, value: Any) -> Any:
-    """Return descending lanes with `value` put in its place among them, and the least dropped. No branch is taken."""
+def inserted(_: Any, descending: Any, larger: Any, smaller: Any) -> Any:
+    """Return descending lanes with two values put in their places, and the two least dropped. No branch is taken."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = args[0]
         count = descending.count
-        values = _in_every_lane(builder, args[1], count)
-        moved_down = shuffle(builder, lanes, values, [count, *range(count - 1)])
-        return _greatest(builder, lanes, _least(builder, moved_down, values))
+        infinities = ir.Constant(lanes.type, [math.inf] * count)
+        merged = lanes
+        for steps, value in enumerate(args[1:], 1):
+            first = builder.insert_element(lanes.type(None), value, I32(0))
+            values = shuffle(builder, first, first, [0] * count)
+            moved_down = shuffle(builder, lanes, infinities, [*[count] * steps, *range(count - steps)])
+            merged = _greatest(builder, merged, _least(builder, moved_down, values))
+        return merged
 
-    return descending(descending, descending.dtype), emit
+    return descending(descending, descending.dtype, descending.dtype), emit
 
 
 @intrinsic(prefer_literal=True)

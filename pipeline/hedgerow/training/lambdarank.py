@@ -9,14 +9,13 @@ the logarithm of their sum, so that users with many rows do not drown the rest.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow.kernels.float_lanes import inserted, total
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.lanes import fill, greater, load, store, where
-from hedgerow.training.gradients import quick_exp
+from hedgerow.kernels.lanes import fill, greater, load, pointer, store, where
 
 LANES = 8
 LEADERS_AT_ONCE = 16
@@ -35,10 +34,13 @@ class Users(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Working memory for one user. All but the first two have a float32 for each row, and room for whole `LANES`."""
+    """Working memory for one user."""
 
     leaders: np.ndarray  # their keys, best first
-    keys: np.ndarray
+    keys: np.ndarray  # with room for one more than the rows
+    leader_rows: np.ndarray  # (leaders, 4): each one's entry in the next four arrays
+    leader_sums: np.ndarray  # (leaders, 2 * LANES): each one's shortfall and then its curvature, in parts
+    # These have a float32 for each row, and room for whole `LANES`.
     scores: np.ndarray  # less the best
     odds: np.ndarray  # the exponentials of those
     gains: np.ndarray
@@ -48,7 +50,13 @@ class Scratch(NamedTuple):
 
     @classmethod
     def of(cls, leaders: int, most_rows: int) -> "Scratch":
-        return cls(np.zeros(leaders), np.empty(most_rows), *np.zeros((6, most_rows + LANES), np.float32))
+        return cls(
+            np.zeros(leaders),
+            np.empty(most_rows + 1),
+            np.zeros((leaders, 4), np.float32),
+            np.zeros((leaders, 2 * LANES), np.float32),
+            *np.zeros((6, most_rows + LANES), np.float32),
+        )
 
 
 @inline
@@ -72,10 +80,14 @@ def _score_bits_in(key: float) -> np.int64:
 def _find_leaders(keys: np.ndarray, leaders: np.ndarray) -> None:
     """Fills `leaders` with the greatest keys, in order. Each pass over the keys finds those next in line."""
     ceiling = np.inf
+    padded = pointer(keys.ctypes.data, np.float64)
+    padded[len(keys)] = -np.inf
     for first in range(0, min(len(keys), len(leaders)), LEADERS_AT_ONCE):
         best = fill(load(leaders, first, LEADERS_AT_ONCE), -np.inf)
-        for key in keys:
-            best = inserted(best, key if key < ceiling else -np.inf)
+        for pair in range((len(keys) + 1) // 2):
+            one = padded[2 * pair] if padded[2 * pair] < ceiling else -np.inf
+            other = padded[2 * pair + 1] if padded[2 * pair + 1] < ceiling else -np.inf
+            best = inserted(best, one if one > other else other, one if one < other else other)
         store(leaders, first, best)
         ceiling = leaders[first + LEADERS_AT_ONCE - 1]
 
@@ -105,57 +117,83 @@ def _dcg(keys: np.ndarray, leaders: np.ndarray, gains: np.ndarray, discounts: np
 
 
 @inline
-def _lay_out(scores: np.ndarray, gains: np.ndarray, leaders: np.ndarray, discounts: np.ndarray, work: Scratch) -> None:
-    """Fills in a user's rows of the scratch."""
-    rows = len(scores)
-    best = scores[_row_in(leaders[0])]
-    for row in range(rows):
-        work.scores[row] = max(scores[row] - best, LEAST_EXPONENT)
-    for row in range(rows):
-        work.odds[row] = quick_exp(np.float64(work.scores[row]))
-    zeros = fill(load(work.gains, 0, LANES), np.float32(0))
-    for first in range(0, rows, LANES):
-        store(work.discounts, first, zeros)
-        store(work.shortfalls, first, zeros)
-        store(work.curvatures, first, zeros)
-    for row in range(rows):
-        work.gains[row] = gains[row]
-    store(work.discounts, rows, fill(zeros, np.float32(1)))  # so the lanes past the end lie below no leader
-    for place in range(len(leaders)):
-        work.discounts[_row_in(leaders[place])] = discounts[place]
+def _odds(scores: Any) -> Any:
+    """Gives the exponentials of lanes from `LEAST_EXPONENT` to 0, to four digits, as `exp(score / 256) ** 256`."""
+    one = fill(scores, np.float32(1))
+    small = scores * fill(scores, np.float32(1 / 256))
+    odds = one
+    for term in range(4, 0, -1):
+        odds = one + odds * (small * fill(scores, np.float32(1 / term)))
+    for _ in range(8):
+        odds = odds * odds
+    return odds
 
 
 @inline
-def _add_pairs(leader: np.int64, rows: int, gap_counts: bool, work: Scratch) -> float:
-    """Adds the gradients of one leader's pairs with the rows below it, and gives the sum of their sizes."""
+def _lay_out(scores: np.ndarray, gains: np.ndarray, leaders: np.ndarray, discounts: np.ndarray, work: Scratch) -> bool:
+    """Fills in what the scratch says of a user's rows and leaders. Returns whether any of their scores differ."""
+    rows = len(scores)
+    best = scores[_row_in(leaders[0])]
+    scores_differ = False
+    for row in range(rows):
+        score = np.float32(max(scores[row] - best, LEAST_EXPONENT))
+        scores_differ |= score != 0
+        work.scores[row] = score
+        work.gains[row] = gains[row]
     zero = fill(load(work.gains, 0, LANES), np.float32(0))
-    one = fill(zero, np.float32(1))
-    gap_floor = fill(zero, np.float32(GAP_FLOOR if gap_counts else 1))
-    score = fill(zero, work.scores[leader])
-    odds = fill(zero, work.odds[leader])
-    gain = fill(zero, work.gains[leader])
-    discount = fill(zero, work.discounts[leader])
-    shortfall_sum = curvature_sum = size_sum = zero
     for first in range(0, rows, LANES):
-        gain_gap = gain - load(work.gains, first, LANES)
-        discount_gap = max(discount - load(work.discounts, first, LANES), zero)
-        score_gap = abs(score - load(work.scores, first, LANES))
-        stake = gain_gap * discount_gap / (score_gap + gap_floor)  # negative where the leader is the worse row
+        store(work.odds, first, _odds(load(work.scores, first, LANES)))
+        store(work.discounts, first, zero)
+    store(work.discounts, rows, fill(zero, np.float32(1)))  # so the lanes past the end lie below no leader
+    for place in range(len(leaders)):
+        leader_row = np.uint64(_row_in(leaders[place]))
+        work.discounts[leader_row] = discounts[place]
+        work.leader_rows[place, 0] = work.scores[leader_row]
+        work.leader_rows[place, 1] = work.odds[leader_row]
+        work.leader_rows[place, 2] = work.gains[leader_row]
+        work.leader_rows[place, 3] = discounts[place]
+        store(work.leader_sums[place], 0, zero)
+        store(work.leader_sums[place], LANES, zero)
+    return scores_differ
 
-        other_odds = load(work.odds, first, LANES)
-        other_wins = other_odds / (odds + other_odds)
-        leader_wins = one - other_wins
-        shortfall = stake * where(greater(gain_gap, zero), other_wins, leader_wins)
-        curvature = abs(stake) * other_wins * leader_wins
 
-        store(work.shortfalls, first, load(work.shortfalls, first, LANES) - shortfall)
-        store(work.curvatures, first, load(work.curvatures, first, LANES) + curvature)
-        shortfall_sum = shortfall_sum + shortfall
-        curvature_sum = curvature_sum + curvature
-        size_sum = size_sum + abs(shortfall)
-    work.shortfalls[leader] += total(shortfall_sum)
-    work.curvatures[leader] += total(curvature_sum)
-    return 2 * np.float64(total(size_sum))
+@inline
+def _add_pairs(leaders: np.ndarray, rows: int, gap_floor: float, work: Scratch) -> float:
+    """Gives each row the gradients of all its pairs, and returns the sum of their sizes."""
+    zero = fill(load(work.gains, 0, LANES), np.float32(0))
+    floor = fill(zero, np.float32(gap_floor))
+    sizes = zero
+    for first in range(0, rows, LANES):
+        scores = load(work.scores, first, LANES)
+        odds = load(work.odds, first, LANES)
+        gains = load(work.gains, first, LANES)
+        discounts = load(work.discounts, first, LANES)
+        shortfalls = zero
+        curvatures = zero
+        for place in range(len(leaders)):
+            leader = work.leader_rows[place]
+            leader_odds = fill(zero, leader[1])
+            gain_gap = fill(zero, leader[2]) - gains
+            discount_gap = max(fill(zero, leader[3]) - discounts, zero)  # so a pair of leaders counts once
+            score_gap = abs(fill(zero, leader[0]) - scores)
+            stake = gain_gap * discount_gap / (score_gap + floor)  # negative where the leader is the worse row
+            worse_wins = where(greater(gain_gap, zero), odds, leader_odds) / (odds + leader_odds)
+            shortfall = stake * worse_wins
+            curvature = abs(shortfall) - abs(shortfall) * worse_wins
+
+            sizes = sizes + abs(shortfall)
+            shortfalls = shortfalls - shortfall
+            curvatures = curvatures + curvature
+            sums = work.leader_sums[place]
+            store(sums, 0, load(sums, 0, LANES) + shortfall)
+            store(sums, LANES, load(sums, LANES, LANES) + curvature)
+        store(work.shortfalls, first, shortfalls)
+        store(work.curvatures, first, curvatures)
+    for place in range(len(leaders)):
+        leader_row = np.uint64(_row_in(leaders[place]))
+        work.shortfalls[leader_row] += total(load(work.leader_sums[place], 0, LANES))
+        work.curvatures[leader_row] += total(load(work.leader_sums[place], LANES, LANES))
+    return 2 * np.float64(total(sizes))
 
 
 @kernel
@@ -194,13 +232,8 @@ def measure_users(
         if not len(gradients):
             continue
 
-        _lay_out(scores, gains, leaders, leader_discounts, work)
-        gap_counts = False  # until some scores differ
-        for row in range(rows):
-            gap_counts |= work.scores[row] != 0
-        size = 0.0
-        for key in leaders:
-            size += _add_pairs(_row_in(key), rows, gap_counts, work)
+        scores_differ = _lay_out(scores, gains, leaders, leader_discounts, work)
+        size = _add_pairs(leaders, rows, GAP_FLOOR if scores_differ else 1, work)
         factor = users.weights[user] * math.log1p(size / ideal_dcg) / (math.log(2) * size) if size > 0 else 0.0
         for row in range(rows):
             out[row, 0] = work.shortfalls[row] * factor
