@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from hedgerow.training.cpu_counter import BLOCK_ROWS, CpuCounter
+from hedgerow.training.blocks import BLOCK_ROWS, COUNT_BITS, CURVATURE_BITS, GRADIENT_BITS
+from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales, row_integers
 from hedgerow.training.threads import training_threads
 
@@ -45,3 +46,38 @@ def test_sums_of_listed_rows(columns, classes, threads):
         counter.start_tree(gradients, scales)
         counter.count(nodes, order, np.array(columns), pool)
     np.testing.assert_array_equal(pool, expected)
+
+
+# At scales of 1. Each but the first fills one field of a packed word to just its limit, in two blocks or in eight.
+FULL_ROWS = {
+    "small": (-3, 2),
+    "count": (0, 0),
+    "gradient": (2**GRADIENT_BITS / (2 * BLOCK_ROWS), 1),
+    "negative gradient": (-(2**GRADIENT_BITS) / (2 * BLOCK_ROWS) - 1, 1),
+    "curvature": (1, 2**CURVATURE_BITS / (2 * BLOCK_ROWS)),
+}
+
+
+@pytest.mark.parametrize("row", FULL_ROWS.values(), ids=FULL_ROWS)
+@pytest.mark.parametrize("columns", [list(range(40)), [1, 2, 4, 5, 6, 7, 33, 34, 39], [37, 38, 39]], ids=len)
+def test_small_integers_are_packed_and_never_overflow(columns, row):
+    """Even columns have every row in one bin. Near the end, one row is too large to be packed."""
+    rows = 2 * 2**COUNT_BITS + 3 * BLOCK_ROWS + 5
+    rng = np.random.default_rng(0)
+    bins = rng.integers(0, BINS, (rows, 40), np.uint8)
+    bins[:, ::2] = 7
+    gradients = np.full((rows, 2), row, np.float32)
+    gradients[-2 * BLOCK_ROWS] = 2.0**40, 2.0**30
+    scales = Scales(1.0, 1.0, rows.bit_length())
+    expected = np.zeros((len(columns), BINS, 2), np.int64)
+    for sums, column_bins in zip(expected, bins[:, columns].T, strict=True):
+        np.add.at(sums, column_bins, row_integers(gradients, scales))
+
+    pool = np.full((1, *expected.shape), -1)
+    nodes = np.zeros(1, NODE)
+    nodes["last"] = rows
+    with training_threads(1):
+        counter = CpuCounter(bins, threads=1)
+        counter.start_tree(gradients, scales)
+        counter.count(nodes, np.arange(rows, dtype=np.uint32), np.array(columns), pool)
+    np.testing.assert_array_equal(pool[0], expected)

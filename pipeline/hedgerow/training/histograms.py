@@ -15,6 +15,11 @@ from hedgerow.kernels.jit import inline, kernel, record
 
 BINS = 256
 MOST_ROWS = 200_000_000  # beyond these, the count would leave too few bits for the curvature
+# For `Scales.coarsened`.
+FEWEST_COARSE_ROWS = 65_536
+COARSE_BITS = 13, 9  # of the mean gradient and the mean curvature
+MOST_TINY_SHARE = 0.005  # of the rows, that would be left with less than 2
+SAMPLE_ROWS = 4096
 LEAST_SUM = 1e-30  # near where float32 gradients end
 
 # A node that is to be split. Its histograms are in one `slot` of the pool. Either they are counted, from the rows that
@@ -41,6 +46,22 @@ class Scales(NamedTuple):
             count_bits=count_bits,
         )
 
+    def coarsened(self, sizes: Sequence[float], gradients: np.ndarray) -> "Scales":
+        """Gives scales whose integers are small enough to be packed, and so counted faster; or else these.
+
+        The rows must be many, so that their roundings cancel. And hardly any may be far below the mean, since a part
+        of the data whose labels or weights are much smaller than the rest must still be learnt.
+        """
+        rows = len(gradients)
+        if rows < FEWEST_COARSE_ROWS:
+            return self
+        exponents = np.frexp(np.maximum(sizes, LEAST_SUM) / rows)[1]
+        coarse = np.minimum(2.0 ** (COARSE_BITS - exponents), (self.gradient, self.curvature))
+        sample = np.abs(gradients[:: rows // SAMPLE_ROWS]) * coarse
+        if np.count_nonzero((sample > 0) & (sample < 2)) > MOST_TINY_SHARE * len(sample):
+            return self
+        return Scales(float(coarse[0]), float(coarse[1]), self.count_bits)
+
     def rows_in(self, sums: np.ndarray) -> np.ndarray:
         """Unpacks the counts of rows from `(nodes, channels)` sums."""
         return sums[:, -1] & ((1 << self.count_bits) - 1)
@@ -48,6 +69,14 @@ class Scales(NamedTuple):
     def weight_in(self, sums: np.ndarray) -> np.ndarray:
         """Unpacks the curvatures, still scaled, from `(nodes, channels)` sums."""
         return sums[:, -1] >> self.count_bits
+
+
+class Rows(NamedTuple):
+    """What is counted for one tree."""
+
+    bins: np.ndarray
+    gradients: np.ndarray
+    scales: Scales
 
 
 class Counter(Protocol):
@@ -59,10 +88,10 @@ class Counter(Protocol):
         A Gini tree has a row's class in place of its gradient. That class's channel gets the row's curvature.
         """
 
-    def count(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray) -> None:
-        """For each of some `NODE`s, sets `pool[slot]` to the sums over the rows `order[first:last]`.
+    def count(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray, /) -> None:
+        """For each of some `NODE`s, sets `pool[slot, : len(columns)]` to the sums over the rows `order[first:last]`.
 
-        `pool` is `(slots, columns, bins, channels)`. The `columns` ascend, and a node's rows come in any order.
+        `pool` is `(slots, at least the columns, bins, channels)`. The `columns` ascend. A node's rows are in any order.
         """
 
 
@@ -95,6 +124,15 @@ def fixed_point(gradients: np.ndarray, row: int, scales: Scales) -> tuple[Any, A
     # Any curvature counts for something, or a leaf could have a gradient and nothing to divide it by.
     rounded = max(np.int64(curvature * scales.curvature + 0.5), np.int64(curvature > 0))
     return np.int64(gradients[row, 0] * scales.gradient), rounded << scales.count_bits | 1
+
+
+@inline
+def addends_of(rows: Rows, row: int, channels: int) -> tuple[np.uint64, Any, Any]:
+    """Gives the channel that a row adds to besides the last, what it adds there, and what it adds to the last."""
+    gradient, curvature = fixed_point(rows.gradients, row, rows.scales)
+    if channels == 2:
+        return np.uint64(0), gradient, curvature
+    return np.uint64(rows.gradients[row, 0]), curvature >> rows.scales.count_bits, curvature
 
 
 @kernel

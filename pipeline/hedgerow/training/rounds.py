@@ -103,7 +103,8 @@ def _boost(
     for done in range(1, spec.trees + 1):
         trees = []
         for output, sizes in enumerate(measured.sizes):
-            tree = grower.grow(gradients[output], Scales.of(sizes, gradients.shape[1]))
+            scales = Scales.of(sizes, gradients.shape[1]).coarsened(sizes, gradients[output])
+            tree = grower.grow(gradients[output], scales)
             tree = tree._replace(value=tree.value * spec.learning_rate)
             training.add_leaves(output, tree, grower.leaves)
             trees.append(tree)

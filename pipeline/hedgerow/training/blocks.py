@@ -1,0 +1,224 @@
+"""Adds *blocks* of a node's rows to its histograms.
+
+Adding a row to a bin takes a cycle or two if the bin is in the nearest cache, which holds only a few columns'
+histograms. So a block's rows are first copied side by side, and then added to four columns at a time. Adding leaves
+the memory idle, so meanwhile the rows of the next block are fetched.
+
+Where the rows' integers are small, it is quicker still to *pack* each row's gradient, curvature and count into one
+word. Packed sums are emptied into the histograms before any of the three can overflow, so the result is the same.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
+from hedgerow.kernels.lanes import add_integers, load, pointer, prefetch, store
+from hedgerow.training.histograms import BINS, Rows, fixed_point
+
+SHEET_COLUMNS = 32  # a block holds so many bytes of each row
+BLOCK_ROWS = 1024
+STEP_ROWS = 8  # that are added to four columns, while one row of the next block is fetched
+PREFETCH_ROWS = 24  # how far ahead, while copying
+
+# The fields of a packed word, from the lowest. The gradient's sign takes the one bit that is left.
+COUNT_BITS = 13
+CURVATURE_BITS = 23
+GRADIENT_BITS = 27
+FEWEST_PACKED_ROWS = 1024  # for fewer, emptying the packed sums takes longer than packing saves
+LEAST_PACKED_SHARE = 0.7  # of the columns that packing counts, since it cannot leave any out of a four
+
+
+class Block(NamedTuple):
+    """A thread's working memory. The first three have room for a step more than a block's rows."""
+
+    bins: np.ndarray  # `SHEET_COLUMNS` for each row
+    channels: np.ndarray  # two for each row
+    words: np.ndarray  # the same, packed
+    packed_sums: np.ndarray  # for each column of the sheet and each bin
+
+
+def blocks_for(threads: int) -> Block:
+    """Gives a `Block` whose arrays have a row for each thread."""
+
+    def for_each_thread(count: int, dtype: type) -> np.ndarray:
+        return aligned_zeros(threads * count, dtype).reshape(threads, count)
+
+    rows = BLOCK_ROWS + STEP_ROWS
+    return Block(
+        bins=for_each_thread(rows * SHEET_COLUMNS, np.uint8),
+        channels=for_each_thread(rows * 2, np.int64),
+        words=for_each_thread(rows, np.int64),
+        packed_sums=for_each_thread(SHEET_COLUMNS * BINS, np.int64),
+    )
+
+
+@inline
+def block_of(blocks: Block, thread: int) -> Block:
+    return Block(blocks.bins[thread], blocks.channels[thread], blocks.words[thread], blocks.packed_sums[thread])
+
+
+@inline
+def add_rows(rows: Rows, onwards: np.ndarray, count: int, columns: np.ndarray, sums: np.ndarray, block: Block) -> None:
+    """Adds some columns of one sheet to `(columns, bins, 2)` sums, for the first `count` of the rows in `onwards`.
+
+    The rest of those are the rows that are likely to be wanted next.
+    """
+    sheet = columns[0] // SHEET_COLUMNS
+    first_byte = columns[0] % SHEET_COLUMNS
+    fours = (columns[-1] - columns[0]) // 4 + 1
+    may_pack = count >= FEWEST_PACKED_ROWS and len(columns) >= LEAST_PACKED_SHARE * 4 * fours
+    if may_pack:
+        block.packed_sums[: 4 * fours * BINS] = 0
+    fullness = 0.0  # of the packed sums, which may overflow at 1
+    for first in range(0, count, BLOCK_ROWS):
+        row_count = min(BLOCK_ROWS, count - first)
+        _copy(rows, onwards[first:], row_count, sheet, block)
+        upcoming = onwards[first + row_count :][:BLOCK_ROWS]
+        block_fullness = _pack(block, row_count, rows.scales.count_bits) if may_pack else 1.0
+        if block_fullness >= 1:
+            may_pack = False  # since the next blocks would most likely be too large as well
+            _add_channels(block, row_count, columns, sums, rows, upcoming)
+            continue
+        if fullness + block_fullness >= 1:
+            _empty_packed(block, columns, sums, rows.scales.count_bits)
+            fullness = 0.0
+        _add_packed(block, row_count, first_byte, fours, sheet, rows, upcoming)
+        fullness += block_fullness
+    if fullness > 0:
+        _empty_packed(block, columns, sums, rows.scales.count_bits)
+
+
+@inline
+def _prefetch_row(rows: Rows, row: int, sheet: int) -> None:
+    row_bytes = rows.bins.shape[1]
+    first_byte = rows.bins.ctypes.data + sheet * SHEET_COLUMNS + row * row_bytes
+    prefetch(first_byte)
+    prefetch(first_byte + min(SHEET_COLUMNS, row_bytes - sheet * SHEET_COLUMNS) - 1)
+    prefetch(rows.gradients.ctypes.data + row * 8)
+
+
+@inline
+def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, sheet_bytes: int, block: Block) -> None:
+    row_bytes = rows.bins.shape[1]
+    bins = pointer(rows.bins.ctypes.data + sheet * SHEET_COLUMNS, np.uint8)
+    channels = pointer(block.channels.ctypes.data, np.int64)
+    numbers = pointer(onwards.ctypes.data, np.uint32)
+    ahead = min(PREFETCH_ROWS, len(onwards) - row_count)
+    for position in range(row_count):
+        _prefetch_row(rows, numbers[position + ahead], sheet)
+        row = numbers[position]
+        if sheet_bytes == SHEET_COLUMNS:
+            store(block.bins, position * SHEET_COLUMNS, load(bins, row * row_bytes, SHEET_COLUMNS))
+        else:
+            for byte in range(0, sheet_bytes, 8):  # rows are padded to a multiple of 8
+                store(block.bins, position * SHEET_COLUMNS + byte, load(bins, row * row_bytes + byte, 8))
+        channels[2 * position], channels[2 * position + 1] = fixed_point(rows.gradients, row, rows.scales)
+
+
+@subkernel
+def _copy(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, block: Block) -> None:
+    """Copies into the block the bins of one sheet, and the channels, of the first of the rows in `onwards`."""
+    bytes_left = rows.bins.shape[1] - sheet * SHEET_COLUMNS
+    if bytes_left >= SHEET_COLUMNS:  # so that a whole sheet has a loop of its own
+        _copy_rows(rows, onwards, row_count, sheet, SHEET_COLUMNS, block)
+    else:
+        _copy_rows(rows, onwards, row_count, sheet, bytes_left, block)
+    block.channels[2 * row_count :][: 2 * STEP_ROWS] = 0  # so the rows that fill up the last step add nothing
+
+
+@inline
+def _add_to_bin(sums: Any, column: int, bin_number: int, channels: Any) -> None:
+    offset = 2 * (column * BINS + bin_number)
+    store(sums, offset, add_integers(load(sums, offset, 2), channels))
+
+
+@subkernel
+def _add_channels(
+    block: Block, row_count: int, columns: np.ndarray, sums: np.ndarray, rows: Rows, upcoming: np.ndarray
+) -> None:
+    """Adds the block's rows straight to `(columns, bins, 2)` sums."""
+    channels = pointer(block.channels.ctypes.data, np.int64)
+    sheet = columns[0] // SHEET_COLUMNS
+    fetched = 0
+    start = block.bins.ctypes.data
+    in_fours = len(columns) // 4 * 4
+    for first in range(0, in_fours, 4):
+        four_sums = pointer(sums[first].ctypes.data, np.int64)
+        a = pointer(start + columns[first] % SHEET_COLUMNS, np.uint8)
+        b = pointer(start + columns[first + 1] % SHEET_COLUMNS, np.uint8)
+        c = pointer(start + columns[first + 2] % SHEET_COLUMNS, np.uint8)
+        d = pointer(start + columns[first + 3] % SHEET_COLUMNS, np.uint8)
+        for step in range(0, row_count, STEP_ROWS):
+            if fetched < len(upcoming):
+                _prefetch_row(rows, upcoming[np.uint64(fetched)], sheet)
+                fetched += 1
+            for place in range(STEP_ROWS):
+                row_channels = load(channels, 2 * (step + place), 2)
+                byte = (step + place) * SHEET_COLUMNS
+                four_bins = a[byte], b[byte], c[byte], d[byte]
+                for column in range(4):
+                    _add_to_bin(four_sums, column, four_bins[column], row_channels)
+    for column in range(in_fours, len(columns)):
+        column_sums = pointer(sums[column].ctypes.data, np.int64)
+        column_bins = pointer(start + columns[column] % SHEET_COLUMNS, np.uint8)
+        for row in range(row_count):
+            _add_to_bin(column_sums, 0, column_bins[row * SHEET_COLUMNS], load(channels, 2 * row, 2))
+
+
+@subkernel
+def _pack(block: Block, row_count: int, count_bits: int) -> float:
+    """Gives each of the block's rows its word. Returns how much of a field they would fill, were all in one bin."""
+    channels = pointer(block.channels.ctypes.data, np.int64)
+    words = pointer(block.words.ctypes.data, np.int64)
+    gradient_sum = 0
+    weight_sum = 0
+    for row in range(row_count):
+        gradient = channels[2 * row]
+        weight = channels[2 * row + 1] >> count_bits
+        words[row] = (gradient << CURVATURE_BITS | weight) << COUNT_BITS | 1
+        gradient_sum += abs(gradient)
+        weight_sum += weight
+    block.words[row_count:][:STEP_ROWS] = 0
+    return max(row_count / 2**COUNT_BITS, weight_sum / 2**CURVATURE_BITS, gradient_sum / 2**GRADIENT_BITS)
+
+
+@subkernel
+def _add_packed(
+    block: Block, row_count: int, first_byte: int, fours: int, sheet: int, rows: Rows, upcoming: np.ndarray
+) -> None:
+    """Adds the block's words to the packed sums of so many fours of neighbouring columns."""
+    words = pointer(block.words.ctypes.data, np.int64)
+    stride = SHEET_COLUMNS // 4
+    fetched = 0
+    for four in range(fours):
+        four_sums = pointer(block.packed_sums[4 * four * BINS :].ctypes.data, np.int64)
+        bins = pointer(block.bins[first_byte + 4 * four :].ctypes.data, np.uint32)
+        # The bins are read two rows ahead, since a load may have to wait until earlier stores know their addresses.
+        next_bins = np.int64(bins[0])
+        later_bins = np.int64(bins[stride])
+        for step in range(0, row_count, STEP_ROWS):
+            if fetched < len(upcoming):
+                _prefetch_row(rows, upcoming[np.uint64(fetched)], sheet)
+                fetched += 1
+            for place in range(STEP_ROWS):
+                word = words[step + place]
+                four_bins = next_bins
+                next_bins = later_bins
+                later_bins = np.int64(bins[(step + place + 2) * stride])
+                for column in range(4):
+                    four_sums[column * BINS + (four_bins >> 8 * column & 0xFF)] += word
+
+
+@subkernel
+def _empty_packed(block: Block, columns: np.ndarray, sums: np.ndarray, count_bits: int) -> None:
+    """Moves those columns' packed sums into `(columns, bins, 2)` sums."""
+    for position in range(len(columns)):
+        words = pointer(block.packed_sums[(columns[position] - columns[0]) * BINS :].ctypes.data, np.int64)
+        channels = pointer(sums[position].ctypes.data, np.int64)
+        for bin_number in range(BINS):
+            word = words[bin_number]
+            words[bin_number] = 0
+            weight = word >> COUNT_BITS & (2**CURVATURE_BITS - 1)
+            channels[2 * bin_number] += word >> (COUNT_BITS + CURVATURE_BITS)
+            channels[2 * bin_number + 1] += weight << count_bits | word & (2**COUNT_BITS - 1)
