@@ -27,6 +27,7 @@ DEPTH = 8
 THREADS = 2
 TOLERANCE = 0.005  # by which our held-out result may fall short
 CATEGORY_COUNTS = 2, 3, 5, 8, 12, 20, 30, 50, 70, 100, 130, 160, 200, 250
+MANY_CATEGORY_COUNTS = *CATEGORY_COUNTS[:10], 500, 1000, 3000, 10_000
 
 
 class Result(NamedTuple):
@@ -144,19 +145,23 @@ def million_rows(folder, scratch):
 
 
 def few_rows(seed):
-    """Returns a frame and its labels, as the next two functions do."""
+    """Returns a frame and its labels, as the next three functions do."""
     rows, labels = examples(seed)
     return as_table(rows).to_pandas(), labels
 
 
-def category_columns(seed):
+def category_columns(seed, counts=CATEGORY_COUNTS):
     """Half the columns are cut into categories of text, whose names say nothing of their order."""
     frame, labels = few_rows(seed)
-    for name, count in zip(frame.columns[1::2], CATEGORY_COUNTS, strict=True):
+    for name, count in zip(frame.columns[1::2], counts, strict=True):
         words = np.array([f"word {number}" for number in np.random.default_rng(count).permutation(count)])
         codes = ((np.tanh(frame[name]) + 1) / 2 * count).astype(int).clip(0, count - 1)
         frame[name] = pd.Categorical(words[codes], sorted(words))
     return frame, labels
+
+
+def many_categories(seed):
+    return category_columns(seed, MANY_CATEGORY_COUNTS)
 
 
 def ten_classes(seed):
@@ -170,6 +175,7 @@ def other_tasks(scratch):
     tasks = {
         "10,000 rows": (few_rows, 10_000, TREES),
         "250,000 rows, 14 category columns": (category_columns, FILE_ROWS, TREES),
+        "The same, with 500 to 10,000 categories in four": (many_categories, FILE_ROWS, TREES),
         "100,000 rows, ten classes, 20 rounds": (ten_classes, 100_000, 20),
     }
     print_header(f"Depth {DEPTH}", "Seconds", "LightGBM's", "Times as fast", "Held-out log loss", "LightGBM's")

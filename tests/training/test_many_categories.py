@@ -9,6 +9,7 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import hedgerow
+from hedgerow.training import grower
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.rankings import ndcg_of_each
 from tests.support.trainer import booster_of, splits_of
@@ -18,14 +19,19 @@ SHOPS = 600
 EFFECTS, SLOPES = np.random.default_rng(0).normal(size=(2, SHOPS))
 
 
-def sales(rows, seed):
-    """Gives a frame and a signal. Each shop has an effect, and a common one a slope too. Some are null or rare."""
+def sales(rows, seed, common_share=0.0, slope=2):
+    """Gives a frame and a signal. Each shop moves the signal, and has its own slope for `x`. Some are null or rare.
+
+    Twenty shops have `common_share` of the rows, besides their part of the rest.
+    """
     rng = np.random.default_rng(seed)
-    shops = np.where(rng.random(rows) < 0.4, rng.integers(10, 30, rows), rng.integers(0, SHOPS, rows))
+    shops = rng.integers(0, SHOPS, rows)
     x = rng.normal(size=rows)
-    names = pd.Series(shops.astype(str)).where(shops > 5).where(shops != 6, rng.integers(1000, 9999, rows).astype(str))
-    slopes = np.where(shops < 30, 3 * SLOPES[shops], 1)
-    return pd.DataFrame({"shop": names, "x": x}), EFFECTS[shops] + slopes * x + rng.normal(size=rows)
+    rare_names = rng.integers(1000, 9999, rows).astype(str)
+    noise = rng.normal(size=rows)
+    shops = np.where(rng.random(rows) < common_share, rng.integers(10, 30, rows), shops)
+    names = pd.Series(shops.astype(str)).where(shops > 5).where(shops != 6, rare_names)
+    return pd.DataFrame({"shop": names, "x": x}), EFFECTS[shops] + slope * SLOPES[shops] * x + noise
 
 
 ROWS, SIGNAL = sales(15_000, seed=1)
@@ -39,7 +45,8 @@ AS_CATEGORY = {"shop": "category"}
 )
 def test_file_sends_rows_where_training_did_in_both_libraries(objective, grow, space):
     labels = SIGNAL if objective == "regression" else classes(SIGNAL, 2 if objective == "binary" else 3)
-    rows = ROWS.assign(y=labels, user=ROWS.index % 500)
+    with_branches = ROWS.shop.where(ROWS.index % 3 > 0, ROWS.shop + " branch")  # most have too few rows for a page
+    rows = ROWS.assign(shop=with_branches, y=labels, user=ROWS.index % 500)
     keys = {"grow": grow, "depth": 4, "validation": {"where": "user < 100"}, "trees": 30, "learning_rate": 0.3}
     trained = space.train(rows, objective, {"group": "user"}, **keys)
     assert trained.features == ["shop", "x"]
@@ -63,12 +70,30 @@ def test_file_sends_rows_where_training_did_in_both_libraries(objective, grow, s
     assert trained.validation_loss[trained.rounds - 1] == pytest.approx(loss, rel=1e-5)
 
 
-def test_accuracy_is_lightgbms(space):
+@pytest.mark.parametrize(("common_share", "slope"), [(0, 2), (0.4, 1), (0, 0)])
+def test_accuracy_is_lightgbms(common_share, slope, space):
+    """Most shops have 15 to 25 rows, and no order by their mean label tells anything of their slopes."""
+    rows, signal = sales(15_000, 1, common_share, slope)
+    fresh, fresh_signal = sales(20_000, 2, common_share, slope)
     options = {"objective": "binary", "max_depth": 6, "num_leaves": 64, "lambda_l2": 1, "verbose": -1}
-    booster = lightgbm.train(options, lightgbm.Dataset(ROWS.astype(AS_CATEGORY), SIGNAL > 0), 60)
-    theirs = roc_auc_score(FRESH_SIGNAL > 0, booster.predict(FRESH.astype(AS_CATEGORY)))
-    model = hedgerow.load_model(space.train(ROWS.assign(y=SIGNAL > 0), "binary", trees=60).output)
-    assert roc_auc_score(FRESH_SIGNAL > 0, model.predict(FRESH)) > 0.995 * theirs
+    booster = lightgbm.train(options, lightgbm.Dataset(rows.astype(AS_CATEGORY), signal > 0), 60)
+    theirs = roc_auc_score(fresh_signal > 0, booster.predict(fresh.astype(AS_CATEGORY)))
+    model = hedgerow.load_model(space.train(rows.assign(y=signal > 0), "binary", trees=60).output)
+    ours = roc_auc_score(fresh_signal > 0, model.predict(fresh))
+    print(f"hedgerow {ours:.4f}, LightGBM {theirs:.4f}")
+    assert ours > 0.995 * theirs
+
+
+@pytest.mark.parametrize(("objective", "grow"), [("regression", "symmetric"), ("binary", "tree")])
+def test_pages_give_the_same_trees_when_counted_one_at_a_time(objective, grow, space, monkeypatch):
+    rows = ROWS.assign(other=np.roll(ROWS.shop, 1), y=SIGNAL > 0)
+
+    def text():
+        return Path(space.train(rows, objective, grow=grow, depth=4, trees=8, feature_share=0.7).output).read_text()
+
+    together = text()
+    monkeypatch.setattr(grower, "POOL_BYTES", 1)
+    assert text() == together
 
 
 def test_held_out_labels_do_not_order_the_categories(space):

@@ -101,8 +101,7 @@ def inserted(_: Any, descending: Any, larger: Any, smaller: Any) -> Any:
         infinities = ir.Constant(lanes.type, [math.inf] * count)
         merged = lanes
         for steps, value in enumerate(args[1:], 1):
-            first = builder.insert_element(lanes.type(None), value, I32(0))
-            values = shuffle(builder, first, first, [0] * count)
+            values = _in_every_lane(builder, value, count)
             moved_down = shuffle(builder, lanes, infinities, [*[count] * steps, *range(count - steps)])
             merged = _greatest(builder, merged, _least(builder, moved_down, values))
         return merged

@@ -1,19 +1,22 @@
 """Puts a feature's bins in the orders whose cuts are tried as splits.
 
 A number's bins are tried with the missing one last, and then first. A category's are ordered by their mean gradient,
-among whose cuts is the best of all subsets. Each order is an *attempt*.
+among whose cuts is the best of all subsets; those without rows are left out. Each order is an *attempt*.
 """
 
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.training.histograms import BINS, sum_of, unpack_rows
+from hedgerow.kernels.lanes import pointer
+from hedgerow.training.histograms import BINS, sum_of
 from hedgerow.training.split_rules import Rules, Scratch
 
 LARGEST_KEY = (1 << 63) - 1
+WORD_BITS = 64
 
 
 @inline
@@ -27,20 +30,46 @@ def count_attempts(is_category: int, channels: int, missing_rows: int) -> int:
 @subkernel
 def arrange(
     attempt: int, pool: Any, features: Any, feature: int, nodes: Any, rules: Rules, scratch: Scratch, thread: int
-) -> None:
-    """Puts in the thread's scratch the order that this attempt tries and, for a category, its keys."""
-    is_category = features[feature].is_category
-    order = scratch.order[thread][: features[feature].bins + 1]
-    keys = scratch.keys[thread]
-    first_position = 1 if attempt > 0 and not is_category else 0  # 1 leaves room for the missing bin
-    places = order[first_position:]
-    for bin_number in range(len(order) - 1):
+) -> tuple[int, int]:
+    """Puts in the thread's scratch the order that this attempt tries and, for a category, the key at each position.
+
+    Returns the order's length, and how many categories have keys of their own.
+    """
+    bins = features[feature].bins
+    order = scratch.order[thread]
+    if features[feature].is_category:
+        order = order[: _list_present(pool, feature, nodes, bins, order)]
+        unsorted = scratch.integers[thread, 0]
+        keyed = _key_categories(pool, feature, nodes, order, attempt, rules, scratch.floats[thread], unsorted)
+        _sort_categories(unsorted, order, scratch.keys[thread])
+        return len(order), keyed
+    is_missing_first = attempt > 0
+    places = order[1:] if is_missing_first else order
+    for bin_number in range(bins):
         places[bin_number] = bin_number
-    order[first_position - 1] = MISSING  # first, or else last
-    if is_category:
-        floats = scratch.floats[thread]
-        _key_categories(pool, feature, nodes, order, attempt, rules, floats, keys)
-        _sort_categories(order, keys, scratch.integers[thread, 0])
+    order[0 if is_missing_first else bins] = MISSING
+    return bins + 1, 0
+
+
+@inline
+def _list_present(pool: np.ndarray, feature: int, nodes: Any, bins: int, order: np.ndarray) -> int:
+    """Lists the bins that hold any of the nodes' rows, and then the missing bin. Returns how many that makes."""
+    channels = pool.shape[3]
+    count = 0
+    for first in range(0, bins, WORD_BITS):
+        present = np.uint64(0)  # as bits, since stores that wait for each test would be several times as slow
+        for node in nodes:
+            last_channel = pointer(pool[node.slot, feature, first].ctypes.data + 8 * (channels - 1), np.int64)
+            node_bits = np.uint64(0)
+            for bit in range(min(WORD_BITS, bins - first) - 1, -1, -1):
+                node_bits = node_bits + node_bits + np.uint64(last_channel[bit * channels] != 0)
+            present |= node_bits
+        while present:
+            order[np.uint64(count)] = np.uint64(first) + trailing_zeros(present)
+            count += 1
+            present &= present - np.uint64(1)
+    order[count] = MISSING
+    return count + 1
 
 
 @inline
@@ -53,72 +82,47 @@ def _key(mean: float) -> int:
 @inline
 def _key_categories(
     pool: np.ndarray, feature: int, nodes: Any, order: np.ndarray, channel: int, rules: Rules, floats: Any, keys: Any
-) -> None:
-    """Sets each category's key to how far its gradients lie above the mean of their nodes.
+) -> int:
+    """Gives each bin in the order a key, for how far its gradients lie above the mean of their nodes.
 
-    A rare category gets the missing bin's key.
+    A category without weight gets the key of the missing bin, which is the last. Returns how many others there are.
+    To make the keys all differ, each one's lowest byte is its bin.
     """
-    excess = floats[0]
-    weights = floats[1]
-    rows = floats[2]
-    for category in order:
-        excess[category] = weights[category] = rows[category] = 0
+    excess = floats[0, : len(order)]
+    weights = floats[1, : len(order)]
+    excess[:] = 0
+    weights[:] = 0
     for node in nodes:
         sums = pool[node.slot, feature]
         mean = sum_of(sums, channel, order) / max(1, sum_of(sums, sums.shape[1] - 1, order) >> rules.count_bits)
-        for category in order:
+        for position, category in enumerate(order):
             weight = sums[category, -1] >> rules.count_bits
-            excess[category] += sums[category, channel] - mean * weight
-            weights[category] += weight
-            rows[category] += unpack_rows(sums[category, -1], rules.count_bits)
-    rare_excess = excess[MISSING]
-    rare_weight = weights[MISSING]
-    for category in order[:-1]:  # the last is the missing bin
-        is_rare = rows[category] < rules.rare_rows
-        rare_excess += excess[category] if is_rare else 0.0
-        rare_weight += weights[category] if is_rare else 0.0
-    missing_key = keys[MISSING] = _key(rare_excess / max(1.0, rare_weight + rules.smoothing))
-    for category in range(len(order) - 1):
-        key = _key(excess[category] / max(1.0, weights[category] + rules.smoothing))
-        keys[category] = missing_key if rows[category] < rules.rare_rows else key
+            excess[position] += sums[category, channel] - mean * weight
+            weights[position] += weight
+    missing_key = _key(excess[-1] / max(1.0, weights[-1] + rules.smoothing))
+    keyed = 0
+    for position in range(len(order)):
+        key = _key(excess[position] / max(1.0, weights[position] + rules.smoothing))
+        key = key if weights[position] else missing_key
+        keys[position] = key | np.int64(order[position])
+        keyed += key != missing_key
+    return keyed
 
 
 @inline
-def _sort_categories(order: np.ndarray, keys: np.ndarray, others: np.ndarray) -> None:
-    """Sorts the bins by their keys. `others` is working memory.
+def _sort_categories(unsorted: np.ndarray, order: np.ndarray, keys: np.ndarray) -> None:
+    """Sorts the first keys of `unsorted`, and parts them into their bins, in `order`, and their `keys` proper.
 
-    In a small node most share the missing bin's key, so only the others are compared. Each goes to the place given by
-    how many are less, which takes no branches. To make them all differ, a key's lowest byte is set to its bin.
+    Each goes to the place given by how many are less, which takes no branches.
     """
-    bins = len(order) - 1
-    missing_key = keys[MISSING]
-    count = 0
-    below_missing = 0
-    for category in range(bins):
-        others[np.uint64(count)] = keys[category] | category
-        count += keys[category] != missing_key
-        below_missing += keys[category] < missing_key
-    place = below_missing
-    for category in range(bins):
-        order[np.uint64(place)] = category
-        place += keys[category] == missing_key
-    order[place] = MISSING
-    like_missing = place + 1 - below_missing
-
-    padded_count = (count + 15) // 16 * 16  # whole vectors
-    others[count:padded_count] = LARGEST_KEY
-    for position in range(count):
-        key = others[position]
-        place = like_missing if key > missing_key else 0
+    padded_count = (len(order) + 15) // 16 * 16  # whole vectors
+    unsorted[len(order) : padded_count] = LARGEST_KEY
+    for position in range(len(order)):
+        key = unsorted[position]
+        place = 0
         for other in range(padded_count):
-            place += others[other] < key
-        order[place] = key & (BINS - 1)
-
-
-@inline
-def count_sorted(keys: np.ndarray, bins: int) -> int:
-    """Counts the categories that have keys of their own, less the two that any split has."""
-    count = 0
-    for category in range(bins):
-        count += keys[category] != keys[MISSING]
-    return max(0, count - 2)
+            place += unsorted[other] < key
+        keys[np.uint64(place)] = key
+    for position in range(len(order)):
+        order[position] = keys[position] & (BINS - 1)
+        keys[position] &= -BINS

@@ -52,6 +52,7 @@ class CardCounter:
         self._histograms.set_addends(addends)
 
     def count(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray) -> None:
+        pool = pool[:, : len(columns)]
         pool[nodes["slot"]] = 0
         groups = (group for group in self._groups(nodes, order) if len(group.rows))
         while one_pass := list(islice(groups, SLOTS)):

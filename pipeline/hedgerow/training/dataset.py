@@ -12,11 +12,12 @@ from hedgerow.values.arrays import from_numpy
 class Dataset(NamedTuple):
     """Binned rows in memory, with a label and perhaps a weight for each."""
 
-    bins: np.ndarray  # (rows, features padded to a multiple of 8)
+    bins: np.ndarray  # (rows, columns of bytes, padded to a multiple of 8)
     labels: np.ndarray
     weights: np.ndarray | None
     # For ranking, each user's rows are together. This has the first row of each, and then the number of rows.
     user_starts: np.ndarray | None = None
+    homes: np.ndarray | None = None  # a `pages.HOME` for each feature, if any is a page
 
 
 class BinnedRows(NamedTuple):

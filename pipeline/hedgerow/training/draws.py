@@ -8,7 +8,14 @@ import numpy as np
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.kernels.hashing import SPREAD
 from hedgerow.kernels.jit import inline
-from hedgerow.training.feature_bins import FeatureBins
+from hedgerow.training.feature_bins import FeatureBins, without_pages
+
+# For a column of many categories, so many of the trees get pages, and the rest get its places. With both, a tree could
+# tell from a category's places which fold a row is in, and so fit the folds' labels.
+PAGES_SHARE = 0.75
+# A page takes as long to search as any other feature. So such a tree gets the first, which has the commonest
+# categories, and draws only so many of the later ones.
+LATER_PAGES = 3
 
 
 class RowDraw(NamedTuple):
@@ -22,26 +29,37 @@ class Draws:
     """Gives each tree in turn its draws. A single tree gets everything."""
 
     def __init__(self, features: Sequence[FeatureBins], spec: TrainSpec) -> None:
-        is_boosted = spec.grow != "tree"
-        self._row_share = float(spec.row_share) if is_boosted else 1.0
-        feature_share = spec.feature_share if is_boosted else 1
+        self._is_boosted = spec.grow != "tree"
+        self._row_share = float(spec.row_share) if self._is_boosted else 1.0
+        feature_share = spec.feature_share if self._is_boosted else 1
         self._random = np.random.default_rng(spec.seed)
-        # One of the user's features may have a second column of bins, which is drawn with the first.
-        self._feature_of_column = np.array(
-            [column if feature.places_of is None else feature.places_of for column, feature in enumerate(features)]
-        )
-        self._feature_count = sum(feature.places_of is None for feature in features)
-        self._drawn_count = max(1, round(feature_share * self._feature_count))
-        second_columns = len(features) - self._feature_count
-        self.most_columns = self._drawn_count + min(self._drawn_count, second_columns)
+        self._pages_of: list[list[int]] = [[] for _ in without_pages(features)]  # each column's, as features
+        for number, feature in enumerate(features):
+            if feature.page:
+                self._pages_of[feature.page.owner].append(number)
+        self._drawn_count = max(1, round(feature_share * len(self._pages_of)))
+        page_counts = sorted(min(len(pages), 1 + LATER_PAGES) for pages in self._pages_of)
+        self.most_features = self._drawn_count + sum(page_counts[-self._drawn_count :])
 
     def rows(self) -> RowDraw:
         return RowDraw(self._row_share, int(self._random.integers(1 << 62)))
 
-    def columns(self) -> np.ndarray:
-        """Gives the columns of bins that hold the drawn features, in ascending order."""
-        places = self._random.permutation(self._feature_count)
-        return np.flatnonzero(places[self._feature_of_column] < self._drawn_count)
+    def features(self) -> np.ndarray:
+        """Gives the numbers of the drawn features, in ascending order."""
+        columns = np.flatnonzero(self._random.permutation(len(self._pages_of)) < self._drawn_count)
+        own_features = []
+        drawn_pages = []
+        for column in columns.tolist():
+            pages = self._pages_of[column]
+            if not self._is_boosted:
+                own_features.append(column)
+                drawn_pages += pages
+            elif pages and self._random.random() < PAGES_SHARE:
+                later = self._random.permutation(pages[1:])[:LATER_PAGES]
+                drawn_pages += [pages[0], *sorted(later)]
+            else:
+                own_features.append(column)
+        return np.array(own_features + drawn_pages, np.int64)
 
 
 @inline

@@ -26,19 +26,29 @@ BYTE_VALUES = MOST_CUTS + 1  # apart from the missing one
 MOST_CATEGORIES = BYTE_VALUES**2
 
 
+class Page(NamedTuple):
+    """Some of the categories of a column that has many; see many_categories.py."""
+
+    owner: int  # the position of the column's own feature
+    codes: np.ndarray  # of each bin's category
+
+
 class FeatureBins(NamedTuple):
-    """One feature's bins. A value's bin is the number of cuts that it exceeds, and a category's value is its code."""
+    """One feature's bins. A value's bin is the number of cuts that it exceeds, and a category's value is its code.
+
+    Each column makes one feature. Any that are pages come after all of those.
+    """
 
     column: Column
     cuts: np.ndarray
+    is_category: bool  # whether it is split by sets of bins, or else by a threshold
     span: tuple[float, float] = (0, 0)  # of the numbers in the sample
-    # A column of many categories makes two features; see many_categories.py.
-    codes: np.ndarray | None = None  # in the first, the code of each bin's category
-    places_of: int | None = None  # in the second, the first's position
+    page: Page | None = None
 
-    @property
-    def is_category(self) -> bool:
-        return self.column.categories is not None
+
+def without_pages(features: Sequence[FeatureBins]) -> list[FeatureBins]:
+    """Gives each column's own feature."""
+    return [feature for feature in features if not feature.page]
 
 
 def comparable(column: pa.Array, is_category: bool, rows: pa.Array) -> pa.Array | np.ndarray:
@@ -59,14 +69,12 @@ def quantise(name: str, parts: Sequence[pa.Array | np.ndarray], is_category: boo
     return _category_bins(name, parts) if is_category else _number_bins(name, parts)
 
 
-def with_second_bytes(features: Sequence[FeatureBins]) -> list[FeatureBins]:
-    """Adds a feature, after all the others, for each column that has too many categories for one byte."""
-    seconds = [
-        FeatureBins(Column(feature.column.name), cuts_between(BYTE_VALUES), places_of=position)
-        for position, feature in enumerate(features)
-        if len(feature.column.categories or ()) > BYTE_VALUES
+def further_bytes(features: Sequence[FeatureBins]) -> dict[int, int]:
+    """Maps the position of each column with too many categories for a byte to the first of its two further bytes."""
+    positions = [
+        position for position, feature in enumerate(features) if len(feature.column.categories or ()) > BYTE_VALUES
     ]
-    return [*features, *seconds]
+    return {position: len(features) + 2 * number for number, position in enumerate(positions)}
 
 
 def cuts_between(codes: int) -> np.ndarray:
@@ -76,7 +84,7 @@ def cuts_between(codes: int) -> np.ndarray:
 
 def _category_bins(name: str, parts: Sequence[pa.Array]) -> FeatureBins:
     categories = _commonest(name, [part for part in parts if part.type != pa.null()])
-    return FeatureBins(Column(name, categories), cuts_between(min(len(categories), BYTE_VALUES)))
+    return FeatureBins(Column(name, categories), cuts_between(min(len(categories), BYTE_VALUES)), is_category=True)
 
 
 def _number_bins(name: str, parts: Sequence[np.ndarray]) -> FeatureBins:
@@ -89,7 +97,7 @@ def _number_bins(name: str, parts: Sequence[np.ndarray]) -> FeatureBins:
     middle = (below + above) / 2
     cuts = around_zero(np.where(middle < above, middle, below))  # between neighbouring floats, the middle may round up
     span = (distinct[0], distinct[-1]) if len(distinct) else (0, 0)
-    return FeatureBins(Column(name), cuts, span)
+    return FeatureBins(Column(name), cuts, is_category=False, span=span)
 
 
 def even_shares(counts: np.ndarray) -> np.ndarray:
@@ -136,21 +144,24 @@ class Binner:
     """Turns batches into rows of bins, reading the columns just as scoring will."""
 
     def __init__(self, features: Sequence[FeatureBins]) -> None:
-        cut_counts = np.array([len(feature.cuts) for feature in features], np.int64)
-        cuts = np.concatenate([np.empty(0), *(feature.cuts for feature in features)])
-        searches = Searches(np.arange(len(features)), cut_counts, cuts)
+        self._columns = [feature.column for feature in features]
+        self._with_many_categories = list(further_bytes(features))
+        byte_cuts = [feature.cuts for feature in features]
+        byte_cuts += [cuts_between(BYTE_VALUES)] * (2 * len(self._with_many_categories))
+        cut_counts = np.array([len(cuts) for cuts in byte_cuts], np.int64)
+        searches = Searches(np.arange(len(byte_cuts)), cut_counts, np.concatenate([np.empty(0), *byte_cuts]))
         self._plan = BinPlanner().plan(searches, depth_for(cut_counts), MISSING)
-        self._columns = [feature.column for feature in features if feature.places_of is None]
-        self._with_two_bytes = [feature.places_of for feature in features if feature.places_of is not None]
-        self.width = -(-len(features) // 8) * 8  # bytes a row
+        self.width = -(-len(byte_cuts) // 8) * 8  # bytes a row
 
     def bins(self, batch: pa.RecordBatch) -> np.ndarray:
-        """Gives `(rows, width)` bytes, with a bin for each feature and then padding."""
+        """Gives `(rows, width)` bytes: a bin for each column, any `further_bytes`, and then padding.
+
+        The further bytes hold the low and the high digit of a category's code.
+        """
         values = [reader.numbers(batch[reader.name], MatchCounts()) for reader in self._readers]
-        for position in self._with_two_bytes:
+        for position in self._with_many_categories:
             high_digits = np.floor(values[position] / BYTE_VALUES)
-            values[position] = values[position] - high_digits * BYTE_VALUES
-            values.append(high_digits)
+            values += [values[position] - high_digits * BYTE_VALUES, high_digits]
         return pack(self._plan, Vectors.of(values, len(batch)), self.width)
 
     @cached_property

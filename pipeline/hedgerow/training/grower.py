@@ -11,6 +11,7 @@ import numpy as np
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.kernels.jit import aligned_zeros
 from hedgerow.training import split_search
+from hedgerow.training.dataset import Dataset
 from hedgerow.training.draws import Draws
 from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.growing_tree import GrowingTree, Growth, add_level
@@ -18,17 +19,15 @@ from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import BINS, Counter, Scales
 from hedgerow.training.row_order import RowOrder
 from hedgerow.training.split_rules import Rules, Scratch
-from hedgerow.training.split_search import FEATURE
 
 POOL_BYTES = 128 << 20  # for histograms. A level that needs more is counted in parts, and cannot be subtracted from.
 # For boosting's categories; see `Rules`.
-RARE_ROWS = 10
 SMOOTHING = 10.0
-NOISE_SAMPLE_ROWS = 20_000
+VARIANCE_SAMPLE_ROWS = 20_000
 
 
 class Grower:
-    """Grows trees on the same `(rows, features)` bins, reusing its memory from one to the next.
+    """Grows trees on the same rows, reusing its memory from one to the next.
 
     With `gini_classes`, a tree splits by Gini impurity, and without by the squares of its gradients' sums.
     """
@@ -37,7 +36,7 @@ class Grower:
 
     def __init__(
         self,
-        bins: np.ndarray,
+        data: Dataset,
         features: Sequence[FeatureBins],
         spec: TrainSpec,
         gini_classes: int,
@@ -47,9 +46,8 @@ class Grower:
         self._spec = spec
         self._counter = counter
         self._channels = (gini_classes or 1) + 1
-        described = [(column, len(feature.cuts) + 1, feature.is_category) for column, feature in enumerate(features)]
-        self._features = np.array(described, FEATURE)
-        self._rows = RowOrder(bins, threads)
+        self._features = split_search.describe(features)
+        self._rows = RowOrder(data.bins, data.homes, threads)
         self._scratch = Scratch.of(threads)
         self._draws = Draws(features, spec)
 
@@ -57,7 +55,7 @@ class Grower:
         widest_level = 2 ** (spec.depth - 1)
         fewest_cells = widest_level if spec.grow == "symmetric" else 1
         affordable_cells = max(POOL_BYTES // (8 * BINS * self._channels), fewest_cells)
-        self._cells = min(affordable_cells, widest_level * self._draws.most_columns)
+        self._cells = min(affordable_cells, widest_level * self._draws.most_features)
         self._pool = aligned_zeros(self._cells * BINS * self._channels, np.int64).reshape(-1, BINS, self._channels)
 
         self._tree = GrowingTree.empty(1, self._channels)
@@ -67,7 +65,7 @@ class Grower:
             least_gain_a_weight=0.0 if is_boosted else float(spec.min_gain),  # a fall in the node's own impurity
             is_symmetric=int(spec.grow == "symmetric"),
             fewest_rows=0 if spec.grow == "symmetric" else 2 * spec.min_rows,
-            slots=self._cells // self._draws.most_columns,
+            slots=self._cells // self._draws.most_features,
             subtracts=int(self.subtracts),
         )
 
@@ -80,7 +78,7 @@ class Grower:
         """Grows a tree for `gradients`, which is `(rows, 2)`: each row's gradient or class, and its curvature."""
         rules = self._rules(gradients, scales)
         draw = self._draws.rows()
-        columns = self._draws.columns()
+        features = self._draws.features()
         self._counter.start_tree(gradients, scales)
         self._tree.start(len(gradients))
         first = 0  # the newest level's nodes are those from here to `last`
@@ -88,7 +86,7 @@ class Grower:
         for _ in range(self._spec.depth):
             self._tree = self._tree.with_room(last + 2 * (last - first))
             self._rows.descend(self._tree, last, draw)
-            self._search_level(first, last, columns, rules)
+            self._search_level(first, last, features, rules)
             if first == 0:
                 root_sums = self._pool[0].sum(axis=0)  # any one of the root's histograms holds all its rows
             first, last = last, add_level(self._tree, first, last, scales, self._growth)
@@ -102,17 +100,17 @@ class Grower:
     def _rules(self, gradients: np.ndarray, scales: Scales) -> Rules:
         spec = self._spec
         if spec.grow == "tree":
-            return Rules(scales.count_bits, spec.min_rows, l2=0.0, rare_rows=1, smoothing=0.0, category_cost=0.0)
+            return Rules(scales.count_bits, spec.min_rows, l2=0.0, smoothing=0.0, variance=0.0)
         unit = scales.curvature
-        cost = _gain_from_noise(gradients) * scales.gradient**2 / unit if self._features["is_category"].any() else 0.0
-        return Rules(scales.count_bits, spec.min_rows, spec.l2 * unit, RARE_ROWS, SMOOTHING * unit, cost)
+        variance = _variance_of(gradients) * scales.gradient**2 / unit if self._features["is_category"].any() else 0.0
+        return Rules(scales.count_bits, spec.min_rows, spec.l2 * unit, SMOOTHING * unit, variance)
 
-    def _search_level(self, first: int, last: int, columns: np.ndarray, rules: Rules) -> None:
+    def _search_level(self, first: int, last: int, features: np.ndarray, rules: Rules) -> None:
         """Finds the best split for the nodes from `first` to `last`, taking as much at once as the pool can hold."""
         tree = self._tree
         is_symmetric = self._spec.grow == "symmetric"
         nodes_at_once = last - first if is_symmetric else min(last - first, max(1, self._growth.slots))
-        columns_at_once = self._cells // nodes_at_once
+        features_at_once = self._cells // nodes_at_once
         for start in range(first, last, nodes_at_once):
             part = slice(start, min(start + nodes_at_once, last))
             nodes = tree.nodes[part]
@@ -120,18 +118,15 @@ class Grower:
             if len(counted) == 0:
                 continue
             groups = nodes.reshape(1, -1) if is_symmetric else nodes.reshape(-1, 1)
-            for first_column in range(0, len(columns), columns_at_once):
-                some = columns[first_column : first_column + columns_at_once]
+            for first_feature in range(0, len(features), features_at_once):
+                some = features[first_feature : first_feature + features_at_once]
                 pool = self._pool[: self._cells // len(some) * len(some)].reshape(-1, len(some), BINS, self._channels)
                 self._counter.count(counted, self._rows.order, some, pool)
                 split_search.improve(tree, start, groups, self._features.take(some), pool, rules, self._scratch)
 
 
-def _gain_from_noise(gradients: np.ndarray) -> float:
-    """Gives what a split gains for each category that it sorts, were the gradients only noise.
-
-    Parting normal values by their sign explains 2 / pi of their variance.
-    """
-    sample = gradients[:: 1 + len(gradients) // NOISE_SAMPLE_ROWS].astype(np.float64)
+def _variance_of(gradients: np.ndarray) -> float:
+    """Estimates the gradients' variance for each unit of curvature."""
+    sample = gradients[:: 1 + len(gradients) // VARIANCE_SAMPLE_ROWS].astype(np.float64)
     curvature = sample[:, 1].sum()
-    return float(2 / np.pi * np.square(sample[:, 0]).sum() / curvature) if curvature else 0.0
+    return float(np.square(sample[:, 0]).sum() / curvature) if curvature else 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow.kernels.jit import inline
 from hedgerow.kernels.lanes import pointer, prefetch
+from hedgerow.training.pages import bin_of
 
 PREFETCH_ROWS = 64  # how far ahead
 
@@ -38,10 +39,12 @@ class GrownTree(NamedTuple):
 
 
 @inline
-def child_for(bins: np.ndarray, row: int, conditions: Conditions, node: np.uint32) -> np.uint64:
+def child_for(
+    bins: np.ndarray, homes: np.ndarray | None, row: int, conditions: Conditions, node: np.uint32
+) -> np.uint64:
     """Gives the child of a node to which a row goes. In a leaf, it stays. Rows are expected in order."""
     prefetch(bins.ctypes.data + (np.int64(row) + PREFETCH_ROWS) * bins.shape[1])
     feature, goes_right, left = conditions
-    bin_number = np.uint64(bins[np.uint64(row), feature[node]])
+    bin_number = bin_of(bins, np.uint64(row), feature[node], homes)
     word = pointer(goes_right.ctypes.data, np.uint64)[np.uint64(4) * node + (bin_number >> np.uint64(6))]
     return left[node] + (word >> (bin_number & np.uint64(63)) & np.uint64(1))

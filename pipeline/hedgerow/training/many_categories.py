@@ -1,8 +1,11 @@
-"""Bins a column that has more categories than a byte has values, as two features.
+"""Bins a column that has more categories than a byte has values, as several features.
 
-In one, each of the commonest categories has its own bin, as in any column of categories. The other is a number: each
-category's place when all are sorted by their *effect* on the label. The model's list has the categories in that order,
-so that a code is a place, and both are plain LightGBM splits on the one column.
+The commoner categories have a bin each, in *pages* of 255. Each page is split by sets, as any column of categories is,
+and so can learn how a category acts together with other features. pages.py says how they all fit in two bytes.
+
+The column's own feature is a number: each category's place when all are sorted by their *effect* on the label. One
+split on that parts thousands of categories, however rare. The model's list has the categories in that order, so that a
+code is a place, and both kinds are plain LightGBM splits on the one column.
 
 A rare category's effect would give its own rows' labels away, and the trees would trust it too far. So the training
 rows are dealt into folds, and each row is placed by the effect that the other folds give its category.
@@ -18,7 +21,8 @@ from hedgerow.bins.search import MISSING
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.forest import Column
 from hedgerow.training.dataset import Dataset
-from hedgerow.training.feature_bins import BYTE_VALUES, FeatureBins, cuts_between, even_shares
+from hedgerow.training.feature_bins import BYTE_VALUES, FeatureBins, Page, cuts_between, even_shares, further_bytes
+from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES
 
 CODES = 1 << 16  # more than any provisional code
 FOLDS = 5
@@ -26,59 +30,75 @@ NO_FOLD = FOLDS  # tables have a row for leaving out each fold, and then this on
 FEWEST_ROWS = 3  # rarer categories count as missing, so that the trees learn what to do with unseen ones
 SURE_ROWS = 250  # with so many, a category has one place in every fold, so that a split can tell it from the next
 SMOOTHING_ROWS = 10  # each effect is drawn towards 0, as if by so many more rows
+PAGE_ROWS = 10  # with fewer, a category has no bin of its own, since it would only overfit
+MOST_PAGES = 16  # with more, each would be drawn too seldom; see draws.py
 
 
-def order_categories(
+def settle_categories(
     features: Sequence[FeatureBins], spec: TrainSpec, data: Dataset, held_out: Dataset | None
-) -> list[FeatureBins]:
-    """Gives the features' final bins, and puts them in place of the provisional codes. Only `data`'s labels count."""
+) -> tuple[list[FeatureBins], Dataset, Dataset | None]:
+    """Gives the final features, and the rows with their bins in place of provisional codes."""
+    first_bytes = further_bytes(features)
+    if not first_bytes:
+        return list(features), data, held_out
     settled = list(features)
-    for second, feature in enumerate(features):
-        if (first := feature.places_of) is not None:
-            settled[first], settled[second] = _settle(features[first].column, first, second, spec, data, held_out)
-    return settled
+    homes = [(position, 0, ONE_BYTE) for position in range(len(features))]
+    for position, byte in first_bytes.items():
+        settled[position], pages = _settle(features[position].column, position, byte, spec, data, held_out)
+        settled += pages
+        homes += [(byte, number, TWO_BYTES) for number in range(len(pages))]
+    table = np.array(homes, HOME)
+    return settled, data._replace(homes=table), held_out._replace(homes=table) if held_out else None
 
 
 def _settle(
-    column: Column, first: int, second: int, spec: TrainSpec, data: Dataset, held_out: Dataset | None
-) -> tuple[FeatureBins, FeatureBins]:
-    """Does that for one column, whose features are at these two positions."""
+    column: Column, position: int, byte: int, spec: TrainSpec, data: Dataset, held_out: Dataset | None
+) -> tuple[FeatureBins, list[FeatureBins]]:
+    """Does that for one column, and gives its own feature and its pages. Only `data`'s labels count."""
     assert column.categories is not None
-    codes = _provisional_codes(data, first, second)
+    codes = _provisional_codes(data, byte)
+    counts = np.bincount(codes, minlength=CODES)[: len(column.categories)]
+    commonest_first = np.argsort(-counts, kind="stable")
+    # A single tree has too few splits to go page by page, and nothing to keep their sets from overfitting.
+    most_paged = BYTE_VALUES if spec.grow == "tree" else MOST_PAGES * BYTE_VALUES
+    paged = commonest_first[: min(np.count_nonzero(counts >= PAGE_ROWS), most_paged)]
+
     folds = _deal(data, spec.seed)
     effects = _effects(codes, folds, spec.objective, data)
-    counts = np.bincount(codes, minlength=CODES)[: len(column.categories)]
     sure = np.flatnonzero(counts >= SURE_ROWS)
     effects[:, sure] = effects[NO_FOLD, sure]
-    commonest = np.argsort(-counts, kind="stable")[:BYTE_VALUES]
-    kept = np.union1d(commonest, np.flatnonzero(counts >= FEWEST_ROWS))
+    kept = np.union1d(commonest_first[:BYTE_VALUES], np.flatnonzero(counts >= FEWEST_ROWS))
     kept = kept[np.argsort(effects[NO_FOLD, kept], kind="stable")]
     rising_effects = effects[NO_FOLD, kept]
-    common_places = np.flatnonzero(np.isin(kept, commonest))
     effect_cuts = np.unique(rising_effects[even_shares(counts[kept])])
 
-    first_bins = np.full(CODES, MISSING, np.uint8)
-    first_bins[kept[common_places]] = np.arange(BYTE_VALUES)
-    second_bins = np.full(effects.shape, MISSING, np.uint8)
-    second_bins[:, kept] = np.searchsorted(effect_cuts, effects[:, kept])
-    data.bins[:, first] = first_bins[codes]
-    data.bins[:, second] = second_bins[folds, codes]
+    place_bins = np.full(effects.shape, MISSING, np.uint8)
+    place_bins[:, kept] = np.searchsorted(effect_cuts, effects[:, kept])
+    page_bytes = np.full((CODES, 2), MISSING, np.uint8)
+    page_bytes[paged, 1], page_bytes[paged, 0] = np.divmod(np.arange(len(paged)), BYTE_VALUES)
+    data.bins[:, position] = place_bins[folds, codes]
+    data.bins[:, byte : byte + 2] = page_bytes[codes]
     if held_out:
-        codes = _provisional_codes(held_out, first, second)
-        held_out.bins[:, first] = first_bins[codes]
-        held_out.bins[:, second] = second_bins[NO_FOLD, codes]
+        codes = _provisional_codes(held_out, byte)
+        held_out.bins[:, position] = place_bins[NO_FOLD, codes]
+        held_out.bins[:, byte : byte + 2] = page_bytes[codes]
 
     ordered = Column(column.name, tuple(column.categories[code] for code in kept))
     place_cuts = np.searchsorted(rising_effects, effect_cuts, side="right") - 0.5
-    return (
-        FeatureBins(ordered, cuts_between(BYTE_VALUES), codes=common_places),
-        FeatureBins(Column(column.name), place_cuts, places_of=first),
-    )
+    final_codes = np.empty(CODES, np.int64)
+    final_codes[kept] = np.arange(len(kept))
+    return FeatureBins(ordered, place_cuts, is_category=False), _pages(ordered, position, final_codes[paged])
 
 
-def _provisional_codes(data: Dataset, first: int, second: int) -> np.ndarray:
+def _pages(column: Column, position: int, codes: np.ndarray) -> list[FeatureBins]:
+    """Gives a feature for each 255 of the codes."""
+    pages = [Page(position, codes[first : first + BYTE_VALUES]) for first in range(0, len(codes), BYTE_VALUES)]
+    return [FeatureBins(column, cuts_between(len(page.codes)), is_category=True, page=page) for page in pages]
+
+
+def _provisional_codes(data: Dataset, byte: int) -> np.ndarray:
     """Puts the two digits together. A missing value's code is beyond every category's."""
-    return data.bins[:, first] + data.bins[:, second].astype(np.uint16) * BYTE_VALUES
+    return data.bins[:, byte] + data.bins[:, byte + 1].astype(np.uint16) * BYTE_VALUES
 
 
 def _deal(data: Dataset, seed: int) -> np.ndarray:

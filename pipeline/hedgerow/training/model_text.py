@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow.bins.search import MISSING
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.lightgbm import CATEGORICAL, DEFAULT_LEFT
-from hedgerow.training.feature_bins import FeatureBins
+from hedgerow.training.feature_bins import FeatureBins, without_pages
 from hedgerow.training.grown_tree import GrownTree
 
 MISSING_NAN = 2 << 2  # in `decision_type`
@@ -19,7 +19,7 @@ def model_text(spec: TrainSpec, features: Sequence[FeatureBins], rounds: Sequenc
     outputs = len(rounds[0])
     trees = [tree for round_trees in rounds for tree in round_trees]
     sections = [f"Tree={number}\n{_tree_lines(tree, features)}\n\n" for number, tree in enumerate(trees)]
-    columns = [feature for feature in features if feature.places_of is None]
+    columns = without_pages(features)
     header = {
         "version": "v4",
         "num_class": outputs,
@@ -31,7 +31,8 @@ def model_text(spec: TrainSpec, features: Sequence[FeatureBins], rounds: Sequenc
         "feature_infos": [_feature_info(feature) for feature in columns],
         "tree_sizes": [len(section) for section in sections],
     }
-    categories = json.dumps([feature.column.categories for feature in columns if feature.is_category])
+    lists = [feature.column.categories for feature in columns if feature.column.categories is not None]
+    categories = json.dumps(lists)
     return f"tree\n{_lines(header)}\n{''.join(sections)}end of trees\n\npandas_categorical:{categories}\n"
 
 
@@ -68,7 +69,8 @@ def _feature_info(feature: FeatureBins) -> str:
 def _tree_lines(tree: GrownTree, features: Sequence[FeatureBins]) -> str:
     is_split = tree.left != np.arange(len(tree.left))
     number = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split))  # splits from 0 up, leaves from -1 down
-    split_features = [features[index] for index in tree.feature[is_split].tolist()]
+    indexes = tree.feature[is_split].tolist()
+    split_features = [features[index] for index in indexes]
     is_category = np.array([feature.is_category for feature in split_features], bool)
     goes_right = np.unpackbits(tree.goes_right[is_split].view(np.uint8), axis=1, bitorder="little").astype(bool)
     missing_right = goes_right[:, MISSING]
@@ -81,22 +83,24 @@ def _tree_lines(tree: GrownTree, features: Sequence[FeatureBins]) -> str:
     sets: list[np.ndarray] = []
     thresholds: list[float] = []
     for split, feature in enumerate(split_features):
-        if feature.column.categories is not None:
+        if feature.is_category:
             members = np.flatnonzero(goes_right[split, : len(feature.cuts) + 1] != missing_right[split])
             thresholds.append(len(sets))  # a set's number stands in for the threshold
-            sets.append(_as_bits(members if feature.codes is None else feature.codes[members]))
+            sets.append(_as_bits(feature.page.codes[members] if feature.page else members))
         elif left_bins[split] > len(feature.cuts):  # only missing values go right
             thresholds.append(np.inf)
         else:
             thresholds.append(float(feature.cuts[left_bins[split] - 1]))
-    column_of = [position if each.places_of is None else each.places_of for position, each in enumerate(features)]
+    columns = [
+        feature.page.owner if feature.page else index for index, feature in zip(indexes, split_features, strict=True)
+    ]
     missing_side = np.where(missing_right, 0, DEFAULT_LEFT)
 
     return _lines(
         {
             "num_leaves": len(split_features) + 1,
             "num_cat": len(sets),
-            "split_feature": np.take(column_of, tree.feature[is_split]),
+            "split_feature": columns,
             "split_gain": _rounded(tree.gain[is_split]),
             "threshold": thresholds,
             "decision_type": MISSING_NAN | np.where(is_category, CATEGORICAL, missing_side),

@@ -23,8 +23,8 @@ from hedgerow.tables.retries import with_retries
 from hedgerow.tables.stored import StoredTable
 from hedgerow.training.dataset import BinnedRows, Dataset, as_dataset, parted
 from hedgerow.training.examples import Reader
-from hedgerow.training.feature_bins import Binner, FeatureBins, comparable, quantise, with_second_bytes
-from hedgerow.training.many_categories import order_categories
+from hedgerow.training.feature_bins import Binner, FeatureBins, comparable, quantise
+from hedgerow.training.many_categories import settle_categories
 from hedgerow.training.objectives import label_type
 from hedgerow.training.preflight import TrainingPlan
 from hedgerow.training.workers import ready_to_read
@@ -45,7 +45,7 @@ def read(plan: TrainingPlan, progress: Progress) -> tuple[list[FeatureBins], Dat
         data, held_out = _read_datasets(reader, Binner(features), plan.examples, cluster, progress)
     for table in *plan.examples, *plan.lookups:
         confirm_unchanged(table.sources, table.files)
-    return order_categories(features, reader.spec, data, held_out), data, held_out
+    return settle_categories(features, reader.spec, data, held_out)
 
 
 def _choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress: Progress) -> list[FeatureBins]:
@@ -64,7 +64,7 @@ def _choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress:
     features = []
     for index, (name, is_category) in enumerate(reader.is_category.items()):
         features.append(quantise(name, [batch[index] for batch in batches], is_category))
-    return with_second_bytes(features)
+    return features
 
 
 def _read_datasets(

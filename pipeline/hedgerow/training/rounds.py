@@ -14,11 +14,12 @@ from hedgerow.training import objectives
 from hedgerow.training.card_counter import CardCounter
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.dataset import Dataset
-from hedgerow.training.feature_bins import FeatureBins
+from hedgerow.training.feature_bins import FeatureBins, without_pages
 from hedgerow.training.grower import Grower
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import Counter, Scales
 from hedgerow.training.lists import Lists
+from hedgerow.training.pages import PageCounter
 from hedgerow.training.scores import ScoredRows
 from hedgerow.training.threads import training_threads
 
@@ -59,15 +60,22 @@ def fit(
                 "it needs at least two classes, numbered from 0 without gaps"
             )
         gini_classes = classes if spec.grow == "tree" else 0
-        counter: Counter
-        if card:
-            counter = CardCounter(data.bins[:, : len(features)], gini_classes, card)
-        else:
-            counter = CpuCounter(data.bins, threads)
-        grower = Grower(data.bins, features, spec, gini_classes, threads, counter)
+        counter = _make_counter(data, features, gini_classes, threads, card)
+        grower = Grower(data, features, spec, gini_classes, threads, counter)
         if spec.grow == "tree":
             return _single_tree(spec, grower, means, training, validation, progress)
         return _boost(spec, grower, means, training, validation, progress)
+
+
+def _make_counter(
+    data: Dataset, features: Sequence[FeatureBins], gini_classes: int, threads: int, card: CardChoice | None
+) -> Counter:
+    counter: Counter
+    if card:
+        counter = CardCounter(data.bins[:, : len(without_pages(features))], gini_classes, card)
+    else:
+        counter = CpuCounter(data.bins, threads)
+    return counter if data.homes is None else PageCounter(counter, data.bins, data.homes, threads)
 
 
 def _count_classes(spec: TrainSpec, data: Dataset, held_out: Dataset | None) -> int:

@@ -36,8 +36,9 @@ class _Lists(NamedTuple):
 class RowOrder:
     """The node that each row has `reached`, and the `order`."""
 
-    def __init__(self, bins: np.ndarray, threads: int) -> None:
+    def __init__(self, bins: np.ndarray, homes: np.ndarray | None, threads: int) -> None:
         self._bins = bins
+        self._homes = homes
         self.reached = np.empty(len(bins), np.uint32)
         self.order = np.empty(len(bins), np.uint32)
         self._picked = np.empty((threads, CHUNK_ROWS), np.uint16)
@@ -51,7 +52,9 @@ class RowOrder:
         listed = tree.is_counted[:size].nonzero()[0]
         tallies = np.empty((len(self._picked), size + 32), np.uint32)  # padded, so that threads share no cache line
         lists = _Lists(self.order, listed, tree.is_counted, tree.nodes["last"], self._picked, self._scratch, tallies)
-        _descend(-(-len(self._bins) // CHUNK_ROWS), self._bins, tree.conditions, size, self.reached, draw, lists)
+        _descend(
+            -(-len(self._bins) // CHUNK_ROWS), self._bins, self._homes, tree.conditions, size, self.reached, draw, lists
+        )
 
 
 @inline
@@ -65,7 +68,12 @@ def _start(reached: np.ndarray, picked: np.ndarray) -> int:
 
 @inline
 def _move_and_pick(
-    bins: np.ndarray, conditions: Conditions, reached: np.ndarray, is_listed: np.ndarray, picked: np.ndarray
+    bins: np.ndarray,
+    homes: np.ndarray | None,
+    conditions: Conditions,
+    reached: np.ndarray,
+    is_listed: np.ndarray,
+    picked: np.ndarray,
 ) -> int:
     """Moves a chunk's rows down a level. Fills `picked` with the positions of those to list, and counts them.
 
@@ -73,14 +81,15 @@ def _move_and_pick(
     """
     count = np.uint64(0)
     for first in range(0, len(reached), WORD_BITS):
-        wanted = np.uint64(0)
-        for bit in range(min(WORD_BITS, len(reached) - first)):
-            position = np.uint64(first + bit)
-            child = child_for(bins, position, conditions, reached[position])
+        end = min(first + WORD_BITS, len(reached))
+        wanted = np.uint64(0)  # the lowest bit is the latest row's
+        for step in range(end - first):
+            position = np.uint64(first + step)
+            child = child_for(bins, homes, position, conditions, reached[position])
             reached[position] = child
-            wanted |= np.uint64(is_listed[child]) << np.uint64(bit)
+            wanted = wanted + wanted + is_listed[child]
         while wanted:
-            picked[count] = np.uint64(first) + trailing_zeros(wanted)
+            picked[count] = np.uint64(end - 1) - trailing_zeros(wanted)
             count += np.uint64(1)
             wanted &= wanted - np.uint64(1)
     return int(np.int64(count))
@@ -128,6 +137,7 @@ def _descend(
     task: int,
     thread: int,
     bins: np.ndarray,
+    homes: np.ndarray | None,
     conditions: Conditions,
     tree_size: int,
     all_reached: np.ndarray,
@@ -141,7 +151,7 @@ def _descend(
     if tree_size == 1:
         count = _start(reached, picked)
     else:
-        count = _move_and_pick(bins[first:], conditions, reached, lists.is_listed, picked)
+        count = _move_and_pick(bins[first:], homes, conditions, reached, lists.is_listed, picked)
     if len(lists.nodes) == 0:
         return
 

@@ -52,7 +52,7 @@ class ScoredRows:
         scratch = np.empty((self._threads, WALKS), np.uint32)
         for tree, scores in zip(trees, self.scores, strict=True):
             values = np.ascontiguousarray(tree.value[:, 0])
-            _add_tree(self._chunks, self.data.bins, tree.conditions, values, depth, scratch, scores)
+            _add_tree(self._chunks, self.data.bins, self.data.homes, tree.conditions, values, depth, scratch, scores)
 
     def add_leaves(self, output: int, tree: GrownTree, leaves: np.ndarray) -> None:
         """Adds a tree to one output's scores, where the leaf that each row ends in is already known."""
@@ -84,6 +84,7 @@ def _add_tree(
     task: int,
     thread: int,
     bins: np.ndarray,
+    homes: np.ndarray | None,
     conditions: Conditions,
     values: np.ndarray,
     depth: int,
@@ -99,5 +100,5 @@ def _add_tree(
         reached[:] = 0
         for _ in range(depth):
             for row in range(len(reached)):
-                reached[row] = child_for(bins, first + row, conditions, reached[row])
+                reached[row] = child_for(bins, homes, first + row, conditions, reached[row])
         _add_values(reached, values, scores[first:])

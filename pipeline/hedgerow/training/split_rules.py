@@ -15,21 +15,20 @@ class Rules(NamedTuple):
     count_bits: int
     min_rows: int
     l2: float
-    # Categories overfit easily: rare ones are ordered as missing values are, and all are drawn towards the mean.
-    rare_rows: int
+    # Categories overfit easily. Each is drawn towards the mean, as if by this much more curvature.
     smoothing: float
-    # Sorting categories by their gradients gains something even from noise, so a split pays this for each one sorted.
-    category_cost: float
+    # A split also pays what sorting its categories would gain from noise, given this variance for a unit of curvature.
+    variance: float
 
 
 class Scratch(NamedTuple):
     """Working memory, since kernels allocate none. Each array has a row for every thread, with a value for each bin."""
 
     order: np.ndarray
-    keys: np.ndarray  # by which the bins are ordered
+    keys: np.ndarray  # by which categories are ordered
     gains: np.ndarray
-    floats: np.ndarray  # three rows for every thread
-    integers: np.ndarray  # two rows
+    floats: np.ndarray  # two rows for every thread
+    integers: np.ndarray  # likewise
 
     @classmethod
     def of(cls, threads: int) -> "Scratch":
@@ -40,6 +39,6 @@ class Scratch(NamedTuple):
             order=rows(np.uint64, threads),
             keys=rows(np.int64, threads),
             gains=rows(np.float64, threads),
-            floats=rows(np.float64, threads, 3),
+            floats=rows(np.float64, threads, 2),
             integers=rows(np.int64, threads, 2),
         )

@@ -3,22 +3,38 @@
 Every split is a cut in an ordering of one feature's bins: `bin_orders` gives those, and `cut_gains` weighs the cuts.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hedgerow.bins.search import MISSING
-from hedgerow.kernels.jit import inline, kernel, record
+from hedgerow.kernels.jit import inline, kernel
 from hedgerow.kernels.lanes import pointer
-from hedgerow.training.bin_orders import arrange, count_attempts, count_sorted
+from hedgerow.training.bin_orders import arrange, count_attempts
 from hedgerow.training.cut_gains import add_gains, cut_with, greatest_gain
+from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.growing_tree import GrowingTree
 from hedgerow.training.histograms import NO_SIBLING, sum_of, unpack_rows
 from hedgerow.training.split_rules import Rules, Scratch
 from hedgerow.training.threads import threaded
 
-FEATURE = record("column", "bins", "is_category")  # `bins` does not count the missing bin
+# `bins` does not count the missing bin. `noise_share` is how much of pure noise a split on its categories explains.
+FEATURE = np.dtype([("number", np.int64), ("bins", np.int64), ("is_category", np.int64), ("noise_share", np.float64)])
 # The best cut among some features: which ordering of which feature, and the last position in it that goes left.
 TRIAL = np.dtype([("gain", np.float64), ("feature", np.int64), ("attempt", np.int64), ("cut", np.int64)])
 TASK_HISTOGRAMS = 16  # a thread takes about so many at a time
+NOISE_SHARE = 2 / np.pi  # parting normal values by their sign explains so much of their variance
+# A page's split leaves the other pages' rows together, so it explains less: down to 0.4, where those are nearly all.
+PAGE_NOISE_SHARE = 0.5
+
+
+def describe(features: Sequence[FeatureBins]) -> np.ndarray:
+    """Gives a `FEATURE` for each."""
+    described = [
+        (number, len(feature.cuts) + 1, feature.is_category, PAGE_NOISE_SHARE if feature.page else NOISE_SHARE)
+        for number, feature in enumerate(features)
+    ]
+    return np.array(described, FEATURE)
 
 
 def improve(
@@ -85,26 +101,38 @@ def _search(
             if node.sibling != NO_SIBLING:
                 _subtract(pool[node.slot, feature], pool[node.sibling, feature], features[feature].bins)
         is_category = features[feature].is_category
-        cuts = features[feature].bins
-        order = scratch.order[thread][: cuts + 1]
         l2 = rules.l2 + rules.smoothing if is_category else rules.l2
         for attempt in range(count_attempts(is_category, pool.shape[3], _missing_rows(pool, feature, nodes, rules))):
-            arrange(attempt, pool, features, feature, nodes, rules, scratch, thread)
-            gains[:] = 0
+            length, keyed = arrange(attempt, pool, features, feature, nodes, rules, scratch, thread)
+            order = scratch.order[thread][:length]
+            cuts = length - 1
+            gains[:length] = 0
             for node in nodes:
                 add_gains(pool[node.slot, feature], order, rules, l2, scratch, thread)
             if is_category:  # those with equal keys stay together
                 for cut in range(cuts):
-                    gains[cut] = gains[cut] if keys[order[cut]] != keys[order[cut + 1]] else 0.0
+                    gains[cut] = gains[cut] if keys[cut] != keys[cut + 1] else 0.0
             elif attempt > 0:  # missing values alone on one side were the first attempt's last cut
                 gains[0] = 0
             greatest = greatest_gain(gains, cuts)
-            gain = greatest - rules.category_cost * count_sorted(keys, cuts) if is_category else greatest
+            # Any split has two sides, but each further category that was sorted gains something even from noise.
+            gain = greatest - rules.variance * features[feature].noise_share * max(0, keyed - 2)
             if gain > trial.gain:
                 trial.gain = gain
                 trial.feature = feature
                 trial.attempt = attempt
                 trial.cut = cut_with(greatest, gains, cuts)
+
+
+@inline
+def _set_sides(goes_right: np.ndarray, left_bins: np.ndarray, right_bins: np.ndarray, is_category: int) -> None:
+    """Sets a bit for each bin that goes right. Categories that are on neither side go as missing values do."""
+    do_others_go_left = False
+    for bin_number in left_bins:
+        do_others_go_left |= is_category != 0 and bin_number == MISSING
+    goes_right[:] = np.uint64(0) if do_others_go_left else ~np.uint64(0)
+    for bin_number in right_bins if do_others_go_left else left_bins:
+        goes_right[bin_number >> np.uint64(6)] ^= np.uint64(1) << (bin_number & np.uint64(63))
 
 
 @kernel
@@ -129,8 +157,8 @@ def _keep_best(
         if best.gain <= tree.gain[first_node]:
             continue
         feature = best.feature
-        arrange(best.attempt, pool, features, feature, nodes, rules, scratch, 0)
-        order = scratch.order[0][: features[feature].bins + 1]
+        length, _ = arrange(best.attempt, pool, features, feature, nodes, rules, scratch, 0)
+        order = scratch.order[0][:length]
         left_bins = order[: best.cut + 1]
         right_bins = order[len(left_bins) :]
 
@@ -143,14 +171,12 @@ def _keep_best(
             left_surplus += unpack_rows(sides[0, -1], rules.count_bits) - unpack_rows(sides[1, -1], rules.count_bits)
 
         goes_right = tree.goes_right[first_node]
-        goes_right[:] = ~np.uint64(0)
-        for bin_number in left_bins:
-            goes_right[bin_number >> np.uint64(6)] ^= np.uint64(1) << (bin_number & np.uint64(63))
+        _set_sides(goes_right, left_bins, right_bins, features[feature].is_category)
         # With none to learn from, missing values follow most rows. Theirs is the highest bit.
         if left_surplus > 0 and not (features[feature].is_category or _missing_rows(pool, feature, nodes, rules)):
             goes_right[-1] &= ~np.uint64(0) >> np.uint64(1)
         for number in range(first_node, first_node + len(nodes)):
-            tree.feature[number] = features[feature].column
+            tree.feature[number] = features[feature].number
             tree.gain[number] = best.gain
             for word in range(len(goes_right)):
                 tree.goes_right[number, word] = goes_right[word]

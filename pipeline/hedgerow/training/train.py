@@ -16,6 +16,7 @@ from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems, some_of
 from hedgerow.training.baseline import check_beats_constant
 from hedgerow.training.card_counter import training_card
+from hedgerow.training.feature_bins import without_pages
 from hedgerow.training.model_file import save
 from hedgerow.training.model_text import model_text
 from hedgerow.training.preflight import preflight
@@ -125,7 +126,7 @@ def train(
     return Trained(
         output=str(output),
         rows=rows,
-        features=[feature.column.name for feature in features if feature.places_of is None],
+        features=[feature.column.name for feature in without_pages(features)],
         rounds=len(fitted.rounds),
         loss=fitted.loss,
         validation_loss=fitted.validation_loss,

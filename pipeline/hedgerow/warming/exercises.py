@@ -102,10 +102,18 @@ def train_and_run_a_job() -> None:
             )
         by_user = examples | {"group": "user"}
         train(input=by_user, objective="ranking", trees=2, output=folder / "ranker.txt")
+        _train_on_many_categories(folder)
         (folder / "job.yaml").write_text(JOB)
         # With its blocks pinned, the job leaves no timings of this machine in the cache.
         pinned = {"run.engine": "bitslice", "run.tile_rows": 512, "run.range_trees": 2}
         Job.load(folder / "job.yaml", overrides=pinned).run()
+
+
+def _train_on_many_categories(folder: Path) -> None:
+    shops = np.arange(4096) % 256
+    pq.write_table(pa.table({"shop": from_numpy(shops), "label": from_numpy(shops % 2)}), folder / "shops.parquet")
+    examples = {"path": folder / "shops.parquet", "label": "label", "categorical": "shop"}
+    train(input=examples, validation=examples["path"], objective="binary", trees=2, output=folder / "shops.txt")
 
 
 def prepare_rows_for_a_card() -> None:

@@ -58,6 +58,14 @@ def test_ranking(grow, space, card, passes):
     assert len(passes) >= 6
 
 
+@pytest.mark.parametrize("grow", ["depthwise", "tree"])
+def test_column_of_many_categories(grow, space, card):
+    """The card counts the column's places, and the CPU its pages."""
+    shops = np.arange(3000) % 300
+    rows = pd.DataFrame({"shop": shops.astype(str), "y": np.random.default_rng(0).random(300)[shops] > 0.5})
+    assert "cat_threshold" in assert_same_model(space, card, rows, "binary", grow=grow)
+
+
 def wide_rows(columns):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(150, columns))).add_prefix("x")
     return rows.assign(y=rows.x1 + rows.x63 + rows.x64 + rows.iloc[:, -1])
