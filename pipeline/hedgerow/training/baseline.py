@@ -9,15 +9,16 @@ import numpy as np
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
 from hedgerow.training.dataset import Dataset
-from hedgerow.training.lists import Lists
+from hedgerow.training.scores import ScoredRows
 
 LUCK = 2.5  # standard deviations
 
 
-def check_beats_constant(spec: TrainSpec, data: Dataset, held_out: Dataset, loss: float) -> None:
+def check_beats_constant(spec: TrainSpec, data: Dataset, validation: ScoredRows, loss: float) -> None:
     """Raises unless `loss`, the model's on the held-out rows, is clearly less than a constant's."""
-    if spec.objective == "ranking":
-        constant, deviation = Lists(spec, held_out, "the validation").ndcg_by_chance()
+    held_out = validation.data
+    if validation.lists:
+        constant, deviation = validation.lists.ndcg_by_chance()
         needed = constant + LUCK * deviation
         if 1 - loss > needed:
             return

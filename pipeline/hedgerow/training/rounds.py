@@ -11,6 +11,7 @@ from hedgerow.config.training_file import TrainSpec
 from hedgerow.engines.alveo.ownership import CardChoice
 from hedgerow.errors import DataError
 from hedgerow.training import objectives
+from hedgerow.training.baseline import check_beats_constant
 from hedgerow.training.card_counter import CardCounter
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.dataset import Dataset
@@ -18,7 +19,6 @@ from hedgerow.training.feature_bins import FeatureBins, without_pages
 from hedgerow.training.grower import Grower
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import Counter, Scales
-from hedgerow.training.lists import Lists
 from hedgerow.training.pages import PageCounter
 from hedgerow.training.scores import ScoredRows
 from hedgerow.training.threads import training_threads
@@ -40,18 +40,15 @@ def fit(
     progress: Progress,
     card: CardChoice | None,
 ) -> Fitted:
-    """Grows the trees that `spec` asks for on `data`. Any `held_out` rows say when boosting should stop."""
+    """Grows the trees that `spec` asks for on `data`.
+
+    Any `held_out` rows say when boosting should stop, and whether the model is worth keeping.
+    """
     classes = _count_classes(spec, data, held_out)
     outputs = classes if spec.objective == "multiclass" else 1
     with training_threads(spec.run.workers) as threads, ThreadPoolExecutor(threads) as pool:
-        training = ScoredRows(data, outputs, threads, pool)
-        validation = ScoredRows(held_out, outputs, threads, pool) if held_out else None
-        if not training.weight or (validation and not validation.weight):
-            raise DataError(f"the weight '{spec.input.weight}' is 0 in every row of the input or of the validation")
-        if spec.objective == "ranking":
-            training.lists = Lists(spec, data, "the input")
-            if validation:
-                validation.lists = Lists(spec, validation.data, "the validation")
+        training = ScoredRows(spec, data, "the input", outputs, threads, pool)
+        validation = ScoredRows(spec, held_out, "the validation", outputs, threads, pool) if held_out else None
         means = training.label_means(classes)
         if classes and not means.all():
             with_weight = " with any weight" if spec.input.weight else ""
@@ -62,9 +59,11 @@ def fit(
         gini_classes = classes if spec.grow == "tree" else 0
         counter = _make_counter(data, features, gini_classes, threads, card)
         grower = Grower(data, features, spec, gini_classes, threads, counter)
-        if spec.grow == "tree":
-            return _single_tree(spec, grower, means, training, validation, progress)
-        return _boost(spec, grower, means, training, validation, progress)
+        grow = _single_tree if spec.grow == "tree" else _boost
+        fitted = grow(spec, grower, means, training, validation, progress)
+    if validation:
+        check_beats_constant(spec, data, validation, fitted.validation_loss[len(fitted.rounds) - 1])
+    return fitted
 
 
 def _make_counter(
@@ -104,7 +103,7 @@ def _boost(
     if validation:
         validation.scores[:] = starts[:, None]
     gradients = np.empty((*training.scores.shape, 2), np.float32)
-    measured = training.measure(spec, gradients)
+    measured = training.measure(gradients)
     fitted = Fitted([], [], [])
     best_round = 0  # counted from 1
     progress("training", 0, spec.trees)
@@ -118,11 +117,11 @@ def _boost(
             trees.append(tree)
         fitted.rounds.append(trees)
 
-        measured = training.measure(spec, gradients)
+        measured = training.measure(gradients)
         fitted.loss.append(measured.mean_loss)
         if validation:
-            validation.add(trees, spec.depth)
-            fitted.validation_loss.append(validation.measure(spec).mean_loss)
+            validation.add(trees)
+            fitted.validation_loss.append(validation.measure().mean_loss)
         progress(_describe(fitted), done, spec.trees)
 
         if not validation or done == 1 or fitted.validation_loss[-1] < fitted.validation_loss[best_round - 1]:
@@ -145,24 +144,24 @@ def _single_tree(
     """Fits one tree, whose leaves are the predictions themselves."""
     progress("training", 0, 1)
     if spec.objective == "regression":
-        trees = [_regression_tree(spec, grower, means, training)]
+        trees = [_regression_tree(grower, means, training)]
     else:
         trees = _gini_trees(grower, training)
-    training.add(trees, spec.depth)
-    fitted = Fitted([trees], [training.measure(spec).mean_loss], [])
+    training.add(trees)
+    fitted = Fitted([trees], [training.measure().mean_loss], [])
     if validation:
-        validation.add(trees, spec.depth)
-        fitted.validation_loss.append(validation.measure(spec).mean_loss)
+        validation.add(trees)
+        fitted.validation_loss.append(validation.measure().mean_loss)
     progress(_describe(fitted), 1, 1)
     return fitted
 
 
-def _regression_tree(spec: TrainSpec, grower: Grower, mean: np.ndarray, training: ScoredRows) -> GrownTree:
+def _regression_tree(grower: Grower, mean: np.ndarray, training: ScoredRows) -> GrownTree:
     """Grows a tree on how far each label is from the mean, and then adds the mean back."""
     rows = len(training.data.labels)
     gradients = np.empty((1, rows, 2), np.float32)
     training.scores[:] = mean
-    sizes = training.measure(spec, gradients).sizes
+    sizes = training.measure(gradients).sizes
     training.scores[:] = 0
     tree = grower.grow(gradients[0], Scales.of(sizes[0], rows))
     return tree._replace(value=tree.value + mean)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.config.training_file import TrainSpec
+from hedgerow.errors import DataError
 from hedgerow.kernels.jit import inline
 from hedgerow.training import objectives
 from hedgerow.training.dataset import Dataset
@@ -27,13 +28,18 @@ class Measurement(NamedTuple):
 
 
 class ScoredRows:
-    """A dataset, and the model's `scores` for it so far, which are `(outputs, rows)`."""
+    """A dataset, and the model's `scores` for it so far, which are `(outputs, rows)`. `role` names it in errors."""
 
-    def __init__(self, data: Dataset, outputs: int, threads: int, pool: ThreadPoolExecutor) -> None:
+    def __init__(
+        self, spec: TrainSpec, data: Dataset, role: str, outputs: int, threads: int, pool: ThreadPoolExecutor
+    ) -> None:
         self.data = data
-        self.lists: Lists | None = None  # for ranking
         self.scores = np.zeros((outputs, len(data.labels)))
         self.weight = len(data.labels) if data.weights is None else data.weights.sum(dtype=np.float64)
+        if not self.weight:
+            raise DataError(f"the weight '{spec.input.weight}' is 0 in every row of {role}")
+        self.lists = Lists(spec, data, role) if spec.objective == "ranking" else None
+        self._spec = spec
         self._threads = threads
         self._pool = pool
         self._chunks = -(-len(data.labels) // CHUNK_ROWS)
@@ -47,8 +53,9 @@ class ScoredRows:
             sums.append(objectives.label_sums(classes, self.data.labels[rows], weights))
         return np.sum(sums, axis=0) / self.weight
 
-    def add(self, trees: Sequence[GrownTree], depth: int) -> None:
-        """Adds one tree to each output's scores. None may be deeper than `depth`."""
+    def add(self, trees: Sequence[GrownTree]) -> None:
+        """Adds one tree to each output's scores."""
+        depth = self._spec.depth
         scratch = np.empty((self._threads, WALKS), np.uint32)
         for tree, scores in zip(trees, self.scores, strict=True):
             values = np.ascontiguousarray(tree.value[:, 0])
@@ -58,12 +65,12 @@ class ScoredRows:
         """Adds a tree to one output's scores, where the leaf that each row ends in is already known."""
         _add_leaves(self._chunks, leaves, np.ascontiguousarray(tree.value[:, 0]), self.scores[output])
 
-    def measure(self, spec: TrainSpec, gradients: np.ndarray | None = None) -> Measurement:
+    def measure(self, gradients: np.ndarray | None = None) -> Measurement:
         """Measures the loss. If `gradients` is given, which is `(outputs, rows, 2)`, it also fills that in."""
         if self.lists:
             loss, sums = self.lists.measure(self.scores[0], None if gradients is None else gradients[0], self._pool)
             return Measurement(loss, sums[None])
-        loss, sizes = loss_and_gradients(spec, self.data, self.scores, gradients, self._threads)
+        loss, sizes = loss_and_gradients(self._spec, self.data, self.scores, gradients, self._threads)
         return Measurement(float(loss / self.weight), sizes)
 
 

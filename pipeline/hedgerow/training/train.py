@@ -14,7 +14,6 @@ from hedgerow.config.loader import load_spec, validated
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.display import Facts, Shown
 from hedgerow.errors import ConfigError, Problems, some_of
-from hedgerow.training.baseline import check_beats_constant
 from hedgerow.training.card_counter import training_card
 from hedgerow.training.feature_bins import without_pages
 from hedgerow.training.model_file import save
@@ -117,8 +116,6 @@ def train(
     pa.default_memory_pool().release_unused()
 
     fitted = fit(spec, features, data, held_out, progress, card)
-    if held_out:
-        check_beats_constant(spec, data, held_out, fitted.validation_loss[len(fitted.rounds) - 1])
     rows = len(data.labels)
     del data, held_out  # the model's text may need their memory
     output = spec.output.path.resolve()
