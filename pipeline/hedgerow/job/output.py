@@ -3,24 +3,13 @@
 from collections.abc import Sequence
 
 from hedgerow.config.job_file import Output
-from hedgerow.errors import ConfigError
 from hedgerow.publishing.destination import Destination, check_apart
-from hedgerow.publishing.folders import Folder
-from hedgerow.publishing.prefixes import Prefix
+from hedgerow.publishing.destination_choice import destination_at
 from hedgerow.tables.stored import StoredTable
-from hedgerow.tables.urls import Url
 
 
 def destination_of(output: Output) -> Destination:
-    path = output.path
-    staging = output.staging
-    if isinstance(path, Url) and (staging is None or (isinstance(staging, Url) and staging.parts[0] == path.parts[0])):
-        return Prefix(path, staging, output.versioned)
-    if isinstance(path, Url) or isinstance(staging, Url):
-        raise ConfigError("output.staging must be on the same file system, or in the same bucket, as output.path")
-    if output.versioned:
-        raise ConfigError("output.versioned is for object storage; on a file system, a result is replaced in one step")
-    return Folder(path, staging)
+    return destination_at(output.path, output.staging, output.versioned)
 
 
 def check_output(output: Output, inputs: Sequence[StoredTable]) -> None:

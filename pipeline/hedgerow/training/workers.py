@@ -11,10 +11,8 @@ from hedgerow.cluster.startup import open_cluster
 from hedgerow.joins.loaded import Scanned
 from hedgerow.joins.staged import stage_large_lookups
 from hedgerow.publishing.destination import staged
-from hedgerow.publishing.folders import Folder
-from hedgerow.publishing.prefixes import Prefix
+from hedgerow.publishing.destination_choice import destination_at
 from hedgerow.publishing.staging import new_run_id
-from hedgerow.tables.urls import Url
 from hedgerow.training.examples import Reader
 
 
@@ -26,8 +24,7 @@ def ready_to_read(reader: Reader, progress: Progress) -> Iterator[tuple[Reader, 
         with open_cluster(run.cluster, run.workers) as cluster:
             yield reader, cluster
         return
-    output = reader.spec.output.path
-    destination = Prefix(output) if isinstance(output, Url) else Folder(output)
+    destination = destination_at(reader.spec.output.path)
     run_id = new_run_id()
     with (
         destination.held(run_id),
