@@ -1,4 +1,4 @@
-"""Counts histograms on the CPU.
+"""Counts histograms on the CPU: this shares the work among threads, and `blocks` does each one's adding.
 
 Threads share the work in two ways. The columns are cut into *sheets*, and the nodes' rows, laid end to end, into equal
 *spans*. A span that starts within a node counts its part into a spare histogram, which is added at the end.
@@ -106,9 +106,10 @@ def _count(
         cells = pointer(sums.ctypes.data, np.int64)
         for cell in range(len(sheet_columns) * BINS * pool.shape[3]):
             cells[cell] = 0
-        listed = order[node.first : node.last][max(0, -node_start) : plan.span_rows - node_start]
+        rows_before = max(0, -node_start)  # that earlier spans count
+        listed = order[node.first : node.last][rows_before : plan.span_rows - node_start]
         if pool.shape[3] == 2:
-            onwards = order[node.first + max(0, -node_start) :]  # the next node's rows follow this one's
+            onwards = order[node.first + rows_before :]  # the next node's rows follow this one's
             add_rows(rows, onwards, len(listed), sheet_columns, sums, block_of(blocks, thread))
         else:
             _add_classes(rows, listed, sheet_columns, sums)

@@ -20,7 +20,7 @@ from hedgerow.training.threads import threaded
 PIECE_ROWS = 256
 CHUNK_VALUES = 1 << 13  # scores in one thread's task
 LEAST_CHANCE = 1e-15
-FOLDS = 4  # the product of 2**4 least chances is still a normal float
+HALVINGS = 4  # of a piece, by multiplying its chances; the product of 2**4 least chances is still a normal float
 EXP_BOUND = 700.0  # within which exp gives a normal float
 ROUNDER = 1.5 * 2.0**52  # adding it rounds a float to a whole number, which lands in the lowest bits
 
@@ -147,13 +147,13 @@ def _loss(rows: _Rows, count: int, predicted: np.ndarray, labels: Any, weights: 
     if len(rows.weights) == 0:
         # Logarithms are slow, and the sum of several is that of the product.
         chances[count:] = 1
-        left = PIECE_ROWS
-        for _ in range(FOLDS):
-            left //= 2
-            upper_half = chances[left:]
-            for row in range(left):
+        remaining = PIECE_ROWS
+        for _ in range(HALVINGS):
+            remaining //= 2
+            upper_half = chances[remaining:]
+            for row in range(remaining):
                 chances[row] *= upper_half[row]
-        count = min(count, left)
+        count = min(count, remaining)
     for row in range(count):
         losses[row] = -math.log(chances[row]) * weights[row]
     return _sum(losses, count)

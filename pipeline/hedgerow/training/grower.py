@@ -21,8 +21,7 @@ from hedgerow.training.row_order import RowOrder
 from hedgerow.training.split_rules import Rules, Scratch
 
 POOL_BYTES = 128 << 20  # for histograms. A level that needs more is counted in parts, and cannot be subtracted from.
-# For boosting's categories; see `Rules`.
-SMOOTHING = 10.0
+SMOOTHING = 10.0  # of boosting's categories; see `Rules`
 VARIANCE_SAMPLE_ROWS = 20_000
 
 
@@ -81,7 +80,8 @@ class Grower:
         features = self._draws.features()
         self._counter.start_tree(gradients, scales)
         self._tree.start(len(gradients))
-        first = 0  # the newest level's nodes are those from here to `last`
+        # The newest level's nodes are those from `first` to `last`, which is also the size of the tree.
+        first = 0
         last = 1
         for _ in range(self._spec.depth):
             self._tree = self._tree.with_room(last + 2 * (last - first))
@@ -102,7 +102,8 @@ class Grower:
         if spec.grow == "tree":
             return Rules(scales.count_bits, spec.min_rows, l2=0.0, smoothing=0.0, variance=0.0)
         unit = scales.curvature
-        variance = _variance_of(gradients) * scales.gradient**2 / unit if self._features["is_category"].any() else 0.0
+        has_categories = self._features["is_category"].any()
+        variance = _variance_of(gradients) * scales.gradient**2 / unit if has_categories else 0.0
         return Rules(scales.count_bits, spec.min_rows, spec.l2 * unit, SMOOTHING * unit, variance)
 
     def _search_level(self, first: int, last: int, features: np.ndarray, rules: Rules) -> None:
@@ -117,12 +118,19 @@ class Grower:
             counted = nodes.compress(tree.is_counted[part])
             if len(counted) == 0:
                 continue
+            # The nodes of a group share one split.
             groups = nodes.reshape(1, -1) if is_symmetric else nodes.reshape(-1, 1)
             for first_feature in range(0, len(features), features_at_once):
-                some = features[first_feature : first_feature + features_at_once]
-                pool = self._pool[: self._cells // len(some) * len(some)].reshape(-1, len(some), BINS, self._channels)
-                self._counter.count(counted, self._rows.order, some, pool)
-                split_search.improve(tree, start, groups, self._features.take(some), pool, rules, self._scratch)
+                some_features = features[first_feature : first_feature + features_at_once]
+                pool = self._slots_for(len(some_features))
+                self._counter.count(counted, self._rows.order, some_features, pool)
+                described = self._features.take(some_features)
+                split_search.improve(tree, start, groups, described, pool, rules, self._scratch)
+
+    def _slots_for(self, features: int) -> np.ndarray:
+        """Gives the pool as `(slots, features, bins, channels)`."""
+        slots = self._cells // features
+        return self._pool[: slots * features].reshape(slots, features, BINS, self._channels)
 
 
 def _variance_of(gradients: np.ndarray) -> float:

@@ -82,7 +82,7 @@ class Growth(NamedTuple):
     # A split must gain more than the first, plus the second times the node's weight.
     least_gain: float
     least_gain_a_weight: float
-    is_symmetric: int
+    is_symmetric: int  # 1 or 0, as `subtracts` is
     fewest_rows: int  # of a node that is worth searching
     slots: int  # how many nodes' histograms the pool holds at once
     subtracts: int
@@ -133,7 +133,7 @@ def _inherit_slots(tree: GrowingTree, first: int, last: int, free_slot: int, gro
         nodes[smaller].slot = free_slot
         nodes[larger].slot = nodes[parent].slot
         nodes[larger].sibling = free_slot
-        tree.is_counted[smaller] = nodes[larger].rows >= growth.fewest_rows
+        tree.is_counted[smaller] = nodes[larger].rows >= growth.fewest_rows  # since the larger needs it too
         tree.is_counted[larger] = 0
         free_slot += 1
 
@@ -143,7 +143,8 @@ def add_level(tree: GrowingTree, first: int, last: int, scales: Scales, growth: 
     """Adds the children of the nodes from `first` to `last`, the newest level. Returns the tree's new size."""
     size = _take_splits(tree, first, last, scales, growth)
     nodes = tree.nodes
-    free_slot = last - first  # so a level that was counted in parts, and is no longer in the pool, leaves none
+    # A level that was counted in parts is no longer in the pool. It has more nodes than slots, so it leaves none free.
+    free_slot = last - first
     for parent in range(first, last):
         free_slot = max(free_slot, nodes[parent].slot + 1)
     if growth.subtracts and free_slot + (size - last) // 2 <= growth.slots:

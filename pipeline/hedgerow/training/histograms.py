@@ -18,7 +18,7 @@ MOST_ROWS = 200_000_000  # beyond these, the count would leave too few bits for 
 # For `Scales.coarsened`.
 FEWEST_COARSE_ROWS = 65_536
 COARSE_BITS = 13, 9  # of the mean gradient and the mean curvature
-MOST_TINY_SHARE = 0.005  # of the rows, that would be left with less than 2
+MOST_TINY_SHARE = 0.005  # of the rows, that may be left with an integer below 2
 SAMPLE_ROWS = 4096
 LEAST_SUM = 1e-30  # near where float32 gradients end
 
@@ -55,6 +55,7 @@ class Scales(NamedTuple):
         rows = len(gradients)
         if rows < FEWEST_COARSE_ROWS:
             return self
+        # Each of these has a value for the gradient, and one for the curvature.
         exponents = np.frexp(np.maximum(sizes, LEAST_SUM) / rows)[1]
         coarse = np.minimum(2.0 ** (COARSE_BITS - exponents), (self.gradient, self.curvature))
         sample = np.abs(gradients[:: rows // SAMPLE_ROWS]) * coarse

@@ -15,7 +15,7 @@ import numpy as np
 
 from hedgerow.kernels.float_lanes import inserted, total
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.lanes import fill, greater, load, pointer, store, where
+from hedgerow.kernels.lanes import fill, greater, load, store, where
 
 LANES = 8
 LEADERS_AT_ONCE = 16
@@ -23,6 +23,7 @@ ROW_BITS = (1 << 29) - 1  # those that are zero in a float64 made from a float32
 LARGEST_SCORE = 1e30
 LEAST_EXPONENT = -40.0  # beyond this, chances would be too small for a float32 to multiply quickly
 GAP_FLOOR = 0.01  # added to the gap between a pair's scores, before dividing by it
+LEADER = np.dtype([(name, np.float32) for name in ("score", "odds", "gain", "discount")])
 
 
 class Users(NamedTuple):
@@ -38,7 +39,7 @@ class Scratch(NamedTuple):
 
     leaders: np.ndarray  # their keys, best first
     keys: np.ndarray  # with room for one more than the rows
-    leader_rows: np.ndarray  # (leaders, 4): each one's entry in the next four arrays
+    leader_rows: np.ndarray  # of `LEADER`
     leader_sums: np.ndarray  # (leaders, 2 * LANES): each one's shortfall and then its curvature, in parts
     # These have a float32 for each row, and room for whole `LANES`.
     scores: np.ndarray  # less the best
@@ -53,7 +54,7 @@ class Scratch(NamedTuple):
         return cls(
             np.zeros(leaders),
             np.empty(most_rows + 1),
-            np.zeros((leaders, 4), np.float32),
+            np.zeros(leaders, LEADER),
             np.zeros((leaders, 2 * LANES), np.float32),
             *np.zeros((6, most_rows + LANES), np.float32),
         )
@@ -77,16 +78,15 @@ def _score_bits_in(key: float) -> np.int64:
 
 
 @inline
-def _find_leaders(keys: np.ndarray, leaders: np.ndarray) -> None:
-    """Fills `leaders` with the greatest keys, in order. Each pass over the keys finds those next in line."""
+def _find_leaders(keys: np.ndarray, rows: int, leaders: np.ndarray) -> None:
+    """Fills `leaders` with the greatest of so many keys, in order. Each pass over them finds those next in line."""
+    keys[rows] = -np.inf  # they are taken in pairs
     ceiling = np.inf
-    padded = pointer(keys.ctypes.data, np.float64)
-    padded[len(keys)] = -np.inf
-    for first in range(0, min(len(keys), len(leaders)), LEADERS_AT_ONCE):
+    for first in range(0, min(rows, len(leaders)), LEADERS_AT_ONCE):
         best = fill(load(leaders, first, LEADERS_AT_ONCE), -np.inf)
-        for pair in range((len(keys) + 1) // 2):
-            one = padded[2 * pair] if padded[2 * pair] < ceiling else -np.inf
-            other = padded[2 * pair + 1] if padded[2 * pair + 1] < ceiling else -np.inf
+        for pair in range((rows + 1) // 2):
+            one = keys[2 * pair] if keys[2 * pair] < ceiling else -np.inf
+            other = keys[2 * pair + 1] if keys[2 * pair + 1] < ceiling else -np.inf
             best = inserted(best, one if one > other else other, one if one < other else other)
         store(leaders, first, best)
         ceiling = leaders[first + LEADERS_AT_ONCE - 1]
@@ -148,10 +148,11 @@ def _lay_out(scores: np.ndarray, gains: np.ndarray, leaders: np.ndarray, discoun
     for place in range(len(leaders)):
         leader_row = np.uint64(_row_in(leaders[place]))
         work.discounts[leader_row] = discounts[place]
-        work.leader_rows[place, 0] = work.scores[leader_row]
-        work.leader_rows[place, 1] = work.odds[leader_row]
-        work.leader_rows[place, 2] = work.gains[leader_row]
-        work.leader_rows[place, 3] = discounts[place]
+        leader = work.leader_rows[place]
+        leader.score = work.scores[leader_row]
+        leader.odds = work.odds[leader_row]
+        leader.gain = work.gains[leader_row]
+        leader.discount = discounts[place]
         store(work.leader_sums[place], 0, zero)
         store(work.leader_sums[place], LANES, zero)
     return scores_differ
@@ -172,10 +173,10 @@ def _add_pairs(leaders: np.ndarray, rows: int, gap_floor: float, work: Scratch) 
         curvatures = zero
         for place in range(len(leaders)):
             leader = work.leader_rows[place]
-            leader_odds = fill(zero, leader[1])
-            gain_gap = fill(zero, leader[2]) - gains
-            discount_gap = max(fill(zero, leader[3]) - discounts, zero)  # so a pair of leaders counts once
-            score_gap = abs(fill(zero, leader[0]) - scores)
+            leader_odds = fill(zero, leader.odds)
+            gain_gap = fill(zero, leader.gain) - gains
+            discount_gap = max(fill(zero, leader.discount) - discounts, zero)  # so a pair of leaders counts once
+            score_gap = abs(fill(zero, leader.score) - scores)
             stake = gain_gap * discount_gap / (score_gap + floor)  # negative where the leader is the worse row
             worse_wins = where(greater(gain_gap, zero), odds, leader_odds) / (odds + leader_odds)
             shortfall = stake * worse_wins
@@ -226,14 +227,15 @@ def measure_users(
         keys = work.keys[:rows]
         for row in range(rows):
             keys[row] = _key(scores[row], row)
-        _find_leaders(keys, work.leaders)
+        _find_leaders(work.keys, rows, work.leaders)
         leaders = work.leaders[:rows]
         ndcg_sum += users.weights[user] * _dcg(keys, leaders, gains, counted_discounts) / ideal_dcg
         if not len(gradients):
             continue
 
         scores_differ = _lay_out(scores, gains, leaders, leader_discounts, work)
-        size = _add_pairs(leaders, rows, GAP_FLOOR if scores_differ else 1, work)
+        gap_floor = GAP_FLOOR if scores_differ else 1.0  # where all the gaps are 0, they do not weigh the pairs
+        size = _add_pairs(leaders, rows, gap_floor, work)
         factor = users.weights[user] * math.log1p(size / ideal_dcg) / (math.log(2) * size) if size > 0 else 0.0
         for row in range(rows):
             out[row, 0] = work.shortfalls[row] * factor
