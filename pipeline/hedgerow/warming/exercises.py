@@ -113,7 +113,7 @@ def _train_on_many_categories(folder: Path) -> None:
     shops = np.arange(4096) % 256
     pq.write_table(pa.table({"shop": from_numpy(shops), "label": from_numpy(shops % 2)}), folder / "shops.parquet")
     examples = {"path": folder / "shops.parquet", "label": "label", "categorical": "shop"}
-    train(input=examples, validation=examples["path"], objective="binary", trees=2, output=folder / "shops.txt")
+    train(input=examples, validation={"share": 0.2}, objective="binary", trees=2, output=folder / "shops.txt")
 
 
 def prepare_rows_for_a_card() -> None:
