@@ -305,7 +305,6 @@ either = _lane_by_lane("or_")
 differ = _lane_by_lane("xor")
 shift_up = _lane_by_lane("shl")
 shift_down = _lane_by_lane("lshr")
-add_integers = _lane_by_lane("add")
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
-from hedgerow.kernels.lanes import add_integers, load, pointer, prefetch, store
+from hedgerow.kernels.lanes import add_lanes, load, pointer, prefetch, store
 from hedgerow.training.histograms import BINS, Rows, fixed_point
 
 SHEET_COLUMNS = 32  # a block holds so many bytes of each row
@@ -130,7 +130,7 @@ def _copy(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, block: Bl
 @inline
 def _add_to_bin(sums: Any, column: int, bin_number: int, channels: Any) -> None:
     offset = 2 * (column * BINS + bin_number)
-    store(sums, offset, add_integers(load(sums, offset, 2), channels))
+    store(sums, offset, add_lanes(load(sums, offset, 2), channels))
 
 
 @subkernel
