@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
 from hedgerow.kernels.lanes import add_lanes, load, pointer, prefetch, store
-from hedgerow.training.histograms import BINS, Rows, fixed_point
+from hedgerow.training.histograms import BINS, Rows, Scales, as_integers, fixed_point
 
 SHEET_COLUMNS = 32  # a block holds so many bytes of each row
 BLOCK_ROWS = 1024
@@ -30,10 +30,11 @@ LEAST_PACKED_SHARE = 0.7  # of the columns that packing counts, since it cannot 
 
 
 class Block(NamedTuple):
-    """A thread's working memory. The first three have room for a step more than a block's rows."""
+    """A thread's working memory. All but the last have room for a step more than a block's rows."""
 
     bins: np.ndarray  # `SHEET_COLUMNS` for each row
-    channels: np.ndarray  # two for each row
+    gradients: np.ndarray  # two for each row
+    channels: np.ndarray  # the same, as integers
     words: np.ndarray  # the same, packed
     packed_sums: np.ndarray  # for each column of the sheet and each bin
 
@@ -47,6 +48,7 @@ def blocks_for(threads: int) -> Block:
     rows = BLOCK_ROWS + STEP_ROWS
     return Block(
         bins=for_each_thread(rows * SHEET_COLUMNS, np.uint8),
+        gradients=for_each_thread(rows * 2, np.float32).reshape(threads, rows, 2),
         channels=for_each_thread(rows * 2, np.int64),
         words=for_each_thread(rows, np.int64),
         packed_sums=for_each_thread(SHEET_COLUMNS * BINS, np.int64),
@@ -55,7 +57,13 @@ def blocks_for(threads: int) -> Block:
 
 @inline
 def block_of(blocks: Block, thread: int) -> Block:
-    return Block(blocks.bins[thread], blocks.channels[thread], blocks.words[thread], blocks.packed_sums[thread])
+    return Block(
+        blocks.bins[thread],
+        blocks.gradients[thread],
+        blocks.channels[thread],
+        blocks.words[thread],
+        blocks.packed_sums[thread],
+    )
 
 
 @inline
@@ -75,7 +83,7 @@ def add_rows(rows: Rows, onwards: np.ndarray, count: int, columns: np.ndarray, s
         row_count = min(BLOCK_ROWS, count - first)
         _copy(rows, onwards[first:], row_count, sheet, block)
         upcoming = onwards[first + row_count :][:BLOCK_ROWS]
-        block_fullness = _pack(block, row_count, rows.scales.count_bits) if may_pack else 1.0
+        block_fullness = _pack(block, row_count, rows.scales) if may_pack else 1.0
         if block_fullness >= 1:
             may_pack = False  # since the next blocks would most likely be too large as well
             _add_channels(block, row_count, columns, sums, rows, upcoming)
@@ -102,7 +110,8 @@ def _prefetch_row(rows: Rows, row: int, sheet: int) -> None:
 def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, sheet_bytes: int, block: Block) -> None:
     row_bytes = rows.bins.shape[1]
     bins = pointer(rows.bins.ctypes.data + sheet * SHEET_COLUMNS, np.uint8)
-    channels = pointer(block.channels.ctypes.data, np.int64)
+    pairs = pointer(rows.gradients.ctypes.data, np.uint64)  # a gradient and a curvature each
+    block_pairs = pointer(block.gradients.ctypes.data, np.uint64)
     numbers = pointer(onwards.ctypes.data, np.uint32)
     ahead = min(PREFETCH_ROWS, len(onwards) - row_count)
     for position in range(row_count):
@@ -113,18 +122,17 @@ def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, shee
         else:
             for byte in range(0, sheet_bytes, 8):  # rows are padded to a multiple of 8
                 store(block.bins, position * SHEET_COLUMNS + byte, load(bins, row * row_bytes + byte, 8))
-        channels[2 * position], channels[2 * position + 1] = fixed_point(rows.gradients, row, rows.scales)
+        block_pairs[position] = pairs[row]
 
 
 @subkernel
 def _copy(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, block: Block) -> None:
-    """Copies into the block the bins of one sheet, and the channels, of the first of the rows in `onwards`."""
+    """Copies into the block the bins of one sheet, and the gradients, of the first of the rows in `onwards`."""
     bytes_left = rows.bins.shape[1] - sheet * SHEET_COLUMNS
     if bytes_left >= SHEET_COLUMNS:  # so that a whole sheet has a loop of its own
         _copy_rows(rows, onwards, row_count, sheet, SHEET_COLUMNS, block)
     else:
         _copy_rows(rows, onwards, row_count, sheet, bytes_left, block)
-    block.channels[2 * row_count :][: 2 * STEP_ROWS] = 0  # so the rows that fill up the last step add nothing
 
 
 @inline
@@ -139,6 +147,10 @@ def _add_channels(
 ) -> None:
     """Adds the block's rows straight to `(columns, bins, 2)` sums."""
     channels = pointer(block.channels.ctypes.data, np.int64)
+    for row in range(row_count):
+        channels[2 * row], channels[2 * row + 1] = fixed_point(block.gradients, row, rows.scales)
+    block.channels[2 * row_count :][: 2 * STEP_ROWS] = 0  # so the rows that fill up the last step add nothing
+
     sheet = columns[0] // SHEET_COLUMNS
     fetched = 0
     start = block.bins.ctypes.data
@@ -167,16 +179,19 @@ def _add_channels(
 
 
 @subkernel
-def _pack(block: Block, row_count: int, count_bits: int) -> float:
+def _pack(block: Block, row_count: int, scales: Scales) -> float:
     """Gives each of the block's rows its word. Returns how much of a field they would fill, were all in one bin."""
-    channels = pointer(block.channels.ctypes.data, np.int64)
+    floats = pointer(block.gradients.ctypes.data, np.float32)
     words = pointer(block.words.ctypes.data, np.int64)
+    # Vector code rounds only to 32 bits, so a value is cut off where it would fill its field by itself.
+    most_gradient = 2**GRADIENT_BITS / scales.gradient
+    most_curvature = 2**CURVATURE_BITS / scales.curvature
     gradient_sum = 0
     weight_sum = 0
     for row in range(row_count):
-        gradient = channels[2 * row]
-        weight = channels[2 * row + 1] >> count_bits
-        words[row] = (gradient << CURVATURE_BITS | weight) << COUNT_BITS | 1
+        within = max(-most_gradient, min(floats[2 * row], most_gradient))
+        gradient, weight = as_integers(np.int32, within, min(floats[2 * row + 1], most_curvature), scales)
+        words[row] = (np.int64(gradient) << CURVATURE_BITS | np.int64(weight)) << COUNT_BITS | 1
         gradient_sum += abs(gradient)
         weight_sum += weight
     block.words[row_count:][:STEP_ROWS] = 0
