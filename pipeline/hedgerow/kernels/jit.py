@@ -11,6 +11,8 @@ import numpy as np
 from hedgerow.kernels.demand import compiled_on_demand
 from hedgerow.kernels.dispatch import Kernel, Subkernel
 
+CACHE_LINE = 64  # bytes
+
 # Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
 _OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -42,8 +44,8 @@ def inline(function: Callable[..., Any]) -> Any:
 def aligned_zeros(count: int, dtype: type | np.dtype) -> np.ndarray:
     """Return an array that starts on a cache line, so that no vector load straddles two."""
     size = count * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 

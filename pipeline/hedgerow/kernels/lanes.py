@@ -210,18 +210,6 @@ def fill(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
-def pair(_: Any, a: Any, b: Any) -> Any:
-    """Return two numbers as a vector of two lanes."""
-    lanes = Lanes(a, 2)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(context.get_value_type(lanes)(None), args[0], I32(0))
-        return builder.insert_element(first, args[1], I32(1))
-
-    return lanes(a, a), emit
-
-
-@intrinsic
 def integer_zeros(_: Any, like: Any) -> Any:
     """Return zeros in integer lanes as many and as wide as those of `like`."""
     lanes = Lanes(types.Integer.from_bitwidth(like.dtype.bitwidth, signed=False), like.count)

@@ -11,13 +11,12 @@ import numpy as np
 from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange, planes_of
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.forests.trees import Trees
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand, record
+from hedgerow.kernels.jit import CACHE_LINE, aligned_zeros, inline, kernel, on_demand, record
 from hedgerow.kernels.lanes import constant, load, pointer
 from hedgerow.kernels.table_lookup import store_sliced
 
 TINY, NARROW, MIDDLING, WIDE = map(constant, (16, *WIDTHS))
 ONE_LEAF = 1  # the width of a window that needs no routing
-CACHE_LINE = 64
 MOST_OWNERS = 64  # so many of a block's first rows have their answers in the lowest bits of consecutive bytes
 OPEN = 2  # in place of an answer, for a condition that the owner does not decide
 

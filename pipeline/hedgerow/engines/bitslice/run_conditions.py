@@ -31,7 +31,7 @@ def mask_thresholds(
     `binned` has a BINNED for each search.
     """
     plan = conditions.bins
-    gathered_start = gathered_end = np.int64(0)
+    gathered_start = gathered_end = np.int64(0)  # the addresses whose bytes were last gathered
     band_address = np.int64(0)
     band_end = np.int64(0)  # the first search that the last band does not serve
     for number, search in enumerate(plan.searches):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.kernels.byte_transposes import PIECE, gather_slices
-from hedgerow.kernels.jit import aligned_zeros, inline, on_demand, record
+from hedgerow.kernels.jit import CACHE_LINE, aligned_zeros, inline, on_demand, record
 from hedgerow.kernels.lanes import all_same, constant, fill, load, pointer, prefetch, store
 from hedgerow.kernels.table_lookup import REGISTER_BYTES
 
@@ -14,7 +14,6 @@ from hedgerow.kernels.table_lookup import REGISTER_BYTES
 BINNED = record("address", "stride", "count")
 LANES = constant(REGISTER_BYTES)
 ROWS_AHEAD = 64
-CACHE_LINE = 64
 
 
 def room_for_paths(rows: int, searches: int) -> np.ndarray:

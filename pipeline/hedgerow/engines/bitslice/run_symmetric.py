@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.engines.bitslice.fold import CACHE_LINE, Foldable, Folded, fold_symmetric, read_answers
+from hedgerow.engines.bitslice.fold import Foldable, Folded, fold_symmetric, read_answers
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.masks import planes_to_bytes
 from hedgerow.engines.bitslice.workspace import Workspace
-from hedgerow.kernels.jit import kernel, on_demand, subkernel
+from hedgerow.kernels.jit import CACHE_LINE, kernel, on_demand, subkernel
 from hedgerow.kernels.lanes import add_lanes, load, pointer, store
 
 TEAM = 8
