@@ -15,7 +15,7 @@ from hedgerow.kernels.dot_products import Operand, any_null, dot_products
 from hedgerow.kernels.list_search import search_lists
 from hedgerow.values.arrays import filled, from_numpy, to_numpy
 from hedgerow.values.indexed import Indexed
-from hedgerow.values.numbers import as_floats, is_number
+from hedgerow.values.numbers import FLOATS, as_floats, is_number
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Cosine(Dot):
 def _operand(vectors: Located) -> Operand:
     """The vectors as the kernel takes them: where they lie if it can, or else as floats with NaN for null."""
     spans = vectors.spans()
-    if spans.elements.type in (pa.float32(), pa.float64()) and not _has_null_element(spans):
+    if spans.elements.type in FLOATS and not _has_null_element(spans):
         elements = to_numpy(spans.elements)
     else:
         spans = Located(*vectors.used()).spans()

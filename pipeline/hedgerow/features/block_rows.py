@@ -10,7 +10,7 @@ from hedgerow.values.arrays import from_numpy, whole
 
 @dataclass(frozen=True, eq=False)
 class BlockRows:
-    """It answers as a record batch does."""
+    """Has the `schema`, `len`, slices and `column` of a record batch, so that either can be read alike."""
 
     schema: pa.Schema
     rows: int

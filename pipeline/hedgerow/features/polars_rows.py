@@ -21,7 +21,8 @@ def polars_rows(frame: Any) -> BlockRows | None:
     if len(frame) > MOST_ROWS:
         return None
     layout = _layout(tuple(frame.columns), tuple(map(type, frame.dtypes)))
-    if frame.width - len(layout.others) < FEWEST_FLOATS_FOR_EACH_OTHER * (1 + len(layout.others)):
+    float_count = frame.width - len(layout.others)
+    if float_count < FEWEST_FLOATS_FOR_EACH_OTHER * (1 + len(layout.others)):
         return None
     floats = [frame[names].to_numpy().T for names in layout.floats.values()]
     others = [pa.chunked_array(frame[name]) for name in layout.others]

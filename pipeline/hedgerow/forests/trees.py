@@ -206,7 +206,7 @@ class Trees:
         if self.children is None or (sizes & (sizes - 1)).any() or sizes.max(initial=0) > 1 << MOST_LEVELS:
             return self
         node_in_tree = counting_within(sizes - 1)
-        starts_level = node_in_tree & (node_in_tree + 1) == 0
+        starts_level = (node_in_tree & (node_in_tree + 1)) == 0  # nodes 0, 1, 3, 7 and so on
         if (starts_level | self.splits.repeats()).all() and np.array_equal(self.children, _symmetric_children(sizes)):
             return replace(self, splits=self.splits.take(np.flatnonzero(starts_level)), children=None)
         return self

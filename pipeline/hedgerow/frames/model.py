@@ -173,7 +173,7 @@ class Model(Shown):
             return pipeline, pa.table(X.select(needed).collect())
         if (frame := inputs.as_frame(X, rough_names)) is not None:
             pipeline = runner.bind(frame, None)
-            if pipeline.extractor.tells_nan_from_null:
+            if pipeline.extractor.tells_nan_from_null:  # `as_frame` may have made null floats NaN
                 frame = inputs.as_table(X, rough_names)
                 pipeline = runner.bind(frame, None)
             return pipeline, frame

@@ -68,7 +68,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
         exclude=exclusions,
         filter=job.filter,
         score=job.score,
-        input_rows=candidates.rows,
+        input_row_count=candidates.rows,
     )
     pipeline = spec.bind(_result_of(job), candidates.columns, problems)
 

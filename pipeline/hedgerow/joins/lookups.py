@@ -17,7 +17,7 @@ from hedgerow.joins.shapes import JoinKey, TableShape
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from hedgerow.values.arrays import is_text
 from hedgerow.values.conversion import value_text
-from hedgerow.values.numbers import as_floats
+from hedgerow.values.numbers import FLOATS, as_floats
 
 LARGE_BYTES = 8 << 20
 FETCHED_COPIES = 4  # a fetched row is held as read, as joined, as floats or a dictionary, and as bins
@@ -56,7 +56,7 @@ class LookupRows:
         for name in list(chunks):
             column = _joined(chunks.pop(name))
             freed_bytes += column.nbytes
-            if column.type in (pa.float32(), pa.float64()):
+            if column.type in FLOATS:
                 self._floats[name] = as_floats(column)
                 buffers = [column.buffers()[0], pa.py_buffer(self._floats[name])]
                 column = pa.Array.from_buffers(column.type, len(column), buffers)

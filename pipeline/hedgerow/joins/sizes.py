@@ -8,6 +8,7 @@ from hedgerow.joins.shapes import TableFiles, TableShape
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.partitions import Piece, pieces_within
 from hedgerow.tables.retries import with_retries
+from hedgerow.values.numbers import FLOATS
 from hedgerow.values.widths import fixed_bytes, row_bytes
 
 # For each row and each part of the key:
@@ -46,7 +47,7 @@ def _total_bytes(shape: TableShape, rows: int, key_bytes: int, column_bytes: int
 def _fixed_column_bytes(kind: pa.DataType) -> int:
     """A feature is also held as its bin, which is a byte, and as a float unless it is one."""
     width = fixed_bytes(kind) or 0
-    if kind in (pa.float32(), pa.float64()):
+    if kind in FLOATS:
         return width + 1
     return width + (4 if width <= 2 else 8) + 1
 

@@ -74,8 +74,9 @@ def _rough_model(exact: LoadedModel, largest_leaf: int) -> RoughModel | None:
     # Each tree's leaves are measured from its lowest, so that a large mean costs no precision.
     heights = (leaves - np.repeat(lowest, trees.leaf_count)) / unit
     whole_heights = np.rint(heights)
-    least_lost = np.minimum.reduceat(heights - whole_heights, trees.first_leaves).sum()
-    most_lost = np.maximum.reduceat(heights - whole_heights, trees.first_leaves).sum()
+    lost_in_rounding = heights - whole_heights
+    least_lost = np.minimum.reduceat(lost_in_rounding, trees.first_leaves).sum()
+    most_lost = np.maximum.reduceat(lost_in_rounding, trees.first_leaves).sum()
     # The exact sum is itself rounded at each tree, as are the heights, the offset and the bounds that are made from it.
     lost_in_float64 = 8 * (len(trees) + 2) * np.finfo(np.float64).eps * largest_sum / unit
 

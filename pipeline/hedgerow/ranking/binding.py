@@ -43,7 +43,7 @@ class PipelineSpec:
     exclude: Sequence[JoinedTable] = ()
     filter: str | None = None
     score: str | None = None
-    input_rows: int = 0  # where they are known beforehand
+    input_row_count: int = 0  # 0 where it is not known beforehand
 
     @property
     def joined_tables(self) -> list[JoinedTable]:
@@ -100,7 +100,7 @@ class PipelineSpec:
             filter=row_filter,
             score=score,
             counts_nulls=self.checks.max_null_share is not None,
-            input_rows=self.input_rows,
+            input_row_count=self.input_row_count,
         )
         return with_caps_judged(self._checked(pipeline))
 

@@ -6,12 +6,12 @@ from hedgerow.ranking.pipeline import Pipeline
 MOST_ITEMS_A_USER = 64
 
 
-def leading_columns(pipeline: Pipeline, input_rows: int) -> set[str]:
+def leading_columns(pipeline: Pipeline, input_row_count: int) -> set[str]:
     """The group; or with a catalogue all the columns of one side, which is the users' unless they are very few."""
     catalogue = pipeline.catalogue
     if catalogue is None:
         return {pipeline.result.group} if pipeline.result and pipeline.result.group else set()
-    has_few_users = catalogue.rows > MOST_ITEMS_A_USER * input_rows
+    has_few_users = catalogue.rows > MOST_ITEMS_A_USER * input_row_count
     names = set(catalogue.shape.columns if has_few_users else pipeline.needed_columns)
     for lookup in pipeline.lookups:
         if names.issuperset(lookup.shape.key.ours):

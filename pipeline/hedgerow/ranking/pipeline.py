@@ -61,7 +61,7 @@ class Pipeline:
     filter: Expression | None = None
     score: Expression | None = None
     counts_nulls: bool = False
-    input_rows: int = 0  # where they are known beforehand
+    input_row_count: int = 0  # 0 where it is not known beforehand
 
     def __post_init__(self) -> None:
         self._shared = share_features(self.models, self.result.cascade if self.result else None)
@@ -104,7 +104,7 @@ class Pipeline:
         if result and result.cascade:
             yield CutEarly(result.cascade, self._shared, score, self.engine)
         if result and result.is_plain_top_k and len(self.models) == 1 and not self.score:
-            yield Screen(self._shared.models[0], result.limits[SCORE], self.engine, self.input_rows)
+            yield Screen(self._shared.models[0], result.limits[SCORE], self.engine, self.input_row_count)
         if self.models:
             yield Predict(self._shared.models, self.engine)
         if result and (self.models or self.score):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from hedgerow.values.arrays import filled, plain, plain_type
 from hedgerow.values.conversion import as_counts, convert
 
-_FLOATS = pa.float32(), pa.float64()
+FLOATS = pa.float32(), pa.float64()
 _FITS_FLOAT32 = pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16(), pa.float16(), pa.float32()
 _SIGN_BIT = np.uint32(1 << 31)
 
@@ -40,7 +40,7 @@ def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
     if isinstance(column, np.ndarray):
         fits_float32 = np.can_cast(column.dtype, np.float32)
         return np.require(column, np.float32 if fits_float32 else np.float64, "A")
-    if column.type not in _FLOATS:
+    if column.type not in FLOATS:
         column = plain(column)
         if pa.types.is_temporal(column.type):  # a job has put it in the unit that it declares
             column = as_counts(column)

@@ -125,7 +125,10 @@ def _symmetric(trees: list[dict[str, Any]]) -> Trees:
     splits = [tree["splits"] or [] for tree in trees]
     depths = np.array(list(map(len, splits)), np.int64)
     conditions = np.array([split["split_index"] for of_tree in splits for split in of_tree], np.int64)
-    values = [np.array(tree["leaf_values"], np.float64).reshape(2 ** len(tree["splits"] or []), -1) for tree in trees]
+    values = [
+        np.array(tree["leaf_values"], np.float64).reshape(2**depth, -1)
+        for tree, depth in zip(trees, depths.tolist(), strict=True)
+    ]
     return symmetric_trees(depths, conditions, np.concatenate(values or [np.empty((0, 1))]))
 
 

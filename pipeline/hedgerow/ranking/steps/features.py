@@ -16,8 +16,7 @@ from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
 from hedgerow.values.arrays import rows_where
 from hedgerow.values.indexed import Indexed
-
-FLOATS = pa.float32(), pa.float64()
+from hedgerow.values.numbers import FLOATS
 
 
 @dataclass(frozen=True, eq=False)

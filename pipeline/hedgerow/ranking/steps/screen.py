@@ -30,11 +30,11 @@ class Screen(Step):
 
     stage = "score"
 
-    def __init__(self, model: LoadedModel, k: int, choice: EngineChoice, input_rows: int) -> None:
+    def __init__(self, model: LoadedModel, k: int, choice: EngineChoice, input_row_count: int) -> None:
         self._model = model
         self._k = k
         self._choice = choice
-        self._input_rows = input_rows
+        self._input_row_count = input_row_count
         self._rows_met = 0
         is_on_bitslice = choice.device is None and choice.engine in ("auto", "bitslice")
         self._untried = rough_models(model) if is_on_bitslice else iter(())
@@ -43,8 +43,11 @@ class Screen(Step):
 
     def apply(self, batch: Batch, tally: Tally) -> None:
         self._rows_met += len(batch)
-        is_large = batch.is_from_large_input and max(self._input_rows, self._rows_met) >= FEWEST_ROWS
-        if not is_large or batch.users is None or not self._would_pay(batch) or not (in_use := self._in_use()):
+        is_large = batch.is_from_large_input and max(self._input_row_count, self._rows_met) >= FEWEST_ROWS
+        if not is_large or batch.users is None or not self._would_pay(batch):
+            return
+        in_use = self._in_use()
+        if in_use is None:
             return
         assert batch.distinct_users is not None
         rough, predict = in_use
@@ -55,9 +58,12 @@ class Screen(Step):
         np.minimum.at(least_of_best, batch.users[best_rows], sums[best_rows])
         floors = rough.surely_lose_below(least_of_best)
         batch.keep(rows_reaching(batch.users, sums, floors))
-        if len(batch) - self._k * len(batch.distinct_users) > MOST_CLOSE_ROWS * len(sums):
+
+        close_count = len(batch) - self._k * len(batch.distinct_users)
+        if close_count > MOST_CLOSE_ROWS * len(sums):
             self._give_up(in_use)
-        if len(batch) - len(best_rows) < LEAST_SURPLUS * len(batch):
+        surplus_count = len(batch) - len(best_rows)
+        if surplus_count < LEAST_SURPLUS * len(batch):
             batch.users = None  # too few rows are left to drop for a second selection in this batch to pay
 
     def _in_use(self) -> tuple[RoughModel, Predict] | None:
