@@ -57,16 +57,17 @@ def exp_of_sum(x: float, x_low: float) -> float:
 
     exp(x) = 2**(k / 128) * exp(r), with the first from a table and r small enough for a short series.
     """
-    # Beyond these bounds the result is 0 or infinite anyway. NaN becomes a bound too, and is put back at the end.
+    # Beyond these bounds the result is 0 or infinite anyway. NaN becomes a bound too.
     within = (x if x < 750 else 750.0) if x > -750 else -750.0
     k = np.int32(np.rint(within * (_STEPS / LN2_HIGH)))
-    r = within - k * (LN2_HIGH / _STEPS) - (k * (LN2_LOW / _STEPS) - x_low)
+    # NaN is put back here and not in the result, which would keep LLVM from making vector code.
+    r = (within if x == x else x) - k * (LN2_HIGH / _STEPS) - (k * (LN2_LOW / _STEPS) - x_low)
     series = r + r * r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720)))))
     high = _HIGH[k & (_STEPS - 1)]
     low = _LOW[k & (_STEPS - 1)]
     twos = k >> _STEP_BITS
     # In two factors, since the whole power of two may be out of range.
-    return (high + (low + high * series)) * _two_to(twos >> 1) * _two_to(twos - (twos >> 1)) if x == x else x
+    return (high + (low + high * series)) * _two_to(twos >> 1) * _two_to(twos - (twos >> 1))
 
 
 @kernel
