@@ -108,7 +108,10 @@ def _beside_numbers(column: pa.Array, numbers: Sequence[Decimal]) -> tuple[pa.Ar
     if column.type in (pa.float32(), pa.float16()):  # or a stored 0.1 would not equal 0.1
         narrow = floats.astype(f"f{column.type.byte_width}")
         floats = np.where(floats == np.rint(floats), floats, narrow)
-    return from_numpy(as_floats(column).astype(np.float64, copy=False)), from_numpy(floats)
+    values = as_floats(column)
+    if np.array_equal(floats.astype(values.dtype), floats):  # so a column of float32 need not be widened
+        return from_numpy(values), from_numpy(floats.astype(values.dtype))
+    return from_numpy(values.astype(np.float64)), from_numpy(floats)
 
 
 def _beside_texts(column: pa.Array, texts: Sequence[str]) -> tuple[pa.Array, pa.Array]:

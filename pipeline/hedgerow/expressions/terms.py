@@ -51,13 +51,13 @@ def as_operands(arrays: Sequence[pa.Array]) -> list[pa.Array | pa.Scalar]:
 
 
 def with_real_nulls(numbers: np.ndarray) -> pa.Array:
-    """Float64 numbers as an Arrow array, in which each NaN is a null."""
+    """Floats as an Arrow array, in which each NaN is a null."""
     values = from_numpy(numbers)
     is_nan = np.isnan(numbers)
     if not is_nan.any():
         return values
     validity = pa.py_buffer(np.packbits(~is_nan, bitorder="little"))
-    return pa.Array.from_buffers(pa.float64(), len(values), [validity, values.buffers()[1]])
+    return pa.Array.from_buffers(values.type, len(values), [validity, values.buffers()[1]])
 
 
 @dataclass(frozen=True)

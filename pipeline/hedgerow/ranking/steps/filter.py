@@ -12,7 +12,7 @@ from hedgerow.ranking.tally import Tally
 
 def is_true(values: np.ndarray) -> np.ndarray:
     """Which of an expression's values are neither false nor null."""
-    return np.abs(values) > 0  # which, unlike `!= 0`, is false for NaN
+    return (values > 0) | (values < 0)  # which, unlike `!= 0`, is false for NaN
 
 
 @dataclass(frozen=True)
