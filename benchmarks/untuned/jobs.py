@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import lightgbm
 import numpy as np
@@ -72,6 +73,13 @@ def with_titles(table):
     return table.append_column("title", titles.take(table["item_id"]))
 
 
+class Filter(NamedTuple):
+    """One filter, as a job and as Polars take it."""
+
+    text: str
+    in_polars: pl.Expr
+
+
 @dataclass(frozen=True)
 class Case:
     """How a case's input is laid out, and what its job asks for."""
@@ -82,7 +90,7 @@ class Case:
     in_hive_folders: bool = False
     writer_options: dict = field(default_factory=dict)
     top_k: int | None = 20
-    least_f40: float | None = None  # a filter
+    filter: Filter | None = None
     keep: tuple[str, ...] = ()
 
 
@@ -96,8 +104,11 @@ CASES = {
     "no compression or dictionary": Case(writer_options={"compression": "none", "use_dictionary": False}),
     "nulls": Case(change=with_nulls),
     "float64": Case(change=as_float64),
-    "a filter": Case(least_f40=0.0),
-    "a filter that few rows pass": Case(least_f40=2.0),
+    "a filter": Case(filter=Filter("f40 >= 0", pl.col("f40") >= 0)),
+    "a filter that few rows pass": Case(filter=Filter("f40 >= 2", pl.col("f40") >= 2)),
+    "a filter on 2 of 10 folders": Case(
+        files=10, in_hive_folders=True, filter=Filter("shard >= 's8'", pl.col("shard") >= "s8")
+    ),
     "no top_k": Case(top_k=None),
     "UUID keys": Case(change=with_uuids),
     "five-row users with UUIDs": Case(per_user=5, change=with_uuids, top_k=3),
@@ -136,8 +147,8 @@ def model_in(folder, names=NAMES):
 
 def job_for(case, source, model_file, scratch):
     keys = {"top_k": case.top_k, "output": {"path": "ours", "keep": list(case.keep)}, "run": {"workers": 1}}
-    if case.least_f40 is not None:
-        keys["filter"] = f"f40 >= {case.least_f40}"
+    if case.filter:
+        keys["filter"] = case.filter.text
     return write_job(scratch, source, model_file, **keys)
 
 
@@ -148,8 +159,8 @@ def run_job(job_file):
 def run_script(case, source, model_file, output):
     """Holds the whole input in memory, and does not look for repeated pairs or check what it reads."""
     scan = pl.scan_parquet(source / "**/*.parquet", hive_partitioning=case.in_hive_folders)
-    if case.least_f40 is not None:
-        scan = scan.filter(pl.col("f40") >= case.least_f40)
+    if case.filter:
+        scan = scan.filter(case.filter.in_polars)
     frame = scan.collect()
     scores = hedgerow.load_model(model_file).predict(frame, threads=1)
     rows = frame.select(*KEYS, *case.keep, score=scores).with_columns(click="score")

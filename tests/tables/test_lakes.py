@@ -144,6 +144,16 @@ def test_each_real_folder_gives_just_its_own_rows(kind, space):
 
 
 @pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_a_filter_rules_out_partitions(kind, space):
+    lake = kind(space.folder, space.folder, FRAME, partition_by=["day", "country"])
+    report = run(space, lake.path, filter="day > '2026-01-01' and country != 'DE' and a > 0")
+    passing = FRAME[(FRAME.day > DAYS[0]) & (FRAME.country != "DE") & (FRAME.a > 0)]
+    assert_same_rows(space.result(), expected_top_k(passing.reset_index(drop=True)))
+    assert (report.rows_in, report.rows_filtered) == (len(FRAME), len(FRAME) - len(passing))
+    assert len(hedgerow.Job.load(space.folder / "job.yaml").check().ruled_out) == 6
+
+
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
 def test_a_commit_makes_the_job_run_again_but_does_not_disturb_a_run(kind, space):
     lake = kind(space.folder, space.folder, FRAME)
     job = hedgerow.Job.load(space.job_file(input={"path": lake.path, "group": "user", "item": "item"}))

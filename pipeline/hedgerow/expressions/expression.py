@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import ConfigError, DataError
-from hedgerow.expressions.parser import parse
+from hedgerow.expressions.parser import joined_by_and, parse
 from hedgerow.expressions.source import as_one_line
 from hedgerow.expressions.terms import Columns, with_real_nulls
 from hedgerow.values.indexed import Indexed
@@ -30,6 +30,10 @@ class Expression:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expression, (self._key, self.text, self._declared)
+
+    def requirements(self) -> list["Expression"]:
+        """The parts that `and` joins. Where any of them is false, so is the whole."""
+        return [Expression(self._key, part, self._declared) for part in joined_by_and(self.text)]
 
     def evaluate(self, columns: Columns, rows: int) -> np.ndarray:
         """In float64, with NaN for null."""

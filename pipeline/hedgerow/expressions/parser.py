@@ -49,6 +49,23 @@ def parse(line: str, declared: Collection[str]) -> tuple[Term, list[str]]:
     return root, list(dict.fromkeys(parser.names))
 
 
+def joined_by_and(line: str) -> list[str]:
+    """The texts that `and` joins at the top of an expression, or else the whole of it."""
+
+    def parts(node: ast.expr) -> list[str]:
+        if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
+            return [part for value in node.values for part in parts(value)]
+        return [_as_typed(encoded, node)]
+
+    encoded = line.encode()
+    return parts(_syntax_tree(line))
+
+
+def _as_typed(line: bytes, node: ast.expr) -> str:
+    """A node's own text. The tree's offsets count bytes."""
+    return line[node.col_offset : node.end_col_offset].decode()
+
+
 def _syntax_tree(text: str) -> ast.expr:
     try:
         return ast.parse(text, mode="eval").body
@@ -60,7 +77,7 @@ class _Parser:
     """Turns Python's syntax tree into terms."""
 
     def __init__(self, line: str, declared: Collection[str]) -> None:
-        self._line = line.encode()  # the tree's offsets count bytes
+        self._line = line.encode()
         self._declared = declared
         self.names: list[str] = []  # one for each use
 
@@ -81,7 +98,7 @@ class _Parser:
             case ast.Name(word) if word in _WORDS:
                 return Literal(_WORDS[word])
             case ast.Name():
-                return self._name(self._as_typed(node), exact)  # Python's own name for nº is no
+                return self._name(_as_typed(self._line, node), exact)  # Python's own name for nº is no
             case ast.Call(ast.Name("col"), [ast.Constant(str(name))], []):
                 return self._name(name, exact)
             case ast.Constant(str(text)):
@@ -89,7 +106,7 @@ class _Parser:
             case ast.Constant(int(number)) if number < LARGEST_NUMBER:
                 return Literal(number)
             case ast.Constant(float(number)) if number < LARGEST_NUMBER:
-                return Literal(Decimal(self._as_typed(node) if number else 0))
+                return Literal(Decimal(_as_typed(self._line, node) if number else 0))
             case ast.BinOp(left, sign, right) if type(sign) in OPERATORS:
                 return _arithmetic(type(sign), *terms(left, right, exact=exact or isinstance(sign, ast.Mod)))
             case ast.UnaryOp(sign, operand) if type(sign) in OPERATORS:
@@ -99,10 +116,10 @@ class _Parser:
             case ast.IfExp(test, chosen, otherwise):
                 return _function("where", terms(test, chosen, otherwise))
             case ast.Attribute(parent):
-                field = self._as_typed(node).rpartition(".")[2].strip()
-                return _subscript(self._as_typed(node), exact, terms(parent)[0], Literal(field))
+                field = _as_typed(self._line, node).rpartition(".")[2].strip()
+                return _subscript(_as_typed(self._line, node), exact, terms(parent)[0], Literal(field))
             case ast.Subscript(parent, key) if not isinstance(key, ast.Slice):
-                return _subscript(self._as_typed(node), exact, *terms(parent, key))
+                return _subscript(_as_typed(self._line, node), exact, *terms(parent, key))
             case ast.Call(ast.Name("is_null"), [argument], []):
                 return IsNull(*terms(argument, exact=False))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as sense], [ast.Constant(None) | ast.Name("null")]):
@@ -125,10 +142,7 @@ class _Parser:
                 return _function(name, terms(*arguments))
         has_bits = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert | ast.BitXor)
         hint = "; write and, or, not and ** in place of & | ~ and ^" if has_bits else ""
-        raise ValueError(f"'{self._as_typed(node)}' is not allowed{hint}")
-
-    def _as_typed(self, node: ast.expr) -> str:
-        return self._line[node.col_offset : node.end_col_offset].decode()
+        raise ValueError(f"'{_as_typed(self._line, node)}' is not allowed{hint}")
 
     def _name(self, name: str, exact: bool) -> Name:
         self.names.append(name)

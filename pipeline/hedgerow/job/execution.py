@@ -24,6 +24,7 @@ from hedgerow.joins.staged import stage_large_lookups
 from hedgerow.publishing.staging import Stage
 from hedgerow.ranking.leads import leading_columns
 from hedgerow.ranking.pipeline import Pipeline
+from hedgerow.ranking.tally import Tally
 from hedgerow.tables.partitions import Partition
 
 
@@ -49,7 +50,8 @@ def execute(job: JobSpec, plan: Plan, runner: Runner) -> CountedOutcome:
     if device and required:
         _check_devices(runner.cluster, device, plan.pipeline)
     work = Work(plan.pipeline, plan.result, job.input.types, runner.stage)
-    total = CountedOutcome()
+    unread_rows = sum(footer.rows for footer in plan.ruled_out)
+    total = CountedOutcome(tally=Tally(rows_in=unread_rows, filtered=unread_rows))
 
     if job.checks.max_repeated_pairs is not None:
         total.tally.repeated_pairs = count_repeated_pairs(work, plan.partitions, runner)

@@ -14,6 +14,7 @@ from hedgerow.ranking.fallback import Fallback
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.ranking.result import ALL, ResultSpec
 from hedgerow.ranking.shapes import shaped_schema
+from hedgerow.tables.footers import Footer
 from hedgerow.tables.partitions import Partition
 from hedgerow.tables.stored import StoredTable
 from hedgerow.tables.urls import Location
@@ -27,6 +28,7 @@ class Plan(Shown):
     joined: list[StoredTable]  # every other table that the job reads
     candidate_count: int  # the input's rows, or the pairs that they make with the catalogue
     partitions: Sequence[Partition]
+    ruled_out: Sequence[Footer]  # input files that are in no partition, since the filter drops all their rows
     pipeline: Pipeline
     result: ResultSpec
     fallback: Fallback | None
@@ -73,7 +75,8 @@ class Plan(Shown):
         facts += [("derive", f"{name}: {expression.text}") for name, expression in pipeline.derived.items()]
         facts += [("exclude", f"{table.shape.name}, by {table.shape.key}") for table in pipeline.exclusions]
         if pipeline.filter:
-            facts.append(("filter", pipeline.filter.text))
+            unread = f"; it rules out {len(self.ruled_out):,} of the files" if self.ruled_out else ""
+            facts.append(("filter", pipeline.filter.text + unread))
         facts += [("model", f"{model.name}: {one_line_description(model)}") for model in pipeline.models]
         facts.append(("score", pipeline.score.text if pipeline.score else result.models[0]))
         if result.cascade:

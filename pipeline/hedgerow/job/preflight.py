@@ -14,6 +14,7 @@ from hedgerow.job.evaluating import EvaluationPlan, open_held_out
 from hedgerow.job.fingerprints import fingerprints_of
 from hedgerow.job.output import check_output, destination_of
 from hedgerow.job.plan import Plan
+from hedgerow.job.ruling_out import part_by_filter
 from hedgerow.joins.tables import JoinedTable, check_declared_names, open_joined_table
 from hedgerow.predict.loader import load_with_keys
 from hedgerow.ranking.binding import PipelineSpec
@@ -72,6 +73,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     )
     pipeline = spec.bind(_result_of(job), candidates.columns, problems)
 
+    to_read, ruled_out = part_by_filter(job, pipeline, candidates.footers)
     partitions: Sequence[Partition]
     if pipeline.catalogue:
         rows = count_pairs(candidates, pipeline.catalogue, job.input.types)
@@ -79,7 +81,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
         pipeline = with_caps_judged(pipeline, partial(_input_decides, candidates, job.input.types, pipeline))
     else:
         rows = candidates.rows
-        partitions = cut(candidates.footers)
+        partitions = cut(to_read)
     result = pipeline.result
     assert result
     if result.cascade:
@@ -91,6 +93,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
         joined=joined,
         candidate_count=rows,
         partitions=partitions,
+        ruled_out=ruled_out,
         pipeline=pipeline,
         result=result,
         fallback=bind_fallback(spare_items, spare_users, pipeline) if spare_items else None,

@@ -66,6 +66,11 @@ class Footer:
     schema: pa.Schema  # one object for all files that agree
     row_groups: list[RowGroup]  # those with rows
     index_name: str | None = None  # of a column that is a `RangeIndex`
+    constant_columns: frozenset[str] = frozenset()  # those whose one value is in a folder's name or a table's log
+
+    @property
+    def rows(self) -> int:
+        return sum(row_group.rows for row_group in self.row_groups)
 
 
 def read_footers(
@@ -127,11 +132,18 @@ class _FooterReader:
             group_index = index if index and index.name == self._group else None
             row_groups = _row_groups(parsed, stored.group_leaf, group_index)
         index_name = index.name if index else None
+        folder_keys = {
+            name: value
+            for name, value in file.hive_keys.items()
+            if name != index_name and not stored.schema.get_all_field_indices(name)
+        }
         try:
-            schema = self._as_read(stored, index_name, file.hive_keys)
+            schema = self._as_read(stored, index_name, folder_keys)
         except DataError as error:
             raise DataError(f"{file.path}: {error}") from None
-        return Footer(file, schema, row_groups, index_name)
+        # A file may hold as float32 what the log now gives as float64, and the two compare differently.
+        in_log = [name for name, value in file.constants.items() if not pa.types.is_floating(value.type)]
+        return Footer(file, schema, row_groups, index_name, frozenset([*folder_keys, *in_log]))
 
     def _as_stored(self, parsed: ParsedFooter, reader: pq.ParquetReader) -> _StoredSchema:
         stored = self._last_stored
@@ -152,13 +164,9 @@ class _FooterReader:
         schema = file.snapshot.schema_of(stored, file.constants)
         return _StoredSchema(schema, _identity(schema), _leaf_with_usable_statistics(reader, stored_group))
 
-    def _as_read(self, stored: _StoredSchema, index_name: str | None, hive_keys: Mapping[str, str | None]) -> pa.Schema:
-        """The schema in the declared types, with the pandas index, and the hive keys that the file does not hold."""
-        key_columns = [
-            (name, convert(name, hive_value(value), self._types).type)
-            for name, value in hive_keys.items()
-            if name != index_name and not stored.schema.get_all_field_indices(name)
-        ]
+    def _as_read(self, stored: _StoredSchema, index_name: str | None, keys: Mapping[str, str | None]) -> pa.Schema:
+        """The schema in the declared types, with the pandas index, and with the keys that only its folders hold."""
+        key_columns = [(name, convert(name, hive_value(value), self._types).type) for name, value in keys.items()]
         memo_key = stored.identity, index_name, *(name for name, _ in key_columns)
         if memo_key not in self._schemas_as_read:
             schema = stored.schema.remove_metadata()

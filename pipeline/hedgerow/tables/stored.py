@@ -21,7 +21,7 @@ class StoredTable:
 
     @property
     def rows(self) -> int:
-        return sum(part.rows for footer in self.footers for part in footer.row_groups)
+        return sum(footer.rows for footer in self.footers)
 
     @property
     def snapshots(self) -> dict[str, str]:
