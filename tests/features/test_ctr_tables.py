@@ -23,7 +23,8 @@ def keys_of(parts, columns):
     for part, position in parts:
         values = columns[position]
         if part.above is not None:
-            values = np.where(np.isnan(values), part.missing_is_above, values > part.above)
+            with np.errstate(over="ignore"):
+                values = np.where(np.isnan(values), part.missing_is_above, values.astype(np.float32) > part.above)
         elif part.equals is not None:
             values = values == part.equals
         keys = np.uint64(KEY_FACTOR) * (keys + np.uint64(KEY_FACTOR) * values.astype(np.int64).view(np.uint64))
@@ -36,7 +37,7 @@ def test_shared_and_lone_searches(seed):
     columns = [
         rng.choice([-(2.0**31), -1, 0, 2.0**31 - 1], ROWS),
         rng.choice(rng.integers(-(2**31), 2**31, 900), ROWS).astype(float),
-        np.where(rng.random(ROWS) < 0.1, np.nan, rng.normal(size=ROWS)),
+        rng.choice([np.nan, 1e300, 0.25 + 1e-9, 0.25 + 1e-7, *rng.normal(size=20)], ROWS),
     ]
     features = {}
     expected = {}

@@ -170,6 +170,16 @@ def test_categories_in_any_form():
         ours.predict(FRAME.astype({"shop": float}))
 
 
+def test_long_frame_of_categories_with_nulls():
+    """It is cut into batches, and one column's dictionary is too large to be worked out whole."""
+    model = trained("combinations")
+    rows = FRAME.sample(20_000, replace=True, random_state=0)
+    shops = pd.CategoricalDtype(np.union1d(FRAME.shop, np.arange(70_000)))
+    frame = rows.assign(word=rows.word.where(rows.word != "zebra")).astype({"word": "category", "shop": shops})
+    ours = hedgerow.load_model(model, raw=True, fill="zebra")
+    assert_same_bits(ours.predict(frame, threads=2), model.predict(rows, "RawFormulaVal"))
+
+
 def test_boolean_category():
     frame = FRAME.assign(flag=FRAME.flag == "yes")
     model = trained("one-hot").copy().fit(frame, SIGNAL)
@@ -182,7 +192,8 @@ def test_null_category_needs_a_fill():
     with pytest.raises(hedgerow.DataError, match=r"'word' holds a null.*`fill"):
         hedgerow.load_model(model).predict(frame)
     for fill in "zebra", {"word": "zebra"}:
-        assert_same_bits(hedgerow.load_model(model, fill=fill).predict(frame), model.predict(FRAME))
+        for data in frame, frame.astype({"word": "category"}):
+            assert_same_bits(hedgerow.load_model(model, fill=fill).predict(data), model.predict(FRAME))
 
 
 @pytest.mark.parametrize("name", CORPUS_MODELS)

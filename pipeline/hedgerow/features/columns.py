@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
-from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder, Finder, finder
-from hedgerow.features.hashes import hash_texts, hash_values, is_hashable
+from hedgerow.features.block_rows import Encoded, Stored
+from hedgerow.features.categories import MISSING, UNSEEN, CategoryCoder
+from hedgerow.features.hashes import hash_values, is_hashable
 from hedgerow.features.list_columns import element_type, list_fault
 from hedgerow.features.structs import field_type
 from hedgerow.forests.forest import Column, Element
 from hedgerow.forests.steps import FillApart, through
-from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, plain_type, to_numpy
+from hedgerow.kernels.key_tables import DirectTable, HashedTable, KeyValues, table_of
+from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
 from hedgerow.values.uuids import is_uuid
 
@@ -66,9 +68,7 @@ class ColumnReader:
         self.tells_nan_from_null = any(isinstance(step, FillApart) for step in column.steps)
         self._last_dictionary: tuple[pa.Array, _Entries] | None = None
 
-    def numbers(
-        self, data: pa.Array | np.ndarray, counts: MatchCounts, weights: np.ndarray | None = None
-    ) -> np.ndarray:
+    def numbers(self, data: Stored, counts: MatchCounts, weights: np.ndarray | None = None) -> np.ndarray:
         """Returns floats of shape (rows,): each row's number, category code or hash, with NaN where it is missing.
 
         It adds to `counts` how many rows hold a category that the model knows, and how many hold another. `weights`
@@ -94,7 +94,7 @@ class ColumnReader:
                 return np.where(is_missing, np.float64(self._fill()), values)
         return values
 
-    def _categories(self, data: pa.Array, counts: MatchCounts, weights: np.ndarray | None) -> np.ndarray:
+    def _categories(self, data: pa.Array | Encoded, counts: MatchCounts, weights: np.ndarray | None) -> np.ndarray:
         rows = self._entries_of_rows(data)
         unseen = _candidates(rows.is_unseen, weights)
         missing = _candidates(rows.is_missing, weights)
@@ -106,26 +106,32 @@ class ColumnReader:
             self._refuse_nulls(missing)
         return rows.numbers
 
-    def _entries_of_rows(self, data: pa.Array) -> _Entries:
+    def _entries_of_rows(self, data: pa.Array | Encoded) -> _Entries:
         """Works out each entry of a dictionary only once, for as long as the data keeps that dictionary."""
-        if pa.types.is_dictionary(data.type) and len(data.dictionary) <= max(len(data), SMALL_DICTIONARY):
-            dictionary = data.dictionary
-            last = self._last_dictionary  # read once, since another thread may replace it
-            if last is None or not last[0].equals(dictionary):
-                copy = pa.concat_arrays([dictionary])  # its owner may reuse the memory
-                last = self._last_dictionary = copy, self._entries(dictionary)
-            return self._picked(last[1], data.indices)
-        if self._column.hashed:  # a hash costs far more than finding the distinct values
-            encoded = pc.dictionary_encode(plain(data))
-            return self._picked(self._entries(encoded.dictionary), encoded.indices)
+        if isinstance(data, pa.DictionaryArray):
+            data = Encoded.of(data)
+        if isinstance(data, Encoded):
+            if len(data.dictionary) <= max(len(data), SMALL_DICTIONARY):
+                return self._picked(self._remembered_entries(data.dictionary), data)
+            data = plain(data.in_arrow())
+        if self._column.hashed and not is_text(data.type):  # writing a number out costs more than finding its repeats
+            encoded = Encoded.of(pc.dictionary_encode(plain(data)))
+            return self._picked(self._entries(encoded.dictionary), encoded)
         return self._entries(data)
 
-    def _picked(self, entries: _Entries, indices: pa.Array) -> _Entries:
-        """The entry that each row's index picks. A null index stands for a null."""
-        positions = to_numpy(indices).astype(np.intp)
-        if not indices.null_count:
+    def _remembered_entries(self, dictionary: pa.Array) -> _Entries:
+        last = self._last_dictionary  # read once, since another thread may replace it
+        if last is None or not last[0].equals(dictionary):
+            copy = pa.concat_arrays([dictionary])  # its owner may reuse the memory
+            last = self._last_dictionary = copy, self._entries(dictionary)
+        return last[1]
+
+    def _picked(self, entries: _Entries, rows: Encoded) -> _Entries:
+        """Each row's entry, given those of its dictionary."""
+        positions = rows.indices.astype(np.intp)
+        is_null = rows.is_null
+        if is_null is None:
             return entries.take(positions)
-        is_null = to_numpy(indices.is_null())
         null_entry = self._entries(pa.nulls(1))
         if not len(entries.numbers):
             return null_entry.take(positions)
@@ -156,19 +162,27 @@ class ColumnReader:
         return _Entries(numbers, _unless_all_false(is_unseen), _unless_all_false(is_missing))
 
     def _hashed(self, values: pa.Array) -> _Entries:
+        values = plain(values)
         hashes = hash_values(values)
-        is_missing = np.isnan(hashes)
+        is_missing = to_numpy(values.is_null()) if values.null_count else None
         # Without a fill, a null is refused or stands for no candidate, so any number will do.
-        hashes[is_missing] = 0 if self._column.fill is None else hash_texts([self._fill().encode()])
-        is_unseen = None
-        if self._column.seen_hashes is not None:
-            is_absent = self._find_seen_hashes(from_numpy(hashes.astype(np.int64))) == len(self._column.seen_hashes)
-            is_unseen = _unless_all_false(is_absent & ~is_missing)
-        return _Entries(hashes, is_unseen, _unless_all_false(is_missing))
+        if is_missing is not None and self._column.fill is not None:
+            hashes[is_missing] = hash_values(from_texts([self._fill()]))
+        return _Entries(hashes.astype(np.float64), self._is_unseen(hashes, is_missing), is_missing)
+
+    def _is_unseen(self, hashes: np.ndarray, is_missing: np.ndarray | None) -> np.ndarray | None:
+        if self._column.seen_hashes is None:
+            return None
+        table, seen_count = self._seen_hashes
+        is_absent = table.find(KeyValues(hashes.view(np.uint64))) == seen_count
+        return _unless_all_false(is_absent if is_missing is None else is_absent & ~is_missing)
 
     @cached_property
-    def _find_seen_hashes(self) -> Finder:
-        return finder(from_numpy(np.fromiter(self._column.seen_hashes or (), np.int64)))
+    def _seen_hashes(self) -> tuple[DirectTable | HashedTable, int]:
+        """A table of the hashes met in training, and their number."""
+        hashes = np.frombuffer(self._column.seen_hashes or b"", np.uint64)
+        table, _ = table_of(KeyValues(hashes))
+        return table, len(hashes)
 
     def _refuse_nulls(self, count: int) -> None:
         if count:
@@ -195,7 +209,7 @@ def _holds_nan(data: pa.Array | np.ndarray) -> np.ndarray:
 
 
 def _unless_all_false(truths: np.ndarray) -> np.ndarray | None:
-    return truths if truths.any() else None
+    return truths if np.count_nonzero(truths) else None
 
 
 def _candidates(truths: np.ndarray | None, weights: np.ndarray | None) -> int:

@@ -3,8 +3,8 @@
 CatBoost mixes a combination's parts into a key one after another. Multiplied out, the key is the sum of each part
 times a *weight*, which is a power of `KEY_FACTOR`.
 
-Most combinations are of one category and a few conditions. Their keys can be taken apart again, so one search for the
-category serves them all, and the conditions' answers then pick among its values.
+Most combinations are of a category or two, and then a few conditions. Their keys can be taken apart again, so one
+search for the categories serves all that start with them, and the conditions' answers then pick among its values.
 """
 
 from collections import defaultdict
@@ -20,6 +20,8 @@ from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
 MOST_CONDITIONS = 6
 FEW_VALUES = 1 << 14
 MOST_VALUES_A_KEY = 16
+
+CATEGORY = KeyPart()  # the part that is a column's hash, and not a condition
 
 Parts = tuple[tuple[KeyPart, int], ...]  # each with the position of its column
 
@@ -63,47 +65,60 @@ def plan_searches(features: Mapping[int, Feature]) -> list[Search]:
         statistics[feature.rule.combination, feature.columns][number] = feature.rule.values
 
     searches = []
-    of_one_category = defaultdict(list)
+    by_categories = defaultdict(list)
     for (combination, columns), values in statistics.items():
         combined = _Combined(tuple(zip(combination.parts, columns, strict=True)), combination.keys, values)
-        first, *others = combination.parts
-        if first == KeyPart() and KeyPart() not in others and len(others) <= MOST_CONDITIONS:
-            of_one_category[columns[0]].append(combined)
+        category_count = combination.parts.count(CATEGORY)
+        rest = combination.parts[category_count:]
+        if category_count and CATEGORY not in rest and len(rest) <= MOST_CONDITIONS:
+            by_categories[combined.parts[:category_count]].append(combined)
         else:
             searches.append(combined.searched_alone())
-    for combinations in of_one_category.values():
-        searches += _shared(combinations)
+    for categories, combinations in by_categories.items():
+        searches += _shared(categories, combinations)
     return searches
 
 
-def _shared(combinations: list[_Combined]) -> list[Search]:
-    """Returns one search for these combinations of the same category, and another for each that would waste room."""
-    taken_apart = list(map(_taken_apart, combinations))
-    all_hashes = np.unique_counts(np.concatenate([hashes for _, _, hashes in taken_apart])).values
+def _shared(categories: Parts, combinations: list[_Combined]) -> list[Search]:
+    """Returns one search for these combinations of the same categories, and another for each that would waste room."""
+    if len(combinations) == 1:
+        return [combinations[0].searched_alone()]
+    all_ways = [_ways_to_make(combined.keys, len(categories), len(combined.parts)) for combined in combinations]
+    shared_keys = np.unique_counts(np.concatenate([ways.category_keys for ways in all_ways])).values
     searches = []
     choices = []
-    for combined, (key_places, answers, hashes) in zip(combinations, taken_apart, strict=True):
-        conditions = combined.parts[1:]
-        value_count = (len(all_hashes) + 1) << len(conditions)
+    for combined, ways in zip(combinations, all_ways, strict=True):
+        conditions = combined.parts[len(categories) :]
+        value_count = (len(shared_keys) + 1) << len(conditions)
         if value_count > max(FEW_VALUES, MOST_VALUES_A_KEY * len(combined.keys)):
             searches.append(combined.searched_alone())
             continue
         sources = np.full(value_count, len(combined.keys))
-        sources[np.searchsorted(all_hashes, hashes) << len(conditions) | answers] = key_places
+        sources[np.searchsorted(shared_keys, ways.category_keys) << len(conditions) | ways.answers] = ways.key_places
         choices.append(Choice(conditions, {number: values[sources] for number, values in combined.values.items()}))
     if choices:
-        (weight,) = weights_of(1)
-        searches.append(Search(combinations[0].parts[:1], all_hashes.view(np.uint64) * np.uint64(weight), choices))
+        searches.append(Search(categories, shared_keys, choices))
     return searches
 
 
-def _taken_apart(combined: _Combined) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Finds every way to make one of the known keys. It returns each way's key's place, answers and category's hash."""
-    hash_weight, *condition_weights = weights_of(len(combined.parts))
+class _Ways(NamedTuple):
+    """Every way in which a row could come to have one of some keys."""
+
+    key_places: np.ndarray
+    answers: np.ndarray
+    category_keys: np.ndarray  # the key that its categories would make by themselves
+
+
+def _ways_to_make(keys: np.ndarray, category_count: int, part_count: int) -> _Ways:
+    condition_count = part_count - category_count
     from_conditions = np.zeros(1, np.uint64)  # for each set of answers
-    for weight in condition_weights:
+    for weight in weights_of(condition_count):
         from_conditions = np.concatenate([from_conditions, from_conditions + np.uint64(weight)])
-    inverse = np.uint64(pow(hash_weight, -1, 2**64))
-    hashes = ((combined.keys[:, None] - from_conditions) * inverse).view(np.int64)
-    key_places, answers = np.nonzero(hashes == hashes.astype(np.int32))  # no category has a wider hash
-    return key_places, answers, hashes[key_places, answers]
+    category_keys = ((keys - from_conditions[:, None]) * np.uint64(pow(KEY_FACTOR, -condition_count, 2**64))).ravel()
+    if category_count == 1:
+        hashes = (category_keys * np.uint64(pow(KEY_FACTOR, -2, 2**64))).view(np.int64)
+        possible = np.flatnonzero(hashes == hashes.astype(np.int32))  # no category has a wider hash
+    else:
+        possible = np.arange(len(category_keys))
+    answers, key_places = np.divmod(possible, len(keys))
+    return _Ways(key_places, answers, category_keys[possible])

@@ -13,7 +13,9 @@ from hedgerow.forests.forest import Feature, KeyPart
 from hedgerow.kernels.jit import inline, kernel, record, subkernel
 
 HASH, ABOVE, ABOVE_OR_MISSING, EQUALS = range(4)  # the kinds of part that a key is made of
-PART = np.dtype([("kind", np.int64), ("operand", np.float64), ("column", np.int64), ("weight", np.uint64)])
+PART = np.dtype(
+    [("kind", np.int32), ("column", np.int32), ("above", np.float32), ("equals", np.int32), ("weight", np.uint64)]
+)
 # Where a search's or a choice's share of each table begins. The share ends where the next one's begins.
 SEARCH_STARTS = record("part", "key", "slot", "choice")
 CHOICE_STARTS = record("condition", "statistic", "value")
@@ -37,6 +39,12 @@ class _Tables(NamedTuple):
     values: np.ndarray
 
 
+class _Scratch(NamedTuple):
+    keys: np.ndarray  # for a chunk of rows
+    places: np.ndarray  # of every row's key, among those that one search knows
+    picks: np.ndarray  # for a chunk of rows, where their values are among those of a statistic
+
+
 class CtrTables:
     """Works out some features whose rule is a `Statistic`.
 
@@ -50,9 +58,11 @@ class CtrTables:
         self.features = np.array([number for choice in choices for number in choice.values])
         place_of = {position: place for place, position in enumerate(self.columns)}
 
-        def records(parts: Parts, weights: Sequence[int]) -> list[tuple[int, float, int, int]]:
-            weighted = zip(parts, weights, strict=True)
-            return [(*_kind_and_operand(part), place_of[position], weight) for (part, position), weight in weighted]
+        def records(parts: Parts, weights: Sequence[int]) -> list[tuple[int, int, float, int, int]]:
+            return [
+                (_kind_of(part), place_of[position], part.above or 0, part.equals or 0, weight)
+                for (part, position), weight in zip(parts, weights, strict=True)
+            ]
 
         parts = []
         keys = []
@@ -84,25 +94,29 @@ class CtrTables:
             values=np.concatenate([values for choice in choices for values in choice.values.values()]),
         )
         _fill_slots(self._tables)
+        all_parts = np.concatenate([self._tables.parts, self._tables.conditions])
+        self._holds_hashes = np.zeros(len(self.columns), bool)
+        self._holds_hashes[all_parts["column"][np.isin(all_parts["kind"], [HASH, EQUALS])]] = True
 
     def look_up(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Returns float32 values of shape (features, rows), given the numbers of each of its `columns`."""
-        numbers = np.array(columns, np.float64)
-        with np.errstate(invalid="ignore"):  # a column that does not hold hashes is never read as such
-            hashes = numbers.astype(np.int32)
-        found = np.empty((len(self.features), numbers.shape[1]), np.float32)
-        places = np.empty(numbers.shape[1], np.uint32)
-        _look_up(self._tables, numbers, hashes, np.empty(CHUNK_ROWS, np.uint64), places, found)
+        rows = len(columns[0])
+        # A column holds either hashes or floats. Both take 32 bits, so they share an array.
+        hashes = np.empty((len(columns), rows), np.int32)
+        floats = hashes.view(np.float32)
+        with np.errstate(over="ignore"):
+            for place, holds_hashes in enumerate(self._holds_hashes.tolist()):
+                (hashes if holds_hashes else floats)[place] = columns[place]
+        found = np.empty((len(self.features), rows), np.float32)
+        scratch = _Scratch(np.empty(CHUNK_ROWS, np.uint64), np.empty(rows, np.uint32), np.empty(CHUNK_ROWS, np.uint32))
+        _look_up(self._tables, floats, hashes, scratch, found)
         return found
 
 
-def _kind_and_operand(part: KeyPart) -> tuple[int, float]:
+def _kind_of(part: KeyPart) -> int:
     if part.above is not None:
-        kind = ABOVE_OR_MISSING if part.missing_is_above else ABOVE
-        return kind, part.above
-    if part.equals is not None:
-        return EQUALS, part.equals
-    return HASH, 0
+        return ABOVE_OR_MISSING if part.missing_is_above else ABOVE
+    return HASH if part.equals is None else EQUALS
 
 
 @inline
@@ -127,45 +141,45 @@ def _fill_slots(tables: _Tables) -> None:
 
 
 @subkernel
-def _add_part(part: np.void, numbers: np.ndarray, hashes: np.ndarray, keys: np.ndarray) -> None:
-    """Adds one part to each row's key, given its column both as numbers and as hashes."""
+def _add_part(part: np.void, floats: np.ndarray, hashes: np.ndarray, totals: np.ndarray) -> None:
+    """Adds one part to each row's key or pick, given its column both as floats and as hashes."""
     weight = part["weight"]
-    operand = part["operand"]
+    above = part["above"]
+    equals = part["equals"]
     nothing = np.uint64(0)
     if part["kind"] == HASH:
-        for row in range(len(keys)):
-            keys[row] += np.uint64(np.int64(hashes[row])) * weight
+        for row in range(len(totals)):
+            totals[row] += np.uint64(np.int64(hashes[row])) * weight
     elif part["kind"] == ABOVE:
-        for row in range(len(keys)):
-            keys[row] += weight if numbers[row] > operand else nothing
+        for row in range(len(totals)):
+            totals[row] += weight if floats[row] > above else nothing
     elif part["kind"] == ABOVE_OR_MISSING:
-        for row in range(len(keys)):
-            keys[row] += nothing if numbers[row] <= operand else weight
+        for row in range(len(totals)):
+            totals[row] += nothing if floats[row] <= above else weight
     else:
-        for row in range(len(keys)):
-            keys[row] += weight if numbers[row] == operand else nothing
+        for row in range(len(totals)):
+            totals[row] += weight if hashes[row] == equals else nothing
 
 
 @kernel
-def _look_up(
-    tables: _Tables, numbers: np.ndarray, hashes: np.ndarray, scratch: np.ndarray, places: np.ndarray, found: np.ndarray
-) -> None:
-    """Fills `found` from columns of shape (columns, rows), working on as many rows at a time as `scratch` holds."""
+def _look_up(tables: _Tables, floats: np.ndarray, hashes: np.ndarray, scratch: _Scratch, found: np.ndarray) -> None:
+    """Fills `found` from columns of shape (columns, rows)."""
+    rows = len(scratch.places)
     for search, shift in enumerate(tables.shifts):
         start = tables.searches[search]
         end = tables.searches[search + 1]
         known_keys = tables.keys[start.key : end.key]
         slots = tables.slots[start.slot : end.slot]
-        for first in range(0, len(places), len(scratch)):
-            keys = scratch[: len(places) - first]
+        for first in range(0, rows, CHUNK_ROWS):
+            keys = scratch.keys[: rows - first]
             keys[:] = 0
             for part in tables.parts[start.part : end.part]:
-                _add_part(part, numbers[part.column, first:], hashes[part.column, first:], keys)
-            chunk_places = places[first:]
+                _add_part(part, floats[part.column, first:], hashes[part.column, first:], keys)
+            places = scratch.places[first:]
             for row in range(len(keys)):
-                chunk_places[row] = slots[_slot_of(keys[row], known_keys, slots, shift)]
+                places[row] = slots[_slot_of(keys[row], known_keys, slots, shift)]
         for choice in range(start.choice, end.choice):
-            _choose(tables, choice, len(known_keys), numbers, hashes, scratch, places, found)
+            _choose(tables, choice, len(known_keys), floats, hashes, scratch, found)
 
 
 @inline
@@ -173,25 +187,26 @@ def _choose(
     tables: _Tables,
     choice: int,
     key_count: int,
-    numbers: np.ndarray,
+    floats: np.ndarray,
     hashes: np.ndarray,
-    scratch: np.ndarray,
-    places: np.ndarray,
+    scratch: _Scratch,
     found: np.ndarray,
 ) -> None:
     """Fills the rows of `found` for one choice's statistics, given the place of each row's key."""
     start = tables.choices[choice]
     end = tables.choices[choice + 1]
     conditions = tables.conditions[start.condition : end.condition]
-    for first in range(0, len(places), len(scratch)):
-        picks = scratch[: len(places) - first]
-        chunk_places = places[first:]
+    rows = len(scratch.places)
+    for first in range(0, rows, CHUNK_ROWS):
+        picks = scratch.picks[: rows - first]
+        places = scratch.places[first:]
+        answer_count = np.uint32(1 << len(conditions))
         for row in range(len(picks)):
-            picks[row] = np.uint64(chunk_places[row]) << np.uint64(len(conditions))
+            picks[row] = places[row] * answer_count
         for part in conditions:
-            _add_part(part, numbers[part.column, first:], hashes[part.column, first:], picks)
+            _add_part(part, floats[part.column, first:], hashes[part.column, first:], picks)
         for statistic in range(end.statistic - start.statistic):
-            values = tables.values[start.value + statistic * (key_count << len(conditions)) :]
+            values = tables.values[start.value + statistic * key_count * answer_count :]
             results = found[start.statistic + statistic, first:]
             for row in range(len(picks)):
                 results[row] = values[picks[row]]

@@ -1,12 +1,11 @@
 """CatBoost's categories: each value is known by a hash of its text."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pyarrow as pa
-from clickhouse_cityhash.cityhash import CityHash64
 
-from hedgerow.values.arrays import is_text, plain, plain_type, to_numpy
+from hedgerow.kernels.city_hash import city_hashes
+from hedgerow.kernels.key_values import key_values
+from hedgerow.values.arrays import is_text, plain_type
 from hedgerow.values.conversion import convert
 from hedgerow.values.uuids import is_uuid
 
@@ -18,20 +17,12 @@ def is_hashable(kind: pa.DataType) -> bool:
     return any(check(kind) for check in checks) or (pa.types.is_decimal(kind) and kind.scale == 0)
 
 
-def hash_texts(texts: Sequence[bytes]) -> np.ndarray:
-    """Returns CatBoost's hash of each text: the low 32 bits of the 1.0 series of CityHash64, as int32."""
-    return np.fromiter(map(CityHash64, texts), np.uint64, len(texts)).astype(np.int32)
-
-
-def hash_values(column: pa.Array) -> np.ndarray:
-    """Returns each value's hash as a float64, or NaN for a null."""
-    values = plain(column)
-    if values.null_count:
-        hashes = np.full(len(values), np.nan)
-        hashes[to_numpy(values.is_valid())] = hash_values(values.drop_null())
-        return hashes
+def hash_values(values: pa.Array) -> np.ndarray:
+    """Returns the hash of each value of a `plain` array, as int64. A null's hash is arbitrary."""
     if pa.types.is_boolean(values.type):
         values = values.cast(pa.int8())
     if not is_text(values.type):
         values = convert(values, pa.large_string())
-    return hash_texts(values.cast(pa.large_binary()).to_pylist()).astype(np.float64)
+    data, offsets = key_values(values)
+    assert offsets is not None
+    return city_hashes(data, offsets)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import DataError
-from hedgerow.features.block_rows import BlockRows
+from hedgerow.features.block_rows import BlockRows, Encoded, Stored
 from hedgerow.features.columns import type_fault, value_type
 from hedgerow.features.list_columns import ListReader
 from hedgerow.features.pandas_rows import as_arrow, pandas_rows
@@ -103,12 +103,18 @@ def element_values(column: Column, floats: np.ndarray, stored_type: pa.DataType)
     return pc.if_else(from_numpy(np.isnan(floats)), pa.nulls(len(values), values.type), values).cast(kind)
 
 
-def stored_column(column: Column, data: pa.Table | Rows) -> pa.Array | np.ndarray:
+def stored_column(column: Column, data: pa.Table | Rows) -> Stored:
     """The data for one of a model's columns. In a bare array, a column's name is its position."""
+    is_category = column.hashed or column.categories is not None
+    if isinstance(data, BlockRows) and not (column.path or column.element):
+        held = data.as_held(column.name)
+        # A category cannot be read from NumPy, nor a number from a dictionary's parts.
+        if not isinstance(held, np.ndarray if is_category else Encoded):
+            return held
     if not isinstance(data, np.ndarray):
         return values_within(column, whole(data.column(column.name)))
     values = data[:, int(column.name)]
-    if column.hashed or column.categories is not None:
+    if is_category:
         array = as_arrow(column.name, values)
         if fault := type_fault(column, array.type):
             raise DataError(f"column {column.name} of the array {fault}")

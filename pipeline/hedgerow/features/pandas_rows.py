@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import DataError
-from hedgerow.features.block_rows import BlockRows
+from hedgerow.features.block_rows import BlockRows, Encoded
 from hedgerow.features.labels import wanted_columns
-from hedgerow.values.arrays import from_numpy, whole
+from hedgerow.values.arrays import whole
 
 RECENT_LAYOUTS = 16
 
@@ -32,7 +32,7 @@ def pandas_rows(frame: Any, rough_names: frozenset[str] | None) -> BlockRows:
         block_dtypes=tuple(map(_plain_dtype, stored)),
         rough_names=rough_names,
     )
-    others = [as_arrow(name, frame._get_column_array(position)) for name, position in layout.other_columns]
+    others = [_as_block(name, frame._get_column_array(position)) for name, position in layout.other_columns]
     others += [as_arrow(name, frame.index.get_level_values(level)) for name, level in layout.levels]
     schema = _schema(layout, tuple([column.type for column in others]))
     blocks = [stored[number] for number in layout.number_blocks] + others
@@ -44,14 +44,27 @@ def as_arrow(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     try:
         if isinstance(values.dtype, np.dtype) and values.dtype.kind == "f":
             return pa.array(np.asarray(values))  # NaN stays NaN, which saves a pass
-        if type(values).__name__ == "Categorical":  # Arrow's own conversion takes five times as long
-            codes = values.codes
-            indices = pa.array(codes, mask=codes < 0) if codes.min(initial=0) < 0 else from_numpy(codes)
-            entries = whole(as_arrow(name, values.categories._values))
-            return pa.DictionaryArray.from_arrays(indices, entries, ordered=values.ordered, safe=False)
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise DataError(f"column '{name}' does not hold one kind of value: {error}") from None
+
+
+def _as_block(name: str, values: Any) -> pa.Array | pa.ChunkedArray | Encoded:
+    """Converts a column that is not plain numbers. A categorical one stays in its parts, as it will be read."""
+    if type(values).__name__ != "Categorical":
+        return as_arrow(name, values)
+    codes = values.codes
+    dtype = values.dtype
+    dictionary = whole(as_arrow(name, dtype.categories._values))
+    is_null = codes < 0
+    kind = _dictionary_type(codes.dtype, dictionary.type, bool(dtype.ordered))
+    return Encoded(kind, dictionary, codes, is_null if np.count_nonzero(is_null) else None)
+
+
+@lru_cache
+def _dictionary_type(code_dtype: np.dtype, entry_type: pa.DataType, is_ordered: bool) -> pa.DataType:
+    """Arrow hashes and compares a type far more quickly once it has met that very object."""
+    return pa.dictionary(pa.from_numpy_dtype(code_dtype), entry_type, is_ordered)
 
 
 def _plain_dtype(block: Any) -> np.dtype | None:

@@ -45,7 +45,7 @@ class Column:
     list_is_lost: bool = False  # the file's list is damaged, so the user must give one
     list_is_unknown: bool = False  # the file has no list for this category; the user gives one, or says `codes`
     hashed: bool = False  # the number is CatBoost's hash of the value's text
-    seen_hashes: frozenset[int] | None = None  # those met in training, where the model tells
+    seen_hashes: bytes | None = None  # those met in training, where the model tells, as sorted int64s
     needs_value: bool = False  # the trainer refuses a null
     fill: CategoryValue | None = None  # stands in for a null
     marker: tuple[float, float] | None = None  # numbers within these bounds mean missing
@@ -91,7 +91,10 @@ class Product:
 
 @dataclass(frozen=True)
 class KeyPart:
-    """What one column adds to a combination's key: its hash, or whether it is `above` or `equals` a given number."""
+    """What one column adds to a combination's key: its hash, or whether it is `above` or `equals` a given number.
+
+    `above` is a float32, and a value is rounded to one before it is compared.
+    """
 
     above: float | None = None
     missing_is_above: bool = False

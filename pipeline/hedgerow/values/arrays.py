@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 _DTYPES = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhiqBHIQefd"}
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_TEXT_IDS = {kind.id for kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())}
 _LIST_TYPES = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
 
 
@@ -121,4 +122,4 @@ def is_list(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     """Says whether a type holds strings or bytes. Bytes count, since some writers leave strings marked as such."""
-    return plain_type(kind) in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    return plain_type(kind).id in _TEXT_IDS

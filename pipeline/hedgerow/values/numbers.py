@@ -39,7 +39,7 @@ def as_floats(column: pa.Array | np.ndarray) -> np.ndarray:
     """Returns a column as floats, with NaN for null: float32 if that holds every value of its type, or else float64."""
     if isinstance(column, np.ndarray):
         fits_float32 = np.can_cast(column.dtype, np.float32)
-        return np.require(column, np.float32 if fits_float32 else np.float64, "A")
+        return column.astype(np.float32 if fits_float32 else np.float64, copy=not column.flags.aligned)
     if column.type not in FLOATS:
         column = plain(column)
         if pa.types.is_temporal(column.type):  # a job has put it in the unit that it declares

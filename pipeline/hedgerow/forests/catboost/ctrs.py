@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 
 from hedgerow.forests.catboost.model import CatBoostModel, Ctr, CtrTable, Projection
-from hedgerow.forests.float32 import before_rounding
 from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
 
 KEY_FACTOR = 0x4906BA494954CB65  # each part `v` turns the key into `factor * (key + factor * v)`, modulo 2**64
@@ -18,13 +17,11 @@ def ctr_features(model: CatBoostModel) -> list[Feature]:
     tables_of: defaultdict[Projection, dict[CtrTable, None]] = defaultdict(dict)  # each once, and in order
     for ctr in model.ctrs:
         tables_of[ctr.projection][ctr.table] = None
-    borders = [border for projection in tables_of for _, border in projection.float_conditions]
-    threshold_of = dict(zip(borders, before_rounding(np.array(borders)).tolist(), strict=True))
     combinations = {}
     key_positions = {}  # of each table's keys, among its combination's
     for projection, tables in tables_of.items():
         keys, positions = np.unique(np.concatenate([table.keys for table in tables]), return_inverse=True)
-        combinations[projection] = _combination(projection, keys, model, threshold_of)
+        combinations[projection] = _combination(projection, keys, model)
         for table in tables:
             key_positions[projection, table], positions = np.split(positions, [len(table.keys)])
 
@@ -38,20 +35,18 @@ def ctr_features(model: CatBoostModel) -> list[Feature]:
     return features
 
 
-def seen_hashes(model: CatBoostModel) -> dict[int, frozenset[int]]:
-    """Returns the hashes met in training, by position, for each category column that has a table to itself."""
+def seen_hashes(model: CatBoostModel) -> dict[int, bytes]:
+    """Returns `Column.seen_hashes`, by position, for each category column that has a table to itself."""
     tables = {}
     for ctr in model.ctrs:
         if ctr.projection.categories and ctr.projection.part_count == 1:
             column = model.categories[ctr.projection.categories[0]].column
             tables[column] = ctr.table
     inverse = np.uint64(pow(KEY_FACTOR, -2, 2**64))  # a key of one part is that part times the factor squared
-    return {column: frozenset((table.keys * inverse).view(np.int64).tolist()) for column, table in tables.items()}
+    return {column: np.sort((table.keys * inverse).view(np.int64)).tobytes() for column, table in tables.items()}
 
 
-def _combination(
-    projection: Projection, keys: np.ndarray, model: CatBoostModel, threshold_of: dict[float, float]
-) -> tuple[tuple[int, ...], Combination]:
+def _combination(projection: Projection, keys: np.ndarray, model: CatBoostModel) -> tuple[tuple[int, ...], Combination]:
     """Returns the position of the column that each part of a projection reads, and the projection as a combination."""
     columns = []
     parts = []
@@ -61,7 +56,7 @@ def _combination(
     for number, border in projection.float_conditions:
         feature = model.floats[number]
         columns.append(feature.column)
-        parts.append(KeyPart(above=threshold_of[border], missing_is_above=feature.missing_is_above))
+        parts.append(KeyPart(above=border, missing_is_above=feature.missing_is_above))
     for number, value in projection.one_hot_conditions:
         columns.append(model.categories[number].column)
         parts.append(KeyPart(equals=value))

@@ -102,10 +102,11 @@ def _ctr(ctr: dict[str, Any], table: CtrTable) -> Ctr:
     def parts(kind: str) -> list[dict[str, Any]]:
         return [part for part in ctr["elements"] if part["combination_element"] == kind]
 
+    exact_values = parts("cat_feature_exact_value")
     projection = Projection(
         tuple(part["cat_feature_index"] for part in parts("cat_feature_value")),
         tuple((part["float_feature_index"], float(np.float32(part["border"]))) for part in parts("float_feature")),
-        tuple((part["cat_feature_index"], int(part["value"])) for part in parts("cat_feature_exact_value")),
+        tuple((part["cat_feature_index"], int(np.int32(part["value"]))) for part in exact_values),
     )
     if projection.part_count != len(ctr["elements"]):
         raise ValueError("a CTR has a part of an unknown kind")
