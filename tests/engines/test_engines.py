@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from hedgerow.engines.evaluator import EngineChoice, Evaluator
+from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.engines.registry import make_engine
 from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Linear, Tree, join
 from hedgerow.kernels import cpu
@@ -18,6 +18,7 @@ from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.random_trees import (
     FEATURES,
+    evaluator_of,
     forest_of,
     random_forest,
     random_tree,
@@ -34,10 +35,6 @@ LAYOUTS = [
     lambda column: column.astype(np.float32),
     lambda column: column.astype(np.float32)[::-1],
 ]
-
-
-def evaluator_of(forests, choice):
-    return Evaluator({str(number): forest for number, forest in enumerate(forests)}, choice)
 
 
 def assert_equals_flat(forests, features, choice):

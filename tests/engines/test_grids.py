@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from hedgerow.engines.bitslice import grid_engine, grid_layout
-from hedgerow.engines.evaluator import EngineChoice, Evaluator
+from hedgerow.engines.evaluator import EngineChoice
 from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Linear
 from hedgerow.kernels.grid import ITEM, PAIR, USER, Grid
 from hedgerow.kernels.vectors import TableFeatures, Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.random_trees import (
     FEATURES,
+    evaluator_of,
     forest_of,
     random_forest,
     random_tree,
@@ -29,10 +30,6 @@ HALVES = np.array([USER, ITEM] * 3)
 @pytest.fixture
 def always_fold(monkeypatch):
     monkeypatch.setattr(grid_layout, "FOLDING_COST", -1e9)
-
-
-def evaluator_of(forests, choice):
-    return Evaluator({str(number): forest for number, forest in enumerate(forests)}, choice)
 
 
 def draw_axis(rng, forests, features, count):

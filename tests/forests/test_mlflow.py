@@ -1,5 +1,6 @@
 """Models in folders. The `MLmodel` files have the keys that MLflow 3 writes."""
 
+import hashlib
 import pickle
 
 import catboost
@@ -11,6 +12,8 @@ import xgboost
 from sklearn.ensemble import RandomForestRegressor
 
 import hedgerow
+from hedgerow.forests import spark
+from hedgerow.forests.formats import read_forest, read_with_digest
 from tests.support.exact import assert_same_bits, assert_same_but_for_last_digits
 from tests.support.model_folders import describe_for_mlflow
 from tests.support.object_storage import s3  # noqa: F401
@@ -29,6 +32,16 @@ def test_lightgbm_by_its_folder_or_description(booster, tmp_path):
     describe_for_mlflow(tmp_path, lightgbm={"data": "model.lgb", "model_class": "lightgbm.basic.Booster"})
     for path in tmp_path, tmp_path / "MLmodel":
         assert_same_bits(hedgerow.load_model(path).predict(MATRIX), booster.predict(MATRIX))
+
+
+def test_digest_covers_the_description_and_every_part(booster, tmp_path, monkeypatch):
+    monkeypatch.setattr(spark, "read", lambda folder: read_forest(booster))
+    for part in "metadata", "data":
+        (tmp_path / "sparkml" / part).mkdir(parents=True)
+        (tmp_path / "sparkml" / part / "part-0").write_text(part)
+    describe_for_mlflow(tmp_path, spark={"model_data": "sparkml"})
+    content = (tmp_path / "MLmodel").read_bytes() + b"data" + b"metadata"
+    assert read_with_digest(tmp_path, trust_pickle=False).sha256 == hashlib.sha256(content).hexdigest()
 
 
 def test_folder_on_object_storage(booster, tmp_path, s3):  # noqa: F811

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hedgerow.engines.evaluator import Evaluator
 from hedgerow.forests.forest import Column, Feature, Forest, Link
 from hedgerow.forests.trees import LARGEST_WHOLE_LEAF, Tree, join
 
@@ -86,3 +87,7 @@ def staircase(cuts, missing_right):
     nodes = np.arange(cuts)
     right = np.append(nodes[1:], ~cuts)
     return Tree(0 * nodes, 1.0 * nodes, missing_right(nodes), ~nodes, right, np.sqrt(np.arange(cuts + 1.0)))
+
+
+def evaluator_of(forests, choice):
+    return Evaluator({str(number): forest for number, forest in enumerate(forests)}, choice)

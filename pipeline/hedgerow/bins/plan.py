@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.bins.search import MOST_CUTS, TABLE_SIZE, search_tables
-from hedgerow.forests.splits import counting_within
 from hedgerow.kernels.byte_transposes import PIECE
 from hedgerow.kernels.jit import aligned, record
+from hedgerow.ragged import counting_within
 
 # `table` is where its cuts start, and `missing_path` is the byte that a missing value gets.
 SEARCH = record("feature", "table", "depth", "missing_path")

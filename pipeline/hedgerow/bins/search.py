@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from hedgerow.forests.float32 import float32_floor
-from hedgerow.forests.splits import counting_within
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned, inline, on_demand
 from hedgerow.kernels.lanes import (
@@ -31,6 +30,7 @@ from hedgerow.kernels.lanes import (
 )
 from hedgerow.kernels.sliced_floats import TABLE_SIZE, exceeds, key_tables, keys_of
 from hedgerow.kernels.table_lookup import lookup
+from hedgerow.ragged import counting_within
 
 MOST_CUTS = 254  # one byte holds their 255 bins and one more for missing values
 MISSING = 255  # that bin, in rows of bytes

@@ -16,7 +16,7 @@ from hedgerow.features.hashes import hash_values, is_hashable
 from hedgerow.features.list_columns import element_type, list_fault
 from hedgerow.features.structs import field_type
 from hedgerow.forests.forest import Column, Element
-from hedgerow.forests.steps import FillApart, through
+from hedgerow.forests.steps import tell_nan_from_null, through
 from hedgerow.kernels.key_tables import DirectTable, HashedTable, KeyValues, table_of
 from hedgerow.values.arrays import from_texts, is_text, plain, plain_type, to_numpy
 from hedgerow.values.numbers import as_floats, as_number, is_number, without_band
@@ -65,7 +65,7 @@ class ColumnReader:
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
-        self.tells_nan_from_null = any(isinstance(step, FillApart) for step in column.steps)
+        self._tells_nan_from_null = tell_nan_from_null(column.steps)
         self._last_dictionary: tuple[pa.Array, _Entries] | None = None
 
     def numbers(self, data: Stored, counts: MatchCounts, weights: np.ndarray | None = None) -> np.ndarray:
@@ -80,7 +80,7 @@ class ColumnReader:
         values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
         if column.marker:
             values = without_band(values, column.marker)
-        if self.tells_nan_from_null:
+        if self._tells_nan_from_null:
             return through(column.steps, values, _holds_nan(data))
         return through(column.steps, values) if column.steps else values
 

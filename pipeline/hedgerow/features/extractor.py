@@ -59,7 +59,6 @@ class FeatureExtractor:
             for forest, trees in zip(forests, renumbered_trees, strict=True)
         ]
         self._readers = [ColumnReader(column, position) for position, column in enumerate(self.columns)]
-        self.tells_nan_from_null = any(reader.tells_nan_from_null for reader in self._readers)
         self._recent_sources: list[_Sources] = []
         self._ctr_tables: dict[tuple[int, ...], CtrTables] = {}
         self.column_names = list(dict.fromkeys(column.name for column in self.columns))

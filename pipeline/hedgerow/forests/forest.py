@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hedgerow.forests.steps import Steps
+from hedgerow.forests.steps import Steps, tell_nan_from_null
 from hedgerow.forests.trees import Trees
 
 CategoryValue = str | int | float | bool
@@ -225,7 +225,7 @@ class Forest:
     loose_categories: tuple[LooseCategories, ...] = ()
     categorical_columns: frozenset[int] = frozenset()  # those trained as categories, where the lists are loose
     given_categories: frozenset[int] = frozenset()  # the columns that the user's `categories` settled
-    sha256: str = ""  # of its file, unless the reader was told to spare that work
+    sha256: str = ""  # of its files, where it was read by `read_with_digest`
     leaf_records: LeafRecords | None = None
 
     def __post_init__(self) -> None:
@@ -256,6 +256,12 @@ class Forest:
         """The positions of the columns that some feature is made from, in order."""
         read = self._read_by_features
         return sorted({self.inputs[position].source for position in read}) if self.inputs else read
+
+    @property
+    def tells_nan_from_null(self) -> bool:
+        """Whether a NaN and a null may get different scores, as they may in a Spark pipeline."""
+        readings = [*self.columns, *(reading for _, reading in self.inputs)]
+        return any(tell_nan_from_null(reading.steps) for reading in readings if reading.steps)
 
     @property
     def _read_by_features(self) -> list[int]:

@@ -8,9 +8,11 @@ import pickle
 import re
 import struct
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,24 +38,33 @@ LiveCheck = Callable[[Any, Forest], None]
 
 
 def read_forest(
-    source: Any,
-    trust_pickle: bool = False,
-    shown_as: object = None,
-    check: LiveCheck | None = None,
-    with_digest: bool = True,
+    source: Any, trust_pickle: bool = False, shown_as: object = None, check: LiveCheck | None = None
 ) -> Forest:
     """Reads a model from a path or a fitted object, and raises `ConfigError` if it cannot be used.
 
-    Errors call the model `shown_as`, if that is given. A pickle is opened only with `trust_pickle`. A file's
-    SHA-256, which can take as long as reading it, is worked out only `with_digest`.
+    Errors call the model `shown_as`, if that is given. A pickle is opened only with `trust_pickle`.
     """
-    is_path = isinstance(source, str | os.PathLike)
-    name = shown_as or (source if is_path else type(source).__name__)
+    if not isinstance(source, str | os.PathLike):
+        with _reading(shown_as or type(source).__name__):
+            return _read_live(source, check)
+    with _reading(shown_as or source):
+        forest, _ = _read_path(Path(source), check, trust_pickle=trust_pickle)
+        return forest
+
+
+def read_with_digest(path: Path, trust_pickle: bool, shown_as: object = None, check: LiveCheck | None = None) -> Forest:
+    """As `read_forest`, and gives the forest its `sha256`, which can take as long again."""
+    with _reading(shown_as or path):
+        forest, contents = _read_path(path, check, trust_pickle=trust_pickle)
+        return replace(forest, sha256=hashlib.sha256(b"".join(contents)).hexdigest())
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    """Turns whatever a reader trips on into a `ConfigError` about the model of this name."""
     try:
         with np.errstate(all="ignore"):
-            if is_path:
-                return _read_path(Path(source), check, trust_pickle=trust_pickle, with_digest=with_digest)
-            return _read_live(source, check)
+            yield
     except OSError as error:
         raise ConfigError(f"cannot read the model {name}: {error.strerror or error}") from None
     except KeyError as error:
@@ -64,26 +75,30 @@ def read_forest(
         raise ConfigError(f"cannot use the model {name}: it is damaged ({error})") from None
 
 
-def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool, with_digest: bool) -> Forest:
+def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool) -> tuple[Forest, Iterable[bytes]]:
+    """Returns the forest, and the content of each file that has a say in its scores."""
     if path.name == mlflow.DESCRIPTION and path.is_file():
         path = path.parent
-    contents = []
+    descriptions = []
     saved_by = mlflow.SavedBy()
     if (path / mlflow.DESCRIPTION).is_file():
-        contents.append((path / mlflow.DESCRIPTION).read_bytes())  # it has a say in the scores
+        descriptions.append((path / mlflow.DESCRIPTION).read_bytes())
         path, saved_by = mlflow.model_in(path)
 
     if is_saved_stage(path):
-        forest = spark.read(path)
-        contents += [part.read_bytes() for part in sorted(path.rglob("part-*"))]
-    else:
-        file = _only_part(path) if path.is_dir() else path
-        if file.stat().st_size > MOST_BYTES:
-            raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
-        content = file.read_bytes()
-        forest = _read_content(content, file.suffix, saved_by, check, trust_pickle=trust_pickle)
-        contents.append(content)
-    return replace(forest, sha256=hashlib.sha256(b"".join(contents)).hexdigest()) if with_digest else forest
+        return spark.read(path), chain(descriptions, _spark_parts(path))
+    file = _only_part(path) if path.is_dir() else path
+    if file.stat().st_size > MOST_BYTES:
+        raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
+    content = file.read_bytes()
+    forest = _read_content(content, file.suffix, saved_by, check, trust_pickle=trust_pickle)
+    return forest, [*descriptions, content]
+
+
+def _spark_parts(folder: Path) -> Iterator[bytes]:
+    """Reads the files only when they are asked for."""
+    for part in sorted(folder.rglob("part-*")):
+        yield part.read_bytes()
 
 
 def _only_part(folder: Path) -> Path:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hedgerow.ragged import counting_within
+
 
 @dataclass(frozen=True, eq=False)
 class Splits:
@@ -64,16 +66,3 @@ class Splits:
             differs = self.members[positions] != self.members[positions - np.repeat(sizes, sizes)]
             is_repeat[split_of_member[differs]] = False
         return is_repeat
-
-
-def counting_within(sizes: np.ndarray) -> np.ndarray:
-    """Returns each element's place in its run, for runs of these sizes end to end: `[2, 3]` gives `0 1 0 1 2`."""
-    starts = np.cumsum(sizes) - sizes
-    return np.arange(sizes.sum()) - np.repeat(starts, sizes)
-
-
-def each_reversed(sizes: np.ndarray) -> np.ndarray:
-    """Returns the positions that turn each of these runs round: `[2, 3]` gives `1 0 4 3 2`."""
-    ends = np.cumsum(sizes)
-    starts = ends - sizes
-    return np.repeat(starts + ends - 1, sizes) - np.arange(sizes.sum())

@@ -163,6 +163,16 @@ def through(steps: Sequence[Step], values: np.ndarray, held_nan: np.ndarray | bo
     return values
 
 
+def tell_nan_from_null(steps: Steps) -> bool:
+    """Whether these steps may give a NaN one value and a null another."""
+    for step in steps:
+        if isinstance(step, FillApart):
+            return True
+        if isinstance(step, IfFloat32) and tell_nan_from_null(step.then + step.otherwise):
+            return True
+    return False
+
+
 def never_falls(step: Step) -> bool:
     """Whether the step keeps values in their order, ties apart, and makes none of them missing."""
     if isinstance(step, Arithmetic):

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.forests.splits import Splits, counting_within
+from hedgerow.forests.splits import Splits
+from hedgerow.ragged import counting_within
 
 MOST_LEVELS = 16  # of a symmetric tree, so that a leaf's number fits two bytes
 LARGEST_WHOLE_LEAF = 2047  # 32 such leaves can be added in 16 bits

@@ -23,7 +23,7 @@ from hedgerow.frames.lazy_polars import needed_of
 from hedgerow.frames.polars_queries import is_lazy_polars
 from hedgerow.predict.descriptions import describe_model
 from hedgerow.predict.leaves import leaf_numbering
-from hedgerow.predict.loader import load_with_keys
+from hedgerow.predict.loader import fetch_forest, with_keys
 from hedgerow.predict.models import LoadedModel
 from hedgerow.ranking.batching import Data
 from hedgerow.ranking.binding import PipelineSpec
@@ -56,10 +56,11 @@ def load_model(source: Any, **keys: Any) -> "Model":
         model = hedgerow.load_model("click.txt", rename={"ctry": "country"})
     """
     options = validated(ModelOptions, "models", keys)
+    name = type(source).__name__
     if isinstance(source, str | os.PathLike):
-        location = location_of(source, "load_model")
-        return Model(load_with_keys(location.name, location, options, with_digest=False))
-    return Model(load_with_keys(type(source).__name__, source, options))
+        source = location_of(source, "load_model")
+        name = source.name
+    return Model(with_keys(name, fetch_forest(source, options.trust_pickle), options))
 
 
 class Model(Shown):
@@ -70,6 +71,8 @@ class Model(Shown):
 
     def __init__(self, loaded: LoadedModel) -> None:
         self.loaded = loaded
+        # `as_frame` is the quicker, but may make a null float NaN.
+        self._as_frame = inputs.as_table if loaded.forest.tells_nan_from_null else inputs.as_frame
         self._recent: list[tuple[object, FrameRunner]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -171,12 +174,8 @@ class Model(Shown):
         if is_lazy_polars(X):
             pipeline, needed = needed_of(X, runner, None)
             return pipeline, pa.table(X.select(needed).collect())
-        if (frame := inputs.as_frame(X, rough_names)) is not None:
-            pipeline = runner.bind(frame, None)
-            if pipeline.extractor.tells_nan_from_null:  # `as_frame` may have made null floats NaN
-                frame = inputs.as_table(X, rough_names)
-                pipeline = runner.bind(frame, None)
-            return pipeline, frame
+        if (frame := self._as_frame(X, rough_names)) is not None:
+            return runner.bind(frame, None), frame
         if isinstance(runner.spec.checks.max_unseen_share, Mapping):
             raise ConfigError("an array's columns have no names, so give checks.max_unseen_share as one share")
         width = len(self.loaded.forest.columns)

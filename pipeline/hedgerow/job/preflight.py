@@ -16,7 +16,7 @@ from hedgerow.job.output import check_output, destination_of
 from hedgerow.job.plan import Plan
 from hedgerow.job.ruling_out import part_by_filter
 from hedgerow.joins.tables import JoinedTable, check_declared_names, open_joined_table
-from hedgerow.predict.loader import load_with_keys
+from hedgerow.predict.loader import fetch_with_digest, with_keys
 from hedgerow.ranking.binding import PipelineSpec
 from hedgerow.ranking.fallback_binding import bind_fallback
 from hedgerow.ranking.fixed_caps import decides, with_caps_judged
@@ -54,7 +54,7 @@ def preflight(job: JobSpec, problems: Problems) -> Plan:
     models = []
     for name, keys in job.models.items():
         with problems.gather():
-            models.append(load_with_keys(name, keys.path, keys))
+            models.append(with_keys(name, fetch_with_digest(keys.path, keys.trust_pickle), keys))
 
     with problems.gather():
         check_output(job.output, [*tables, *held_out.tables])

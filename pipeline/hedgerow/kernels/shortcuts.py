@@ -76,9 +76,9 @@ def short_signature(typing: Any, function: Any, arguments: tuple[Any, ...]) -> A
 def short_emitter(typing: Any, function: Any, signature: Any) -> Callable[..., Any] | None:
     """Return what emits a call that has a `short_signature`, takes an array's `len`, or indexes one element."""
     if short_signature(typing, function, signature.args):
-        return (
-            _emit_cast if function is int else partial(_emit_extreme, operator.lt if function is min else operator.gt)
-        )
+        if function is int:
+            return _emit_cast
+        return partial(_emit_extreme, operator.lt if function is min else operator.gt)
     if function not in (len, operator.getitem, operator.setitem) or not isinstance(signature.args[0], types.Array):
         return None
     if function is len:

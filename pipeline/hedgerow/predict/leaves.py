@@ -8,6 +8,7 @@ from hedgerow.engines.linear import leaf_finder
 from hedgerow.errors import ConfigError
 from hedgerow.forests.forest import Finish, Link
 from hedgerow.predict.models import LoadedModel
+from hedgerow.ragged import counting_within
 
 LARGEST_IN_FLOAT32 = 1 << 24
 
@@ -22,7 +23,7 @@ def leaf_numbering(model: LoadedModel) -> LoadedModel:
     if forest.leaf_records and forest.leaf_records.numbers is not None:
         numbers = forest.leaf_records.numbers[: len(trees.leaves)]
     else:
-        numbers = np.arange(len(trees.leaves)) - np.repeat(trees.first_leaves, trees.leaf_count)
+        numbers = counting_within(trees.leaf_count)
     dtype = np.float32 if numbers.max() <= LARGEST_IN_FLOAT32 else np.float64
     numbering = replace(
         forest,

@@ -1,29 +1,38 @@
 """Reads a model from a path, a URL or a live object, and applies its keys."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from hedgerow.config.job_file import ModelOptions
 from hedgerow.errors import ConfigError
 from hedgerow.forests.forest import Forest
-from hedgerow.forests.formats import read_forest
+from hedgerow.forests.formats import read_forest, read_with_digest
 from hedgerow.predict import model_keys
 from hedgerow.predict.crosscheck import crosscheck
 from hedgerow.predict.download import local_copy
 from hedgerow.predict.models import LoadedModel, about_model
-from hedgerow.tables.urls import Url
+from hedgerow.tables.urls import Location, Url
 
 
-def fetch_forest(source: Any, trust_pickle: bool, with_digest: bool = True) -> Forest:
+def fetch_forest(source: Any, trust_pickle: bool) -> Forest:
     """The forest just as it was saved. A live or unpickled model is first tried against it."""
+    return _fetch(read_forest, source, trust_pickle)
+
+
+def fetch_with_digest(location: Location, trust_pickle: bool) -> Forest:
+    """As `fetch_forest`, with the `sha256` by which a job knows the model."""
+    return _fetch(read_with_digest, location, trust_pickle)
+
+
+def _fetch(read: Callable[..., Forest], source: Any, trust_pickle: bool) -> Forest:
     if not isinstance(source, Url):
-        return read_forest(source, trust_pickle, check=crosscheck, with_digest=with_digest)
+        return read(source, trust_pickle, check=crosscheck)
     with local_copy(source) as copy:
-        return read_forest(copy, trust_pickle, shown_as=source, check=crosscheck, with_digest=with_digest)
+        return read(copy, trust_pickle, shown_as=source, check=crosscheck)
 
 
-def load_with_keys(name: str, source: Any, keys: ModelOptions, with_digest: bool = True) -> LoadedModel:
-    forest = fetch_forest(source, keys.trust_pickle, with_digest)
+def with_keys(name: str, forest: Forest, keys: ModelOptions) -> LoadedModel:
     with about_model(name):
         forest = model_keys.with_rounds(forest, keys.rounds)
         if keys.features is not None:

@@ -13,9 +13,9 @@ import numpy as np
 from hedgerow.bins.plan import BinPlan, BinPlanner, depth_for, grouped, searches_for
 from hedgerow.bins.search import MOST_CUTS, path_to
 from hedgerow.engines.bitslice.masks import FIRST_FREE_SLOT
-from hedgerow.forests.splits import counting_within
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import record
+from hedgerow.ragged import counting_within
 
 # The mask "bin k or above" is in slot `first_slot + k - 1`, for k up to `top_bin + 1`, which has no rows. The slots
 # after that take copies, without the top bin, of the masks in `copied_slots[first_copy:last_copy]`.
@@ -40,8 +40,8 @@ def lower_conditions(models: Sequence[Trees]) -> tuple[Conditions, list[np.ndarr
     is_set = np.isnan(thresholds)
     slots = np.empty(len(features), np.int32)
 
-    searches, search, rank = searches_for(features[~is_set], thresholds[~is_set])
-    ladders = _plan_ladders(searches.cut_count, search, rank, missing_right[~is_set])
+    searches, search_numbers, ranks = searches_for(features[~is_set], thresholds[~is_set])
+    ladders = _plan_ladders(searches.cut_count, search_numbers, ranks, missing_right[~is_set])
     slots[~is_set] = ladders.slots
 
     first_set_slot = ladders.slot_count
@@ -81,26 +81,32 @@ class _Ladders(NamedTuple):
     slot_count: int
 
 
-def _plan_ladders(cut_counts: np.ndarray, search: np.ndarray, rank: np.ndarray, missing_right: np.ndarray) -> _Ladders:
-    """Plan a mask for each condition, which asks whether a value exceeds the cut of some `rank` in some `search`."""
+def _plan_ladders(
+    cut_counts: np.ndarray, search_numbers: np.ndarray, ranks: np.ndarray, missing_right: np.ndarray
+) -> _Ladders:
+    """Plan a mask for each condition, which asks whether a value exceeds the cut of some rank in some search.
+
+    `cut_counts` has an element for each search, and the others one for each condition.
+    """
     # Missing values join an ordinary bin if that sends them the right way at every node, or else get the top one.
     missing_bins = np.zeros_like(cut_counts)
-    np.maximum.at(missing_bins, search[missing_right], rank[missing_right] + 1)
+    np.maximum.at(missing_bins, search_numbers[missing_right], ranks[missing_right] + 1)
     missing_is_apart = np.zeros(len(cut_counts), bool)
-    missing_is_apart[search[~missing_right & (rank < missing_bins[search])]] = True
+    missing_is_apart[search_numbers[~missing_right & (ranks < missing_bins[search_numbers])]] = True
     top_bins = np.where(missing_is_apart, cut_counts + 1, cut_counts)
     missing_bins = np.where(missing_is_apart, top_bins, missing_bins)
 
     # That top bin is in every mask of the ladder, so nodes that send missing values left need masks without it.
-    needs_copy = missing_is_apart[search] & ~missing_right
-    copies, copy_of_condition = np.unique(search[needs_copy] * MOST_CUTS + rank[needs_copy], return_inverse=True)
+    needs_copy = missing_is_apart[search_numbers] & ~missing_right
+    cut_numbers = search_numbers[needs_copy] * MOST_CUTS + ranks[needs_copy]
+    copies, copy_of_condition = np.unique(cut_numbers, return_inverse=True)
     search_of_copy, rank_of_copy = np.divmod(copies, MOST_CUTS)
     copy_counts = np.bincount(search_of_copy, minlength=len(cut_counts))
 
     slot_counts = top_bins + 1 + copy_counts
     first_slots = FIRST_FREE_SLOT + np.cumsum(slot_counts) - slot_counts
     slot_of_copy = (first_slots + top_bins + 1)[search_of_copy] + counting_within(copy_counts)
-    slots = first_slots[search] + rank
+    slots = first_slots[search_numbers] + ranks
     slots[needs_copy] = slot_of_copy[copy_of_condition]
 
     records = np.zeros(len(cut_counts), LADDER)

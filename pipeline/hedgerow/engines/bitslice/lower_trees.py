@@ -20,12 +20,12 @@ import numpy as np
 
 from hedgerow.engines.bitslice.masks import ALL_ROWS, NO_ROWS, PLANES, join_steps, make_steps
 from hedgerow.engines.leaf_spans import leaf_spans
-from hedgerow.forests.splits import each_reversed
 from hedgerow.forests.trees import MOST_LEVELS, Trees
 from hedgerow.kernels import cpu
 from hedgerow.kernels.jit import aligned_zeros, record
 from hedgerow.kernels.permutes import widest_permuted
 from hedgerow.kernels.table_lookup import sliced
+from hedgerow.ragged import each_reversed
 
 WIDTHS = 32, 64, 256  # the sizes of leaf table for one-byte leaf numbers
 WINDOW_STRIDE = WIDTHS[-1] - 2

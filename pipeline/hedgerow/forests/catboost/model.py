@@ -8,8 +8,9 @@ import numpy as np
 
 from hedgerow.forests.catboost.losses import LOSS_KEY
 from hedgerow.forests.forest import LeafRecords
-from hedgerow.forests.splits import Splits, each_reversed
+from hedgerow.forests.splits import Splits
 from hedgerow.forests.trees import MOST_LEVELS, Trees
+from hedgerow.ragged import each_reversed
 
 
 class FloatFeature(NamedTuple):
