@@ -4,13 +4,12 @@ It is `exp(exponent * log(base))`, with the logarithm and the product each carri
 rounding error. That leaves an error of about 2**-60 before the last rounding.
 """
 
-import math
-
 import numpy as np
 
-from hedgerow.kernels.elementary import LN2_HIGH, LN2_LOW, exp_of_sum
+from hedgerow.kernels.elementary import LN2_HIGH, LN2_LOW, exp_of_sum, near_one_and_twos
 from hedgerow.kernels.jit import inline, kernel
 
+_LARGEST_EXPONENT = 2.0**900  # beyond it, splitting a product into halves could overflow
 _THIRD_HIGH = 1 / 3
 _THIRD_LOW = 2.0**-54 / 3
 
@@ -22,12 +21,18 @@ def power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     if exponent.ndim == 0 and exponent == 2:
         return base * base
     base, exponent = np.broadcast_arrays(base, exponent)
-    fraction, twos = np.frexp(np.abs(base).ravel())
-    sizes = np.empty(base.shape)
-    _power(fraction, twos, exponent.flatten(), sizes.reshape(-1))
-    # The platform's power is used only for its sign, and where every platform's is exact.
+    results = np.empty(base.shape)
+    _power(np.abs(base).ravel(), exponent.flatten(), results.reshape(-1))
+    is_unusual = ~((base > 0) & (base < np.inf) & (np.abs(exponent) < _LARGEST_EXPONENT))
+    if is_unusual.any():
+        results[is_unusual] = _unusual_powers(base[is_unusual], exponent[is_unusual], results[is_unusual])
+    return results
+
+
+def _unusual_powers(base: np.ndarray, exponent: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The platform's power is used only for its sign, and where every platform's is exact."""
     rough = np.power(base, exponent)
-    is_special = ~np.isfinite(base) | ~(np.abs(exponent) < 2.0**900) | (base == 0) | np.isnan(rough)
+    is_special = ~np.isfinite(base) | ~(np.abs(exponent) < _LARGEST_EXPONENT) | (base == 0) | np.isnan(rough)
     result = np.where(is_special, rough, np.copysign(sizes, rough))
     return np.where(np.isnan(base) | np.isnan(exponent), np.nan, result)
 
@@ -80,15 +85,17 @@ def _log_near_one(x: float) -> tuple[float, float]:
 
 
 @kernel
-def _power(fractions: np.ndarray, twos: np.ndarray, exponents: np.ndarray, results: np.ndarray) -> None:
-    """Raise each base, which is `fraction * 2 ** twos`, to its exponent."""
+def _power(bases: np.ndarray, exponents: np.ndarray, results: np.ndarray) -> None:
+    """Raise each base to its exponent, which is overwritten. Only a positive, finite base gets the right result."""
     for position in range(len(results)):
-        is_small = fractions[position] < math.sqrt(0.5)
-        near_one = 2 * fractions[position] if is_small else fractions[position]
-        whole = twos[position] - 1 if is_small else twos[position]
+        near_one, whole = near_one_and_twos(bases[position])
         log_near_one, log_near_one_low = _log_near_one(near_one)
         log_base, log_base_low = _exact_sum(whole * LN2_HIGH, log_near_one)
         log_base, log_base_low = _exact_sum(log_base, log_base_low + log_near_one_low + whole * LN2_LOW)
         product, product_low = _exact_product(exponents[position], log_base)
         product_low += exponents[position] * log_base_low
-        results[position] = exp_of_sum(product, product_low if abs(product) < 750 else 0.0)
+        results[position] = product
+        exponents[position] = product_low if abs(product) < 750 else 0.0
+    # In one loop, the chain of operations would be too long for the CPU to overlap two values.
+    for position in range(len(results)):
+        results[position] = exp_of_sum(results[position], exponents[position])

@@ -75,7 +75,7 @@ def cap_lists() -> None:
 
 
 def derive_columns() -> None:
-    expressions = {"dot_product": "dot(a, b)", "is_listed": "x in a", "powers": "x ** x + exp(x) + log(x)"}
+    expressions = {"dot_product": "dot(a, b)", "is_listed": "x in a", "powers": "x ** x + exp(x) + log(x) + log1p(x)"}
     for first, second in product(FLOATS, FLOATS):
         columns = {"x": samples.numbers(8, first), "a": samples.vectors(8, first), "b": samples.vectors(8, second)}
         Ranker(derive=expressions).features(pa.table(columns))
