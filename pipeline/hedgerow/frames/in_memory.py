@@ -26,7 +26,7 @@ from hedgerow.ranking.result import ResultSpec
 from hedgerow.ranking.steps.predict import Predict
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.columns import TableColumns
-from hedgerow.values.arrays import plain, to_numpy
+from hedgerow.values.arrays import is_missing, plain
 
 LARGE_FRAME_ROWS = 2_000_000  # below this, calibrating costs more than it can save
 FEWEST_JUDGED_VALUES = 100
@@ -153,4 +153,4 @@ def _narrowed(data: Data, pipeline: Pipeline) -> Data:
 def _has_two_values(data: Data, column: Column) -> bool:
     values = inputs.stored_column(column, data)
     distinct = pc.unique(plain(values))
-    return int(np.count_nonzero(~to_numpy(distinct.is_null(nan_is_null=True)))) > 1
+    return int(np.count_nonzero(~is_missing(distinct))) > 1

@@ -9,7 +9,7 @@ import pyarrow as pa
 from hedgerow.kernels.hashing import SPREAD
 from hedgerow.kernels.key_tables import DirectTable, HashedTable, paired_numbers, table_of
 from hedgerow.kernels.key_values import key_values
-from hedgerow.values.arrays import from_numpy, to_numpy
+from hedgerow.values.arrays import from_numpy, is_missing, to_numpy
 from hedgerow.values.indexed import Indexed
 
 Keys = Sequence[pa.Array | Indexed]  # a column for each part of the key, all of one length
@@ -86,12 +86,12 @@ def _numbered(column: pa.Array) -> tuple[_ColumnIndex, np.ndarray]:
 def are_whole(keys: Keys) -> np.ndarray:
     """Which rows have no null or NaN in any part."""
 
-    def is_missing(part: pa.Array | Indexed) -> np.ndarray:
+    def lacks_value(part: pa.Array | Indexed) -> np.ndarray:
         if isinstance(part, Indexed):
             return is_missing(part.values)[part.rows]
-        return to_numpy(part.is_null(nan_is_null=True))
+        return is_missing(part)
 
-    return ~np.logical_or.reduce([is_missing(part) for part in keys])
+    return ~np.logical_or.reduce([lacks_value(part) for part in keys])
 
 
 def hashes_of(keys: Keys) -> np.ndarray:

@@ -23,7 +23,7 @@ from hedgerow.kernels.capping import UNCAPPED, best_of_each_value, capped_floors
 from hedgerow.kernels.selection import contenders
 from hedgerow.ranking.result import SCORE, ResultSpec
 from hedgerow.tables.keys import as_key
-from hedgerow.values.arrays import from_numpy, to_numpy, whole
+from hedgerow.values.arrays import from_numpy, is_missing, to_numpy, whole
 from hedgerow.values.indexed import Indexed
 
 # Gives `value_numbers` for the rows at some positions, which are in order; or for all rows.
@@ -45,8 +45,7 @@ def _numbered(column: pa.Array | Indexed) -> np.ndarray:
             return _numbered(column.copied())
         return to_numpy(Indexed(from_numpy(_numbered(column.values)), column.rows).copied())
     values = as_key("", column, column.type, may_be_null=True)
-    is_null = to_numpy(values.is_null(nan_is_null=True))
-    return np.where(is_null, UNCAPPED, to_numpy(pc.dictionary_encode(values).indices))
+    return np.where(is_missing(values), UNCAPPED, to_numpy(pc.dictionary_encode(values).indices))
 
 
 def values_of(rows: pa.Table, result: ResultSpec) -> np.ndarray:

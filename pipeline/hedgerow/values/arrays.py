@@ -15,7 +15,9 @@ _LIST_TYPES = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListVie
 def to_numpy(array: pa.Array) -> np.ndarray:
     """Returns the values of a numeric or boolean array, without a copy where possible. A null's value is arbitrary."""
     if pa.types.is_boolean(array.type):
-        return to_numpy(array.cast(pa.uint8())).view(bool)
+        first_byte, first_bit = divmod(array.offset, 8)
+        packed = np.frombuffer(array.buffers()[1] or b"", np.uint8)[first_byte:]
+        return np.unpackbits(packed, count=first_bit + len(array), bitorder="little")[first_bit:].view(bool)
     dtype = _DTYPES[array.type]
     first_byte = array.offset * dtype.itemsize if len(array) else 0
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), first_byte)
@@ -30,11 +32,19 @@ def filled(array: pa.Array, for_null: float) -> np.ndarray:
     return to_numpy(array.fill_null(filler))
 
 
+def is_missing(array: pa.Array) -> np.ndarray:
+    """Returns whether each value is null or NaN. NumPy finds a NaN several times as fast as Arrow does."""
+    if not pa.types.is_floating(array.type):
+        return to_numpy(array.is_null(nan_is_null=True))
+    return np.isnan(to_numpy(array)) | to_numpy(array.is_null())
+
+
 def from_numpy(values: np.ndarray) -> pa.Array:
     """Returns numbers or booleans of shape (rows,) as an Arrow array, without a copy where possible."""
     if values.dtype == bool:
-        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
-    buffer = pa.py_buffer(np.ascontiguousarray(values))
+        buffer = pa.py_buffer(np.packbits(values, bitorder="little"))
+    else:
+        buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 

@@ -3,13 +3,15 @@
 Keys, categories, expressions, `input.types` and `explain` all convert here, so they agree on what a value is.
 """
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.values.arrays import from_texts, is_text, plain, plain_type
+from hedgerow.values.arrays import from_numpy, from_texts, is_text, plain, plain_type
 from hedgerow.values.uuids import is_uuid, parse_uuids, uuids_as_text
 
 _WIDEST_WHOLE = pa.decimal256(76, 0)
+_LARGEST_EXACT_POWER = 22  # float64 holds the powers of ten up to this one
 _ENDS_IN_OFFSET = r"[ T]\d\d.*(Z|[-+]\d\d(:?\d\d)?)$"
 
 
@@ -99,7 +101,7 @@ def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
     """Casts as Arrow does, except between types where its cast is missing, refuses too much, or rounds in silence."""
     source = column.type
     if pa.types.is_decimal(source) and (pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
-        return column.cast(pa.string()).cast(pa.float64()).cast(kind)
+        return _nearest_floats(column).cast(kind)
     if pa.types.is_decimal(kind) and pa.types.is_floating(source):
         return column.cast(pa.string()).cast(kind)
     if pa.types.is_decimal(kind) and (pa.types.is_integer(source) or pa.types.is_boolean(source)):
@@ -115,3 +117,17 @@ def _cast(column: pa.Array, kind: pa.DataType) -> pa.Array:
             raise ValueError("a date cannot hold a time of day")
         return dates
     return column.cast(kind)
+
+
+def _nearest_floats(decimals: pa.Array) -> pa.Array:
+    """Returns the float64 nearest to each decimal, which Arrow's own cast can miss."""
+    kind = decimals.type
+    if pa.types.is_decimal128(kind) and 0 <= kind.scale <= _LARGEST_EXACT_POWER and len(decimals):
+        words = np.frombuffer(decimals.buffers()[1], np.int64, 2 * len(decimals), 16 * decimals.offset)
+        digits = words[::2]
+        upper_words = words[1::2]
+        # Where floats hold both numbers exactly, a division rounds just once. That is ten times as quick as text.
+        if digits.min() >= -(2**53) and digits.max() <= 2**53 and np.array_equal(upper_words, digits >> 63):
+            floats = from_numpy(digits / float(10**kind.scale))
+            return pc.if_else(decimals.is_valid(), floats, pa.nulls(1, floats.type)[0])
+    return decimals.cast(pa.string()).cast(pa.float64())

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from hedgerow.expressions.located import Located
 from hedgerow.features.structs import field_values
@@ -12,7 +11,7 @@ from hedgerow.forests.forest import Column
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.steps.step import Step
 from hedgerow.ranking.tally import Tally
-from hedgerow.values.arrays import to_numpy
+from hedgerow.values.arrays import is_missing
 from hedgerow.values.indexed import Indexed
 
 
@@ -31,9 +30,5 @@ def _is_null(column: Column, owner: Batch) -> np.ndarray:
     """For each row, whether the column or field is null. A list or struct is not copied to each row that shares it."""
     if (column.path or column.element) and isinstance(found := owner.indexed(column.name), Indexed):
         used = Located(*found).used()
-        return _nulls_in(field_values(used.values, column.path))[used.rows]
-    return _nulls_in(field_values(owner.column(column.name), column.path))
-
-
-def _nulls_in(values: pa.Array) -> np.ndarray:
-    return to_numpy(values.is_null(nan_is_null=True))
+        return is_missing(field_values(used.values, column.path))[used.rows]
+    return is_missing(field_values(owner.column(column.name), column.path))
