@@ -11,6 +11,7 @@ import pytest
 
 import hedgerow
 from hedgerow.expressions.expression import Expression
+from hedgerow.expressions.located import Located
 from hedgerow.values.indexed import Indexed
 
 LAYOUTS = {
@@ -165,3 +166,10 @@ def test_mistake_is_named_on_no_rows(text, message):
     kinds = {"n": pa.int64(), "v": pa.list_(pa.float32()), "tags": pa.list_(pa.string())}
     with pytest.raises(hedgerow.ConfigError, match=f"score: .*{message}"):
         evaluate(text, **{name: pa.nulls(0, kind) for name, kind in kinds.items()})
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_slice_of_a_long_column_brings_only_its_own_elements(layout):
+    lists = pa.array([[row, -row] for row in range(100)], LAYOUTS[layout](pa.int64(), 2))[40:43]
+    assert Located(lists).spans().elements.to_pylist() == [40, -40, 41, -41, 42, -42]
+    assert evaluate("-41 in tags", tags=lists).tolist() == [0, 1, 0]

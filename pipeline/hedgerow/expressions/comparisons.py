@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError
-from hedgerow.expressions.functions import truths
-from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term, as_operands
-from hedgerow.values.arrays import from_numpy, from_texts, is_text, to_numpy
+from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Literal, LiteralValue, Term, Test, as_operands
+from hedgerow.expressions.truths import truths_of
+from hedgerow.values.arrays import from_numpy, from_texts, is_missing, is_text, to_numpy
 from hedgerow.values.conversion import convert
 from hedgerow.values.numbers import as_floats, as_number, is_number
 from hedgerow.values.promotion import decimal_type, digits_of, is_exact_number, promote
@@ -23,31 +23,31 @@ _MIRRORED = {"less": "greater", "less_equal": "greater_equal", "greater": "less"
 
 
 @dataclass(frozen=True)
-class Comparison(Term):
+class Comparison(Test):
     function: str  # Arrow's name for it
     left: Term
     right: Term
 
-    def numbers(self, columns: Columns) -> np.ndarray:
+    def truths(self, columns: Columns) -> np.ndarray:
         if isinstance(self.left, Literal) and not isinstance(self.right, Literal):
-            return Comparison(_MIRRORED.get(self.function, self.function), self.right, self.left).numbers(columns)
+            return Comparison(_MIRRORED.get(self.function, self.function), self.right, self.left).truths(columns)
         left, right = in_one_type(self.left, self.right, columns)
         is_true = to_numpy(pc.call_function(self.function, as_operands([left, right])))
-        return truths(is_true, _is_null(left) | _is_null(right))
+        return truths_of(is_true, is_missing(left) | is_missing(right))
 
 
 @dataclass(frozen=True)
-class Membership(Term):
+class Membership(Test):
     """`subject in (...)`, for a list of constants. It takes one pass, however long the list."""
 
     subject: Term
     choices: tuple[LiteralValue, ...] = field(repr=False)
 
-    def numbers(self, columns: Columns) -> np.ndarray:
+    def truths(self, columns: Columns) -> np.ndarray:
         subject, choices = _beside_literals(self.subject, self.choices, columns)
         if pa.types.is_floating(subject.type):  # Arrow's sets tell -0.0 from 0.0
             subject, choices = from_numpy(to_numpy(subject) + 0.0), from_numpy(to_numpy(choices) + 0.0)
-        return truths(to_numpy(pc.is_in(subject, value_set=choices)), _is_null(subject))
+        return truths_of(to_numpy(pc.is_in(subject, value_set=choices)), is_missing(subject))
 
 
 def in_one_type(left: Term, right: Term, columns: Columns) -> tuple[pa.Array, pa.Array]:
@@ -55,12 +55,6 @@ def in_one_type(left: Term, right: Term, columns: Columns) -> tuple[pa.Array, pa
     if isinstance(right, Literal):
         return _beside_literals(left, [right.value], columns)
     return _beside_each_other(left, right, columns)
-
-
-def _is_null(values: pa.Array) -> np.ndarray:
-    if pa.types.is_floating(values.type):
-        return np.isnan(as_floats(values))
-    return to_numpy(values.is_null()) if values.null_count else np.zeros(len(values), bool)
 
 
 def _floats(term: Term, columns: Columns) -> pa.Array:
@@ -108,10 +102,12 @@ def _beside_numbers(column: pa.Array, numbers: Sequence[Decimal]) -> tuple[pa.Ar
     if column.type in (pa.float32(), pa.float16()):  # or a stored 0.1 would not equal 0.1
         narrow = floats.astype(f"f{column.type.byte_width}")
         floats = np.where(floats == np.rint(floats), floats, narrow)
-    values = as_floats(column)
-    if np.array_equal(floats.astype(values.dtype), floats):  # so a column of float32 need not be widened
-        return from_numpy(values), from_numpy(floats.astype(values.dtype))
-    return from_numpy(values.astype(np.float64)), from_numpy(floats)
+    if not pa.types.is_integer(column.type):
+        column = from_numpy(as_floats(column))
+    in_column_type = floats.astype(to_numpy(column).dtype)
+    if np.array_equal(in_column_type, floats):  # so the column need not be converted
+        return column, from_numpy(in_column_type)
+    return from_numpy(as_floats(column).astype(np.float64, copy=False)), from_numpy(floats)
 
 
 def _beside_texts(column: pa.Array, texts: Sequence[str]) -> tuple[pa.Array, pa.Array]:

@@ -40,6 +40,11 @@ class Expression:
         with self._evaluating():
             return np.broadcast_to(self._root.numbers(columns), rows)
 
+    def truths(self, columns: Columns, rows: int) -> np.ndarray:
+        """As `TRUE`, `FALSE` or `NULL`, in int8."""
+        with self._evaluating():
+            return np.broadcast_to(self._root.truths(columns), rows)
+
     def values(self, columns: Columns, rows: int) -> pa.Array:
         """In float64, or in their own type if the expression only picks among values that are not floats.
 

@@ -70,7 +70,7 @@ def _operand(vectors: Located) -> Operand:
     if spans.elements.type in FLOATS and not _has_null_element(spans):
         elements = to_numpy(spans.elements)
     else:
-        spans = Located(*vectors.used()).spans()
+        spans = vectors.used_spans()
         elements = as_floats(spans.elements)
     return Operand(elements, spans.starts, spans.lengths, spans.rows)
 
@@ -92,7 +92,7 @@ class InList(Term):
 
     def numbers(self, columns: Columns) -> np.ndarray:
         element_type = self.lists.element_type(columns)
-        lists = Located(*self.lists.located(columns).used()).spans()
+        lists = self.lists.located(columns).used_spans()
         subject = self.subject.counting() if is_number(element_type) else self.subject
 
         # Each side is converted as it would be for `==`, but once for each of its table's rows.
@@ -107,10 +107,10 @@ class InList(Term):
         elements, values = map(_hashable, in_one_type(element, subject, sides))
 
         distinct = pc.unique(values).drop_null()
-        absent = len(distinct)  # the code of an element that no candidate looks for
-        null = absent + 1
-        element_codes = filled(pc.index_in(elements, distinct), absent).astype(np.int32)
-        element_codes[to_numpy(elements.is_null())] = null
+        null = len(distinct) + 1  # the code before it is that of an element that no candidate looks for
+        element_codes = _positions_in(distinct, elements)
+        if elements.null_count:
+            element_codes = np.where(to_numpy(elements.is_null()), null, element_codes)
         codes = filled(pc.index_in(values, distinct), null).astype(np.int32)
         codes = gathered(codes, np.broadcast_to(subject_rows, len(lists.rows)))
 
@@ -119,6 +119,13 @@ class InList(Term):
             last_seen_in = np.full(null + 1, -1, np.int32)
             search_lists(codes, lists.rows, lists.starts, lists.lengths, element_codes, last_seen_in, truths)
         return truths
+
+
+def _positions_in(distinct: pa.Array, values: pa.Array) -> np.ndarray:
+    """Each value's position among the distinct ones, or else their count, as int32."""
+    if len(distinct) == 1:  # as for a constant: comparing is several times as quick as hashing
+        return to_numpy(pc.not_equal(values, distinct[0])).astype(np.int32)
+    return filled(pc.index_in(values, distinct), len(distinct))
 
 
 def _used_values(term: Term, columns: Columns) -> Indexed:

@@ -1,5 +1,6 @@
 """Where each candidate's value lies, so that lists and structs can be looked into without being copied."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,11 +43,15 @@ class Located(NamedTuple):
             return plain(self.values)
         return plain(Indexed(self.values, self.rows).copied())
 
+    def converted(self, convert: Callable[[pa.Array], np.ndarray]) -> np.ndarray:
+        """Returns what `convert` makes of each candidate's value. A shared value is converted just once."""
+        if self.rows is not None and self.is_shared:
+            return gathered(convert(plain(self.values)), self.rows)
+        return convert(self.copied())
+
     def floats(self) -> np.ndarray:
         """Returns each candidate's number as a float64, with NaN for null."""
-        if self.rows is not None and self.is_shared:
-            return gathered(Located(self.values).floats(), self.rows)
-        return as_floats(self.copied()).astype(np.float64, copy=False)
+        return self.converted(lambda values: as_floats(values).astype(np.float64, copy=False))
 
     def used(self) -> Indexed:
         """Returns just the values that some candidate has, in a plain type, with each candidate's row among them."""
@@ -54,6 +59,10 @@ class Located(NamedTuple):
             return Indexed(plain(self.values), np.arange(len(self.values)))
         used_rows, rows = _renumbered(self.rows, len(self.values))
         return Indexed(Located(self.values, used_rows).copied(), rows)
+
+    def used_spans(self) -> Spans:
+        """As `spans`, with no element of a list that no candidate has."""
+        return (self if self.rows is None else Located(*self.used())).spans()
 
     def field(self, name: str) -> "Located":
         """Returns one field of structs."""
@@ -76,31 +85,35 @@ class Located(NamedTuple):
     def spans(self) -> Spans:
         """Returns where each list lies. It takes time for each list or for each candidate, whichever are fewer."""
         lists = plain(self.values)
+        measured: slice | np.ndarray = slice(None)
         if self.rows is None:
-            measured = np.arange(len(lists))
             rows = np.arange(len(lists), dtype=np.int32)
         elif self.is_shared:
-            measured = np.arange(len(lists))
             rows = np.ascontiguousarray(self.rows, np.int32)
         else:
             measured = self.rows.astype(np.int64, copy=False)
-            rows = np.arange(len(measured), dtype=np.int32)
-        if pa.types.is_null(lists.type) or not len(measured):
+            rows = np.arange(len(self.rows), dtype=np.int32)
+        if pa.types.is_null(lists.type) or not len(rows):
             elements = lists if pa.types.is_null(lists.type) else lists.values
-            return Spans(elements[:0], np.zeros(len(measured), np.int64), np.full(len(measured), -1), rows)
+            return Spans(elements[:0], np.zeros(1, np.int64), np.full(1, -1), np.zeros_like(rows))
 
         starts, lengths = _extents(lists, measured)
+        # A slice of a long column still has all of its elements, which a batch must not pay for.
+        first = int(starts.min())
+        elements = lists.values[first : int((starts + lengths).max())]
         if lists.null_count:
-            lengths[~to_numpy(lists.is_valid().take(from_numpy(measured)))] = -1
-        return Spans(lists.values, starts, lengths, rows)
+            is_null = lists.is_null() if isinstance(measured, slice) else lists.is_null().take(from_numpy(measured))
+            lengths[to_numpy(is_null)] = -1
+        return Spans(elements, starts - first, lengths, rows)
 
 
-def _extents(lists: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _extents(lists: pa.Array, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns where the lists in these rows start among the elements, and how long they are."""
     if pa.types.is_fixed_size_list(lists.type):
-        return (lists.offset + rows) * lists.type.list_size, np.full(len(rows), lists.type.list_size)
+        positions = np.arange(len(lists)) if isinstance(rows, slice) else rows
+        return (lists.offset + positions) * lists.type.list_size, np.full(len(positions), lists.type.list_size)
     offsets = to_numpy(lists.offsets)
-    starts = offsets[rows].astype(np.int64)
+    starts = offsets[: len(lists)][rows].astype(np.int64)
     if pa.types.is_list_view(lists.type) or pa.types.is_large_list_view(lists.type):
         return starts, to_numpy(lists.sizes)[rows].astype(np.int64)
     return starts, offsets[1:][rows] - starts

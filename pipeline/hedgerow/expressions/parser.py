@@ -9,8 +9,9 @@ import numpy as np
 
 from hedgerow.errors import suggestion
 from hedgerow.expressions.comparisons import Comparison, Membership
-from hedgerow.expressions.functions import CHAINED_FUNCTIONS, FUNCTIONS, OPERATORS, both, either
+from hedgerow.expressions.functions import CHAINED_FUNCTIONS, FUNCTIONS, OPERATORS
 from hedgerow.expressions.lists import Cosine, Dot, InList
+from hedgerow.expressions.logic import And, Not, Or
 from hedgerow.expressions.picks import Choice, Coalesce
 from hedgerow.expressions.references import Element, Field, IsNull, Name, Reference
 from hedgerow.expressions.sharing import Shared
@@ -111,8 +112,12 @@ class _Parser:
                 return _arithmetic(type(sign), *terms(left, right, exact=exact or isinstance(sign, ast.Mod)))
             case ast.UnaryOp(sign, operand) if type(sign) in OPERATORS:
                 return _signed(type(sign), *terms(operand))
-            case ast.BoolOp(joiner, values):
-                return Chain(OPERATORS[type(joiner)], terms(*values, exact=False))
+            case ast.UnaryOp(ast.Not(), operand):
+                return Not(*terms(operand))
+            case ast.BoolOp(ast.And(), values):
+                return And(terms(*values, exact=False))
+            case ast.BoolOp(ast.Or(), values):
+                return Or(terms(*values, exact=False))
             case ast.IfExp(test, chosen, otherwise):
                 return _function("where", terms(test, chosen, otherwise))
             case ast.Attribute(parent):
@@ -124,20 +129,20 @@ class _Parser:
                 return IsNull(*terms(argument, exact=False))
             case ast.Compare(left, [ast.Is() | ast.IsNot() as sense], [ast.Constant(None) | ast.Name("null")]):
                 is_null = IsNull(*terms(left, exact=False))
-                return _signed(ast.Not, is_null) if isinstance(sense, ast.IsNot) else is_null
+                return Not(is_null) if isinstance(sense, ast.IsNot) else is_null
             case ast.Compare(left, [ast.In() | ast.NotIn() as sense], [right]) if options := _options(right):
                 is_in = _membership(*terms(left, *options, exact=True))
-                return _signed(ast.Not, is_in) if isinstance(sense, ast.NotIn) else is_in
+                return Not(is_in) if isinstance(sense, ast.NotIn) else is_in
             case ast.Compare(left, [ast.In() | ast.NotIn() as sense], [right]) if not isinstance(
                 right, ast.Tuple | ast.List
             ):
                 subject, lists = terms(left, right, exact=True)
                 is_in = InList(subject, _reference(lists, "'in' without a list of choices"))
-                return _signed(ast.Not, is_in) if isinstance(sense, ast.NotIn) else is_in
+                return Not(is_in) if isinstance(sense, ast.NotIn) else is_in
             case ast.Compare(left, signs, others) if all(type(sign) in _COMPARISONS for sign in signs):
                 sides = terms(left, *others, exact=any(isinstance(sign, ast.Eq | ast.NotEq) for sign in signs))
                 functions = [_COMPARISONS[type(sign)] for sign in signs]
-                return Chain(both, tuple(map(Comparison, functions, sides, sides[1:])))
+                return And(tuple(map(Comparison, functions, sides, sides[1:])))
             case ast.Call(ast.Name(name), arguments, []):
                 return _function(name, terms(*arguments))
         has_bits = isinstance(getattr(node, "op", None), ast.BitAnd | ast.BitOr | ast.Invert | ast.BitXor)
@@ -177,7 +182,7 @@ def _membership(subject: Term, *choices: Term) -> Term:
     numbers = tuple(value for value in constants if not isinstance(value, str))
     tests: list[Term] = [Membership(subject, values) for values in (texts, numbers) if values]
     tests += [Comparison("equal", subject, choice) for choice in choices if not isinstance(choice, Literal)]
-    return Chain(either, tuple(tests))
+    return Or(tuple(tests))
 
 
 def _signed(sign: type, operand: Term) -> Term:

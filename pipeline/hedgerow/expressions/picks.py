@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError, DataError
-from hedgerow.expressions.functions import coalesce, where
+from hedgerow.expressions.functions import coalesce
 from hedgerow.expressions.terms import Columns, Literal, Term, as_operands
+from hedgerow.expressions.truths import NULL, TRUE, null_where
 from hedgerow.values.arrays import from_numpy, from_texts, plain_type
 from hedgerow.values.conversion import convert
 from hedgerow.values.numbers import is_number
@@ -64,12 +65,13 @@ class Choice(Pick):
     test: Term
 
     def numbers(self, columns: Columns) -> np.ndarray:
-        return where(self.test.numbers(columns), *(branch.numbers(columns) for branch in self.branches))
+        truths = self.test.truths(columns)
+        chosen, otherwise = (branch.numbers(columns) for branch in self.branches)
+        return null_where(np.where(truths == TRUE, chosen, otherwise), truths)
 
     def stored(self, columns: Columns) -> pa.Array:
-        truths = np.atleast_1d(self.test.numbers(columns))
-        is_known = from_numpy(~np.isnan(truths))
-        test = pc.if_else(is_known, from_numpy(truths != 0), pa.nulls(len(truths), pa.bool_()))
+        truths = np.atleast_1d(self.test.truths(columns))
+        test = pc.if_else(from_numpy(truths != NULL), from_numpy(truths == TRUE), pa.nulls(len(truths), pa.bool_()))
         return pc.if_else(*as_operands([test, *self._stored_branches(columns)]))
 
 

@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from hedgerow.errors import ConfigError, DataError, suggestion
 from hedgerow.expressions.located import Located
-from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Term
-from hedgerow.values.arrays import is_list, is_text, plain, plain_type, to_numpy
+from hedgerow.expressions.terms import LARGEST_EXACT, Columns, Term, Test
+from hedgerow.expressions.truths import truths_of
+from hedgerow.values.arrays import is_list, is_missing, is_text, plain, plain_type, to_numpy
 from hedgerow.values.conversion import as_counts
 from hedgerow.values.indexed import Indexed
 from hedgerow.values.numbers import is_number
@@ -45,6 +46,11 @@ class Reference(Term):
             )
         return values
 
+    def truths(self, columns: Columns) -> np.ndarray:
+        if pa.types.is_boolean(self.stored_type(columns)):
+            return self.located(columns).converted(_truths_of_booleans)
+        return super().truths(columns)
+
     def element_type(self, columns: Columns) -> pa.DataType:
         """The type of the elements, for a term that must be a list."""
         kind = self.stored_type(columns)
@@ -62,6 +68,10 @@ class Reference(Term):
         if isinstance(self, Name) and pa.types.is_temporal(kind):
             return "; give its unit in input.types"
         return ""
+
+
+def _truths_of_booleans(booleans: pa.Array) -> np.ndarray:
+    return truths_of(to_numpy(booleans), is_missing(booleans))
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:
@@ -131,14 +141,17 @@ class Element(Reference):
 
 
 @dataclass(frozen=True)
-class IsNull(Term):
+class IsNull(Test):
     argument: Term
 
-    def numbers(self, columns: Columns) -> np.ndarray:
+    def truths(self, columns: Columns) -> np.ndarray:
+        return truths_of(self._is_missing(columns), is_null=np.array(False))
+
+    def _is_missing(self, columns: Columns) -> np.ndarray:
         kind = self.argument.stored_type(columns)
         if kind is None:
-            return np.isnan(self.argument.numbers(columns)).astype(np.float64)
+            return np.isnan(self.argument.numbers(columns))
         if isinstance(self.argument, Reference) and pa.types.is_nested(kind):
             values, rows = self.argument.located(columns)
-            return Located(values.is_null(), rows).floats()
-        return to_numpy(self.argument.stored(columns).is_null(nan_is_null=True)).astype(np.float64)
+            return Located(values.is_null(), rows).converted(to_numpy)
+        return is_missing(self.argument.stored(columns))

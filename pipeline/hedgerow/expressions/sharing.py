@@ -1,5 +1,6 @@
 """Evaluates a term once for each row of a table, where all that it uses comes from that table."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -20,11 +21,10 @@ class Shared(Term):
     names: tuple[str, ...]  # of the columns that the term uses; there is at least one
 
     def numbers(self, columns: Columns) -> np.ndarray:
-        if found := self._one_table(columns):
-            table, rows = found
-            with suppress(DataError):
-                return gathered(self.term.numbers(table), rows)
-        return self.term.numbers(columns)
+        return self._evaluated(self.term.numbers, columns)
+
+    def truths(self, columns: Columns) -> np.ndarray:
+        return self._evaluated(self.term.truths, columns)
 
     def stored_type(self, columns: Columns) -> pa.DataType | None:
         return self.term.stored_type(columns)
@@ -38,6 +38,13 @@ class Shared(Term):
 
     def counting(self) -> Term:
         return replace(self, term=self.term.counting())
+
+    def _evaluated(self, evaluate: Callable[[Columns], np.ndarray], columns: Columns) -> np.ndarray:
+        if found := self._one_table(columns):
+            table, rows = found
+            with suppress(DataError):
+                return gathered(evaluate(table), rows)
+        return evaluate(columns)
 
     def _one_table(self, columns: Columns) -> tuple[Columns, np.ndarray] | None:
         """The table's columns and each candidate's row there, if it is one table with fewer rows than candidates."""

@@ -1,7 +1,8 @@
 """The parts of a parsed expression, each of which evaluates itself on a batch's columns.
 
-Every term can be asked for its `numbers`. One that only picks among values also has a `stored_type`, and gives them
-unchanged as `stored`: floats would not tell large integers apart, or hold text. A constant gives just one value.
+Every term can be asked for its `numbers` or its `truths`. One that only picks among values also has a `stored_type`,
+and gives them unchanged as `stored`: floats would not tell large integers apart, or hold text. A constant gives just
+one value.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from hedgerow.errors import ConfigError
 from hedgerow.expressions.functions import Operation
+from hedgerow.expressions.truths import as_numbers, as_truths
 from hedgerow.values.arrays import from_numpy, from_texts, to_numpy
 from hedgerow.values.indexed import Indexed
 from hedgerow.values.numbers import as_floats
@@ -30,6 +32,10 @@ class Term:
         """As float64, with NaN for null."""
         raise NotImplementedError
 
+    def truths(self, columns: Columns) -> np.ndarray:
+        """As `TRUE`, `FALSE` or `NULL`, in int8."""
+        return as_truths(self.numbers(columns))
+
     def stored_type(self, columns: Columns) -> pa.DataType | None:
         """The type of the values that it picks, or None if it works out numbers. No row is read to find it."""
         return None
@@ -41,6 +47,16 @@ class Term:
     def counting(self) -> "Term":
         """The same term, but with each time that has a declared unit stored as its count."""
         return self
+
+
+class Test(Term):
+    """A term that works out `truths`, which take an eighth of the memory of numbers."""
+
+    def truths(self, columns: Columns) -> np.ndarray:
+        raise NotImplementedError
+
+    def numbers(self, columns: Columns) -> np.ndarray:
+        return as_numbers(self.truths(columns))
 
 
 def as_operands(arrays: Sequence[pa.Array]) -> list[pa.Array | pa.Scalar]:

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from hedgerow.config.job_file import JobSpec
 from hedgerow.errors import DataError
 from hedgerow.expressions.expression import Expression
+from hedgerow.expressions.truths import FALSE
 from hedgerow.ranking.pipeline import Pipeline
 from hedgerow.tables.declared_types import convert
 from hedgerow.tables.footers import Footer
@@ -52,6 +51,6 @@ class _Requirement:
         names = self._expression.names
         try:
             columns = {name: convert(name, footer.file.value_of(name), self._declared_types) for name in names}
-            return bool(np.all(self._expression.evaluate(columns, rows=1) == 0))
+            return bool(self._expression.truths(columns, rows=1)[0] == FALSE)
         except DataError:
             return False  # reading the file raises it again, with the file's name

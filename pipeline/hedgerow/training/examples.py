@@ -10,10 +10,10 @@ import pyarrow as pa
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
 from hedgerow.expressions.expression import Expression
+from hedgerow.expressions.truths import TRUE
 from hedgerow.joins.index import hashes_of
 from hedgerow.ranking.batch import Batch
 from hedgerow.ranking.pipeline import Pipeline
-from hedgerow.ranking.steps.filter import is_true
 from hedgerow.ranking.tally import Tally
 from hedgerow.tables.batches import read_batches
 from hedgerow.tables.keys import as_key
@@ -78,7 +78,7 @@ class Reader:
         """Says which rows `validation.where` or `validation.share` picks."""
         if self.held_out_where:
             operands = {name: batch.indexed(name) for name in self.held_out_where.names}
-            return is_true(self.held_out_where.evaluate(operands, len(batch)))
+            return self.held_out_where.truths(operands, len(batch)) == TRUE
         if not self.spec.validation or not self.spec.validation.share:
             return np.zeros(len(batch), bool)
         lots = rng.random(len(batch)) if users is None else _lots_of(users, self.spec.seed)
