@@ -107,8 +107,8 @@ def _score_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any
 
 
 def _partition_with_columns(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:
-    added, rows = added_to(frame, runner, result, threads=1)
-    return with_columns(frame, rows, added)
+    added, index = added_to(frame, runner, result, threads=1)
+    return with_columns(frame, index, added)
 
 
 def _best_of_partition(frame: Any, runner: FrameRunner, result: ResultSpec) -> Any:

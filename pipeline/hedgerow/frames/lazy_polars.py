@@ -37,7 +37,8 @@ def query_with_columns(frame: Any, runner: FrameRunner, result: ResultSpec, thre
 
     def added_for_each_row(structs: Any) -> Any:
         """For each row, a list with a struct of the added columns for each row of the result that it makes."""
-        added, rows = added_to(structs.struct.unnest(), runner, result, threads, pipeline)
+        added, index = added_to(structs.struct.unnest(), runner, result, threads, pipeline)
+        rows = np.arange(len(structs))[index]
         starts = np.searchsorted(rows, np.arange(len(structs) + 1))
         columns = [from_numpy(rows), *map(whole, added.columns)]  # a struct needs a field, even if none is added
         made = pa.StructArray.from_arrays(columns, [SCRATCH, *added.column_names])

@@ -127,8 +127,8 @@ class Ranker(Shown):
             return lazy_columns(self._column_runner.for_partitions(result), frame, result)
         if is_lazy_polars(frame):
             return query_with_columns(frame, self._column_runner, result, CPU_COUNT)
-        added, rows = added_to(frame, self._column_runner, result, CPU_COUNT)
-        return with_columns(frame, rows, added)
+        added, index = added_to(frame, self._column_runner, result, CPU_COUNT)
+        return with_columns(frame, index, added)
 
     def score(self, frame: Frame) -> Frame:
         """Score every row that is not excluded, and that passes the filter.
@@ -151,8 +151,8 @@ class Ranker(Shown):
             return lazy_score(self._runner.for_partitions(result), frame, result)
         if is_lazy_polars(frame):
             return query_with_columns(frame, self._runner, result, CPU_COUNT)
-        columns, rows = added_to(frame, self._runner, result, CPU_COUNT)
-        return with_columns(frame, rows, columns)
+        columns, index = added_to(frame, self._runner, result, CPU_COUNT)
+        return with_columns(frame, index, columns)
 
     def top_k(
         self,

@@ -1,6 +1,6 @@
 """What `Ranker` does with one frame in memory, be it a whole one or a partition."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,40 +20,55 @@ from hedgerow.ranking.top_k import TopK, best_of_whole_pairs, only_user, output_
 from hedgerow.tables.keys import in_common_type
 from hedgerow.values.arrays import from_numpy
 
+Table: TypeAlias = pa.Table | pa.RecordBatch
+
 
 def added_to(
     frame: Any, runner: FrameRunner, result: ResultSpec, threads: int, bound: Pipeline | None = None
 ) -> tuple[pa.Table, np.ndarray]:
-    """The columns that the pipeline adds, for each row or pair that passes it, and that one's row of the frame.
+    """The columns that the pipeline adds, for each row or pair that passes it, and an index of the frame's rows.
 
+    The index says whether each row passed, or with a catalogue it has each pair's row.
     If the frame has just the needed columns of a wider one, `bound` is the pipeline for that one.
     """
     table = runner.as_table(frame, result)
     pipeline = bound or runner.bind(table, result)
-    assert pipeline.result
-    kept = pipeline.result.keep
+    gather = _added_to_pairs if pipeline.catalogue else _added_to_rows
+    added, index = gather(table, runner, pipeline, threads)
+    return in_types(added, pipeline.types), index
+
+
+def _added_to_rows(table: Table, runner: FrameRunner, pipeline: Pipeline, threads: int) -> tuple[pa.Table, np.ndarray]:
+    has_passed = np.zeros(len(table), bool)
+
+    def take(batch: Batch) -> pa.Table:
+        assert isinstance(batch.input_rows, range)
+        has_passed[batch.input_rows.start : batch.input_rows.stop] |= batch.remains()
+        return _added_columns(batch, pipeline)
+
+    return pa.concat_tables(runner.run(pipeline, table, take, threads)), has_passed
+
+
+def _added_to_pairs(table: Table, runner: FrameRunner, pipeline: Pipeline, threads: int) -> tuple[pa.Table, np.ndarray]:
+    """The pairs are in the order of the frame's rows, and then of the catalogue's."""
 
     def take(batch: Batch) -> tuple[pa.Table, np.ndarray, np.ndarray]:
-        columns = {name: in_common_type(name, batch.column(name), pipeline.types[name]) for name in kept}
-        columns |= {name: from_numpy(values) for name, values in (batch.predictions | batch.scores).items()}
-        if batch.sides:
-            frame_rows, item_rows = (np.asarray(side.input_rows)[batch.rows_on(side)] for side in batch.sides)
-        else:
-            frame_rows = item_rows = (
-                np.flatnonzero(batch.remains()) + batch.input_rows[0] if len(batch) else np.empty(0)
-            )
-        return pa.table(columns), frame_rows.astype(np.int64), item_rows
+        frame_rows, item_rows = (np.asarray(side.input_rows, np.int64)[batch.rows_on(side)] for side in batch.sides)
+        return _added_columns(batch, pipeline), frame_rows, item_rows
 
     tables, frame_rows, item_rows = zip(*runner.run(pipeline, table, take, threads), strict=True)
-    added = in_types(pa.concat_tables(tables), pipeline.types)
     rows = np.concatenate(frame_rows)
-    if not pipeline.catalogue:
-        return added, rows
     order = np.lexsort([np.concatenate(item_rows), rows])
-    return added.take(from_numpy(order)), rows[order]
+    return pa.concat_tables(tables).take(from_numpy(order)), rows[order]
 
 
-def best_of(table: pa.Table | pa.RecordBatch, runner: FrameRunner, pipeline: Pipeline, threads: int) -> pa.Table:
+def _added_columns(batch: Batch, pipeline: Pipeline) -> pa.Table:
+    assert pipeline.result
+    columns = {name: in_common_type(name, batch.column(name), pipeline.types[name]) for name in pipeline.result.keep}
+    return pa.table(columns | {name: from_numpy(values) for name, values in (batch.predictions | batch.scores).items()})
+
+
+def best_of(table: Table, runner: FrameRunner, pipeline: Pipeline, threads: int) -> pa.Table:
     """The rows that could be in the result, were these users' other rows elsewhere."""
     assert pipeline.result
     parts = runner.run(pipeline, table, pipeline.scored_rows, threads)

@@ -22,23 +22,24 @@ def library_of(frame: Any) -> str:
     return ""
 
 
-def with_columns(frame: Any, rows: np.ndarray, added: pa.Table) -> Any:
-    """These rows of the frame, which are in order but may repeat, with more columns."""
-    is_whole = len(rows) == len(frame) and np.array_equal(rows, np.arange(len(rows)))
+def with_columns(frame: Any, index: np.ndarray, added: pa.Table) -> Any:
+    """Some rows of the frame, with more columns. The index has their positions, or a truth for each of its rows."""
+    is_mask = index.dtype == bool
+    is_whole = is_mask and index.all()
     if library_of(frame) == "pandas":
         columns = {name: _values_to_assign(name, added[name]) for name in added.column_names}
-        return (frame if is_whole else frame.iloc[rows]).assign(**columns)
+        return (frame if is_whole else frame.iloc[index]).assign(**columns)
     if library_of(frame) == "polars":
-        chosen = frame if is_whole else frame[rows]
-        return chosen.hstack(like(frame, added, {})) if added.num_columns else chosen
+        if not is_whole:
+            frame = frame.filter(index) if is_mask else frame[index]
+        return frame.hstack(like(frame, added, {})) if added.num_columns else frame
     table = frame if isinstance(frame, pa.Table | pa.RecordBatch) else pa.table(frame)
     if not is_whole:
-        stored = pa.table(table).columns
-        table = type(table).from_arrays(
-            [Indexed(whole(column), rows).copied() for column in stored], schema=table.schema
-        )
+        rows = np.flatnonzero(index) if is_mask else index
+        copies = [Indexed(whole(column), rows).copied() for column in table.columns]
+        table = type(table).from_arrays(copies, schema=table.schema)
     for name in added.column_names:
-        table = table.append_column(name, whole(added[name]))
+        table = table.append_column(name, added[name] if isinstance(table, pa.Table) else whole(added[name]))
     return table
 
 
