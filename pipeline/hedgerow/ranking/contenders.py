@@ -1,7 +1,6 @@
 """Finds the rows that could be among a user's best, counting a repeated (user, item) pair once."""
 
 from collections.abc import Mapping
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,11 @@ def rows_within_limits(
 ) -> np.ndarray:
     """The positions of the rows that contend by any of several scores, each with a limit of its own."""
     contending = [contending_rows(users, items, scores[name], limit) for name, limit in limits.items()]
-    return reduce(np.union1d, contending)
+    if len(contending) == 1:
+        return contending[0]
+    contends = np.zeros(len(users), bool)  # `np.union1d` would hash them, which is far slower
+    contends[np.concatenate(contending)] = True
+    return np.flatnonzero(contends)
 
 
 def contending_rows(users: np.ndarray, items: pa.Array, scores: np.ndarray, limit: int | np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def lowest_hashes(keys: pa.Array) -> np.ndarray:
     hashes = words_for(keys)
     for _ in range(3):  # each round maps distinct numbers to distinct ones, and spreads them more evenly
         hashes = (hashes ^ hashes >> np.uint64(32)) * SPREAD
-    return _lowest(hashes)
+    return _lowest(np.sort(hashes))
 
 
 def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -38,7 +38,7 @@ def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return second
     if len(first) == EXACT_BELOW:
         second = second[second < first[-1]]
-    return _lowest(np.concatenate([first, second])) if len(second) else first
+    return _lowest(np.sort(np.concatenate([first, second]), kind="stable"))  # which merges runs that are in order
 
 
 def distinct_count(hashes: np.ndarray) -> int:
@@ -49,7 +49,7 @@ def distinct_count(hashes: np.ndarray) -> int:
 
 
 def _lowest(hashes: np.ndarray) -> np.ndarray:
-    hashes = np.sort(hashes)
+    """The lowest distinct ones of some sorted hashes."""
     is_first = np.ones(len(hashes), bool)
     is_first[1:] = hashes[1:] != hashes[:-1]
     return hashes[is_first][:EXACT_BELOW].copy()
