@@ -83,5 +83,7 @@ def bin_in_band(
     """
     stride = len(buffers.band) // BAND_BYTES
     values = np.int64(buffers.band.ctypes.data) + (vector.address - band_address) * stride
-    ahead = vector.address + (first + rows) * vector.stride + number * (rows - 1) * vector.itemsize
+    next_tile = vector.address + (first + rows) * vector.stride
+    # Each search fetches as many values as the tile has rows. This vector's address is already `number` values along.
+    ahead = next_tile + (number * rows - number) * vector.itemsize
     bin_consecutive(plan, plan.searches[number], values, vector.itemsize, rows, ahead, buffers, expect_runs)

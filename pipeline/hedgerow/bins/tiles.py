@@ -7,12 +7,13 @@ import numpy as np
 from hedgerow.bins.plan import BinPlan
 from hedgerow.bins.search import LANES32, LANES64, find_paths, has_runs
 from hedgerow.kernels.byte_transposes import PIECE
-from hedgerow.kernels.jit import aligned_zeros, inline, kernel, on_demand
+from hedgerow.kernels.jit import CACHE_LINE, aligned_zeros, inline, kernel, on_demand
 from hedgerow.kernels.lanes import bits_of, fill, load, pointer, prefetch, store, where
 from hedgerow.kernels.vectors import value_at
 
-GATHERED_BYTES = 4 * PIECE
-BAND_BYTES = 64
+# Both are a cache line, so that each line of a scattered or long row is fetched from memory about once.
+GATHERED_BYTES = CACHE_LINE  # of a lookup's row of bins, taken at a time
+BAND_BYTES = CACHE_LINE  # of a row-major matrix's row, likewise
 BLOCK_ROWS = 512  # kernels work on whole blocks, so buffers have room for a multiple of this
 
 

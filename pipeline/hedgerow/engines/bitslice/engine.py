@@ -11,7 +11,7 @@ from hedgerow.bins.tiles import bin_whole
 from hedgerow.engines.bitslice.grid_engine import GridEngine
 from hedgerow.engines.bitslice.grid_layout import layout_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, lower_conditions
-from hedgerow.engines.bitslice.lower_trees import WIDTHS, Routes, lower_trees
+from hedgerow.engines.bitslice.lower_trees import WHOLE_LEAF_BYTES, WIDTHS, Routes, lower_trees
 from hedgerow.engines.bitslice.masks import TILE_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_lookups import BINNED, room_for_paths
@@ -162,7 +162,7 @@ def _score(
                     table = routes.leaf_tables.ctypes.data + chain.table + (output * length + done) * table_bytes
                     sums = totals[number].address + (chain.first_output + output) * totals[number].stride
                     sums += first * totals[number].itemsize
-                    if chain.itemsize == 2:
+                    if chain.itemsize == WHOLE_LEAF_BYTES:
                         add_whole_leaves(chain.width, table, windows, space.reached, size, sums, rows)
                     elif chain.itemsize == 4:
                         add_leaves(np.float32, chain.width, table, windows, space.reached, size, sums, rows)

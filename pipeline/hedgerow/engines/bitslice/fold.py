@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.engines.bitslice.lower_trees import WIDTHS, WINDOW_STRIDE, Arrangement, Routes, arrange, planes_of
+from hedgerow.engines.bitslice.lower_trees import (
+    WHOLE_LEAF_BYTES,
+    WIDTHS,
+    WINDOW_STRIDE,
+    Arrangement,
+    Routes,
+    arrange,
+    planes_of,
+)
 from hedgerow.engines.bitslice.masks import ALL_ROWS, BLOCK_ROWS, LOOKAHEAD, NO_ROWS, PLANES
 from hedgerow.forests.trees import Trees
 from hedgerow.kernels.jit import CACHE_LINE, aligned_zeros, inline, kernel, on_demand, record
@@ -101,7 +109,10 @@ def _nodes_of(trees: Trees, slots: np.ndarray, arranged: Arrangement) -> np.ndar
 
 
 def most_table_bytes(unfolded: Routes) -> int:
-    """Return the room that one owner's leaf tables may need. Here whole leaves may be floats."""
+    """Return the room that one owner's leaf tables may need: that of the unfolded tables, at four bytes a leaf or more.
+
+    Whole leaves that take two bytes when unfolded may be kept as float32 for folding.
+    """
     chains = unfolded.chains
     values = (chains["last_window"] - chains["first_window"]) * chains["width"] * chains["outputs"]
     return int((values * np.maximum(chains["itemsize"], 4)).sum())
@@ -281,7 +292,7 @@ def _fold_owner(foldable: Foldable, answers: np.ndarray, folded: Folded, owner: 
                 if not tree.levels:
                     for bit in range(8):
                         folded.planes[window_count, bit] = PLANES + bit if leaves > 1 << bit else NO_ROWS
-                if chain.itemsize == 2:
+                if chain.itemsize == WHOLE_LEAF_BYTES:
                     _write_tables(np.uint16, chain, window, folded, first, leaf_count)
                 elif chain.itemsize == 4:
                     _write_tables(np.float32, chain, window, folded, first, leaf_count)

@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow.engines.bitslice.fold import MOST_OWNERS, OPEN, Folded, fold, make_foldable, most_table_bytes
 from hedgerow.engines.bitslice.grid_layout import Layout, cells_of, places_of
 from hedgerow.engines.bitslice.lower_conditions import Conditions, conditions_on
-from hedgerow.engines.bitslice.lower_trees import Routes
+from hedgerow.engines.bitslice.lower_trees import WHOLE_LEAF_BYTES, Routes
 from hedgerow.engines.bitslice.run_grid import Axis, Turn, mask_owners, score_owners, score_teams
 from hedgerow.engines.bitslice.run_symmetric import TEAM, fold_teams
 from hedgerow.engines.bitslice.workspace import Workspace
@@ -51,7 +51,7 @@ class GridEngine:
         owner_bytes = unfolded.steps.nbytes + most_table_bytes(unfolded) + 3 * unfolded.windows.nbytes
         self._most_owners = int(np.clip(FOLDED_BYTES // owner_bytes, 1, MOST_OWNERS))
         is_symmetric = (self._foldable.trees["levels"] > 0) | (self._foldable.trees["leaves"] == 1)
-        are_floats = (self._foldable.chains["itemsize"] > 2).all()
+        are_floats = (self._foldable.chains["itemsize"] != WHOLE_LEAF_BYTES).all()
         self._suits_teams = is_symmetric.all() and are_floats and self._most_owners >= TEAM
         self._splits: dict[bytes, _Split] = {}
         self._thread = threading.local()

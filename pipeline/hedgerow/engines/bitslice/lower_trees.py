@@ -28,6 +28,7 @@ from hedgerow.kernels.table_lookup import sliced
 from hedgerow.ragged import each_reversed
 
 WIDTHS = 32, 64, 256  # the sizes of leaf table for one-byte leaf numbers
+WHOLE_LEAF_BYTES = 2  # small whole leaves are 16-bit integers, whose sums are float32
 WINDOW_STRIDE = WIDTHS[-1] - 2
 # Small trees take their steps in bunches, level by level, so that a step seldom waits for the one before it.
 # Narrower registers take longer over each step, and gain more from keeping a bunch's fences in the nearest cache.
@@ -37,7 +38,7 @@ BUNCH_LEAVES = 128 if cpu.AVX512 else 32
 # A symmetric tree has 0 for `leaves`.
 WINDOW = record("first_step", "last_step", "fences", "leaves")
 # Consecutive windows of one width that feed the same outputs. Their tables start at byte `table`, all of one output
-# before the next. An `itemsize` of 2 is that of whole leaves, whose sums are float32.
+# before the next. `itemsize` is that of a float, or `WHOLE_LEAF_BYTES`.
 CHAIN = record("first_window", "last_window", "width", "itemsize", "table", "first_output", "outputs")
 
 

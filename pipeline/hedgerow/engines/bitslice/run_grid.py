@@ -7,6 +7,7 @@ import numpy as np
 from hedgerow.engines.bitslice.fold import Foldable, Folded
 from hedgerow.engines.bitslice.grid_layout import UNWANTED
 from hedgerow.engines.bitslice.lower_conditions import Conditions
+from hedgerow.engines.bitslice.lower_trees import WHOLE_LEAF_BYTES
 from hedgerow.engines.bitslice.masks import BLOCK_ROWS, start_tile
 from hedgerow.engines.bitslice.run_conditions import mask_sets, mask_thresholds
 from hedgerow.engines.bitslice.run_folded import add_folded, add_whole_sums, return_sums, route_folded, take_sums
@@ -134,7 +135,7 @@ def score_owners(foldable: Foldable, folded: Folded, turn: Turn, blocks: Blocks,
             for number, chain in enumerate(foldable.chains):
                 windows = chain_starts[number], chain_starts[number + 1]
                 total = totals[number]
-                if chain.itemsize == 2:
+                if chain.itemsize == WHOLE_LEAF_BYTES:
                     _add_whole_chain(folded, windows, tile, total, words, range_trees, space, tile_sums)
                 elif chain.itemsize == 4:
                     _add_chain(np.float32, chain, folded, windows, tile, total, words, range_trees, space, tile_sums)

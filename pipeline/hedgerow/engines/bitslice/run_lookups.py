@@ -1,5 +1,6 @@
 """Fetches a tile's bytes from a lookup table whose rows were binned earlier."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from hedgerow.kernels.table_lookup import REGISTER_BYTES
 BINNED = record("address", "stride", "count")
 LANES = constant(REGISTER_BYTES)
 ROWS_AHEAD = 64
+MOST_PADDING = 0.25  # of a row of a binned lookup
 
 
 def room_for_paths(rows: int, searches: int) -> np.ndarray:
-    """Return `(rows, at least searches)` bytes. Where it wastes little, rows are padded to suit the cache's lines."""
-    padded = min(1 << max(searches - 1, 0).bit_length(), searches + -searches % CACHE_LINE)
-    width = padded if 3 * padded <= 4 * searches else searches
+    """Return `(rows, at least searches)` bytes. If it wastes little, a row is padded to span the fewest cache lines."""
+    power_of_two = 1 << max(searches - 1, 0).bit_length()
+    whole_lines = math.ceil(searches / CACHE_LINE) * CACHE_LINE
+    padded = min(power_of_two, whole_lines)
+    width = padded if padded - searches <= MOST_PADDING * padded else searches
     room = aligned_zeros(rows * width + PIECE, np.uint8)  # a gather reads past the bytes that it wants
     return room[:-PIECE].reshape(rows, width)
 
