@@ -88,12 +88,13 @@ class AbsentCard:
 class BothCounters:
     """Feeds an absent card, and then counts on the CPU, so that the real trees grow. It times each."""
 
-    def __init__(self, card, seconds, bins, threads):
+    def __init__(self, card, seconds, bins, threads, homes):
         self._seconds = seconds
+        on_cpu = CpuCounter(bins, threads, homes)
         with patch.object(card_counter, "open_card", lambda choice: card):
-            on_card = card_counter.CardCounter(bins[:, :FEATURES], 0, CardChoice(xclbin=None))
+            on_card = card_counter.CardCounter(bins[:, :FEATURES], 0, CardChoice(xclbin=None), on_cpu)
         card.tally.clear()  # the rows go only once, and not for each tree
-        self._counters = {"card": on_card, "cpu": CpuCounter(bins, threads)}
+        self._counters = {"card": on_card, "cpu": on_cpu}
 
     @contextmanager
     def _timing(self, name):

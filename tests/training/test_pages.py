@@ -6,7 +6,7 @@ import pytest
 from hedgerow.bins.search import MISSING
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales
-from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES, PageCounter
+from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES
 from hedgerow.training.threads import training_threads
 
 ROWS = 3000
@@ -22,6 +22,7 @@ def test_sums_are_those_of_a_byte_for_each_page(features, classes, threads):
     bins = rng.integers(0, BINS, (ROWS, 8), np.uint8)
     bins[:, 3] = rng.choice([0, 1, 2, 3, MISSING], ROWS)
     bins[:, 5] = rng.choice([0, 1, MISSING], ROWS)
+    bins[:, 2::2] %= MISSING  # a page has a bin for each of 255 categories
     spelt_out = bins.copy()
     for feature, (column, page) in enumerate(PAGES, 2):
         spelt_out[:, feature] = np.where(bins[:, column + 1] == page, bins[:, column], MISSING)
@@ -40,5 +41,5 @@ def test_sums_are_those_of_a_byte_for_each_page(features, classes, threads):
             counter.count(nodes, order, np.array(features), pool)
         return pool
 
-    paged = counted_by(PageCounter(CpuCounter(bins, threads), bins, HOMES, threads))
+    paged = counted_by(CpuCounter(bins, threads, HOMES))
     np.testing.assert_array_equal(paged, counted_by(CpuCounter(spelt_out, threads)))

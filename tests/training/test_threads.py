@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from hedgerow.training import row_order, threads
+from hedgerow.training import threads
 from tests.support.trainer import POLICIES, booster_of, text_of
 
 
@@ -26,7 +26,7 @@ def test_training_keeps_to_the_cpu_quota_unless_told_otherwise(monkeypatch):
 @POLICIES
 def test_threads_and_their_layer_change_nothing(grow, space):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(5 * row_order.CHUNK_ROWS + 7, 37))).add_prefix("f")
+    frame = pd.DataFrame(rng.normal(size=(81_927, 37))).add_prefix("f")
     frame["y"] = frame.f0 * frame.f36 + frame.f17 + rng.normal(size=len(frame))
     settings = {"grow": grow, "trees": 3, "row_share": 0.8, "feature_share": 0.9}
     trained = space.train(frame, "regression", **settings, run={"workers": 1})

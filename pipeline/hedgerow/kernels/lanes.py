@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
 I32 = ir.IntType(32)
+WORD_BITS = 64  # in the integer that holds a truth for each of several rows
 
 
 class Lanes(types.Type):

@@ -4,11 +4,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hedgerow.kernels.jit import inline, kernel
+from hedgerow.kernels.lanes import WORD_BITS
 
 LONG_RUN = 8  # times k: from this length, a run of one group's rows is thinned out by a running threshold
 GROWTH = 4  # the threshold is raised each time that the rows seen have grown by this factor
 BLOCK_ROWS = 128
-WORD_BITS = 64
 
 
 def contenders(groups: np.ndarray, scores: np.ndarray, k: int | np.ndarray) -> np.ndarray:

@@ -11,12 +11,11 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.kernels.lanes import pointer
+from hedgerow.kernels.lanes import WORD_BITS, pointer
 from hedgerow.training.histograms import BINS, sum_of
 from hedgerow.training.split_rules import Rules, Scratch
 
 LARGEST_KEY = (1 << 63) - 1
-WORD_BITS = 64
 
 
 @inline

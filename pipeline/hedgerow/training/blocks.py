@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
-from hedgerow.kernels.lanes import add_lanes, load, pointer, prefetch, store
+from hedgerow.kernels.lanes import add_lanes, fill, load, pointer, prefetch, store
 from hedgerow.training.histograms import BINS, Rows, Scales, as_integers, fixed_point
+from hedgerow.training.pages import count_plain
 
 SHEET_COLUMNS = 32  # a block holds so many bytes of each row
 BLOCK_ROWS = 1024
@@ -30,13 +32,14 @@ LEAST_PACKED_SHARE = 0.7  # of the columns that packing counts, since it cannot 
 
 
 class Block(NamedTuple):
-    """A thread's working memory. All but the last have room for a step more than a block's rows."""
+    """A thread's working memory. The first four have room for a step more than a block's rows."""
 
     bins: np.ndarray  # `SHEET_COLUMNS` for each row
     gradients: np.ndarray  # two for each row
     channels: np.ndarray  # the same, as integers
     words: np.ndarray  # the same, packed
     packed_sums: np.ndarray  # for each column of the sheet and each bin
+    page_addresses: np.ndarray  # of the histogram for each number of a page
 
 
 def blocks_for(threads: int) -> Block:
@@ -52,6 +55,7 @@ def blocks_for(threads: int) -> Block:
         channels=for_each_thread(rows * 2, np.int64),
         words=for_each_thread(rows, np.int64),
         packed_sums=for_each_thread(SHEET_COLUMNS * BINS, np.int64),
+        page_addresses=for_each_thread(BINS, np.int64),
     )
 
 
@@ -63,19 +67,22 @@ def block_of(blocks: Block, thread: int) -> Block:
         blocks.channels[thread],
         blocks.words[thread],
         blocks.packed_sums[thread],
+        blocks.page_addresses[thread],
     )
 
 
 @inline
-def add_rows(rows: Rows, onwards: np.ndarray, count: int, columns: np.ndarray, sums: np.ndarray, block: Block) -> None:
-    """Adds some columns of one sheet to `(columns, bins, 2)` sums, for the first `count` of the rows in `onwards`.
+def add_rows(rows: Rows, onwards: np.ndarray, count: int, homes: np.ndarray, sums: np.ndarray, block: Block) -> None:
+    """Adds some features of one sheet to `(features, bins, 2)` sums, for the first `count` of the rows in `onwards`.
 
-    The rest of those are the rows that are likely to be wanted next.
+    The rest of those are the rows that are likely to be wanted next. `homes` has a `pages.HOME` for each feature.
     """
+    columns = homes["column"]
     sheet = columns[0] // SHEET_COLUMNS
     first_byte = columns[0] % SHEET_COLUMNS
     fours = (columns[-1] - columns[0]) // 4 + 1
-    may_pack = count >= FEWEST_PACKED_ROWS and len(columns) >= LEAST_PACKED_SHARE * 4 * fours
+    plain = count_plain(homes)
+    may_pack = count >= FEWEST_PACKED_ROWS and plain == len(homes) and plain >= LEAST_PACKED_SHARE * 4 * fours
     if may_pack:
         block.packed_sums[: 4 * fours * BINS] = 0
     fullness = 0.0  # of the packed sums, which may overflow at 1
@@ -86,7 +93,8 @@ def add_rows(rows: Rows, onwards: np.ndarray, count: int, columns: np.ndarray, s
         block_fullness = _pack(block, row_count, rows.scales) if may_pack else 1.0
         if block_fullness >= 1:
             may_pack = False  # since the next blocks would most likely be too large as well
-            _add_channels(block, row_count, columns, sums, rows, upcoming)
+            _add_channels(block, row_count, columns[:plain], sums, rows, upcoming)
+            _add_to_pages(block, row_count, homes[plain:], sums[plain:])
             continue
         if fullness + block_fullness >= 1:
             _empty_packed(block, columns, sums, rows.scales.count_bits)
@@ -95,6 +103,8 @@ def add_rows(rows: Rows, onwards: np.ndarray, count: int, columns: np.ndarray, s
         fullness += block_fullness
     if fullness > 0:
         _empty_packed(block, columns, sums, rows.scales.count_bits)
+    for page in range(plain, len(homes)):
+        _leave_missing(sums[page])
 
 
 @inline
@@ -151,11 +161,11 @@ def _add_channels(
         channels[2 * row], channels[2 * row + 1] = fixed_point(block.gradients, row, rows.scales)
     block.channels[2 * row_count :][: 2 * STEP_ROWS] = 0  # so the rows that fill up the last step add nothing
 
-    sheet = columns[0] // SHEET_COLUMNS
     fetched = 0
     start = block.bins.ctypes.data
     in_fours = len(columns) // 4 * 4
     for first in range(0, in_fours, 4):
+        sheet = columns[first] // SHEET_COLUMNS
         four_sums = pointer(sums[first].ctypes.data, np.int64)
         a = pointer(start + columns[first] % SHEET_COLUMNS, np.uint8)
         b = pointer(start + columns[first + 1] % SHEET_COLUMNS, np.uint8)
@@ -176,6 +186,42 @@ def _add_channels(
         column_bins = pointer(start + columns[column] % SHEET_COLUMNS, np.uint8)
         for row in range(row_count):
             _add_to_bin(column_sums, 0, column_bins[row * SHEET_COLUMNS], load(channels, 2 * row, 2))
+
+
+@subkernel
+def _add_to_pages(block: Block, row_count: int, homes: np.ndarray, sums: np.ndarray) -> None:
+    """Adds each row's channels to its bin in one of a column's pages, and to the missing bin of them all."""
+    channels = pointer(block.channels.ctypes.data, np.int64)
+    addresses = block.page_addresses
+    last = 0
+    while last < len(homes):
+        first = last  # of one column's pages
+        addresses[:] = block.packed_sums.ctypes.data  # idle meanwhile, so it takes the rows of any other page
+        while last < len(homes) and homes[last].column == homes[first].column:
+            addresses[np.uint64(homes[last].page)] = sums[last].ctypes.data
+            last += 1
+        both_bytes = pointer(block.bins.ctypes.data + homes[first].column % SHEET_COLUMNS, np.uint8)
+        total = fill(load(channels, 0, 2), 0)
+        for row in range(row_count):
+            row_channels = load(channels, 2 * row, 2)
+            page_sums = pointer(addresses[both_bytes[row * SHEET_COLUMNS + 1]], np.int64)
+            _add_to_bin(page_sums, 0, both_bytes[row * SHEET_COLUMNS], row_channels)
+            total = add_lanes(total, row_channels)
+        for page in range(first, last):
+            _add_to_bin(sums, page, MISSING, total)
+
+
+@inline
+def _leave_missing(sums: np.ndarray) -> None:
+    """Takes out of a page's missing bin the rows that have another."""
+    present_gradient = 0
+    present_curvature = 0
+    cells = pointer(sums.ctypes.data, np.int64)
+    for bin_number in range(MISSING):
+        present_gradient += cells[2 * bin_number]
+        present_curvature += cells[2 * bin_number + 1]
+    sums[MISSING, 0] -= present_gradient
+    sums[MISSING, 1] -= present_curvature
 
 
 @subkernel

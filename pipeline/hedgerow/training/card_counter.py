@@ -15,7 +15,7 @@ from hedgerow.config.training_file import TrainingRun
 from hedgerow.engines.alveo.counting import CardHistograms
 from hedgerow.engines.alveo.ownership import CardChoice, open_card
 from hedgerow.engines.alveo.protocol import SLOTS
-from hedgerow.training.histograms import Scales, row_integers
+from hedgerow.training.histograms import Counter, Scales, row_integers
 
 
 def training_card(run: TrainingRun) -> CardChoice | None:
@@ -36,13 +36,19 @@ class _Group(NamedTuple):
 
 
 class CardCounter:
-    """The `Counter` that uses a card. `bins` is `(rows, features)`, and `gini_classes` is 0 unless the tree is Gini."""
+    """The `Counter` that uses a card. `bins` is `(rows, features)`, and `gini_classes` is 0 unless the tree is Gini.
 
-    def __init__(self, bins: np.ndarray, gini_classes: int, choice: CardChoice) -> None:
+    Any features beyond those are pages, which it leaves to another counter.
+    """
+
+    def __init__(self, bins: np.ndarray, gini_classes: int, choice: CardChoice, for_pages: Counter) -> None:
         self._histograms = CardHistograms(open_card(choice), bins, choice.timeout, choice.batch_rows)
         self._gini_classes = gini_classes
+        self._first_page = bins.shape[1]
+        self._for_pages = for_pages
 
     def start_tree(self, gradients: np.ndarray, scales: Scales) -> None:
+        self._for_pages.start_tree(gradients, scales)
         addends = row_integers(gradients, scales)
         if self._gini_classes:
             self._count_bits = scales.count_bits
@@ -51,7 +57,16 @@ class CardCounter:
             addends = np.where(is_of_class, addends[:, 1:], 0)  # the weight, above a count of one
         self._histograms.set_addends(addends)
 
-    def count(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray) -> None:
+    def count(self, nodes: np.ndarray, order: np.ndarray, features: np.ndarray, pool: np.ndarray) -> None:
+        columns = features[features < self._first_page]
+        pages = features[len(columns) :]
+        if len(pages):
+            self._for_pages.count(nodes, order, pages, pool)
+            pool[nodes["slot"], len(columns) : len(features)] = pool[nodes["slot"], : len(pages)]
+        if len(columns):
+            self._count_columns(nodes, order, columns, pool)
+
+    def _count_columns(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray) -> None:
         pool = pool[:, : len(columns)]
         pool[nodes["slot"]] = 0
         groups = (group for group in self._groups(nodes, order) if len(group.rows))

@@ -74,7 +74,8 @@ def further_bytes(features: Sequence[FeatureBins]) -> dict[int, int]:
     positions = [
         position for position, feature in enumerate(features) if len(feature.column.categories or ()) > BYTE_VALUES
     ]
-    return {position: len(features) + 2 * number for number, position in enumerate(positions)}
+    first = len(features) + len(features) % 2  # even, so that no two lie in different sheets; see cpu_counter.py
+    return {position: first + 2 * number for number, position in enumerate(positions)}
 
 
 def cuts_between(codes: int) -> np.ndarray:
@@ -146,7 +147,8 @@ class Binner:
     def __init__(self, features: Sequence[FeatureBins]) -> None:
         self._columns = [feature.column for feature in features]
         self._with_many_categories = list(further_bytes(features))
-        byte_cuts = [feature.cuts for feature in features]
+        self._gap = min(further_bytes(features).values(), default=len(features)) - len(features)  # bytes before those
+        byte_cuts = [feature.cuts for feature in features] + [np.empty(0)] * self._gap
         byte_cuts += [cuts_between(BYTE_VALUES)] * (2 * len(self._with_many_categories))
         cut_counts = np.array([len(cuts) for cuts in byte_cuts], np.int64)
         searches = Searches(np.arange(len(byte_cuts)), cut_counts, np.concatenate([np.empty(0), *byte_cuts]))
@@ -159,6 +161,7 @@ class Binner:
         The further bytes hold the low and the high digit of a category's code.
         """
         values = [reader.numbers(batch[reader.name], MatchCounts()) for reader in self._readers]
+        values += values[: self._gap]  # any will do
         for position in self._with_many_categories:
             high_digits = np.floor(values[position] / BYTE_VALUES)
             values += [values[position] - high_digits * BYTE_VALUES, high_digits]

@@ -46,7 +46,7 @@ class Grower:
         self._counter = counter
         self._channels = (gini_classes or 1) + 1
         self._features = split_search.describe(features)
-        self._rows = RowOrder(data.bins, data.homes, threads)
+        self._rows = RowOrder(data.bins, data.homes, spec.depth, threads)
         self._scratch = Scratch.of(threads)
         self._draws = Draws(features, spec)
 
@@ -68,10 +68,9 @@ class Grower:
             subtracts=int(self.subtracts),
         )
 
-    @property
-    def leaves(self) -> np.ndarray:
-        """The node of the latest tree in which each row ends, whether or not the tree learnt from that row."""
-        return self._rows.reached
+    def add_leaves(self, tree: GrownTree, scores: np.ndarray) -> None:
+        """Adds the latest tree to the scores of the rows that it grew on, whose leaves are already known."""
+        self._rows.add_values(np.ascontiguousarray(tree.value[:, 0]), scores)
 
     def grow(self, gradients: np.ndarray, scales: Scales) -> GrownTree:
         """Grows a tree for `gradients`, which is `(rows, 2)`: each row's gradient or class, and its curvature."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.training.grown_tree import Conditions, GrownTree
+from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import BINS, NO_SIBLING, NODE, Scales, unpack_rows
 
 
@@ -34,10 +34,6 @@ class GrowingTree(NamedTuple):
             nodes=np.zeros(room, NODE),
             is_counted=np.zeros(room, np.uint8),
         )
-
-    @property
-    def conditions(self) -> Conditions:
-        return Conditions(self.feature, self.goes_right, self.left)
 
     def with_room(self, room: int) -> "GrowingTree":
         """Gives this tree or, if it has no room for so many nodes, a copy that has."""

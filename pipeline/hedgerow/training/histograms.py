@@ -89,10 +89,10 @@ class Counter(Protocol):
         A Gini tree has a row's class in place of its gradient. That class's channel gets the row's curvature.
         """
 
-    def count(self, nodes: np.ndarray, order: np.ndarray, columns: np.ndarray, pool: np.ndarray, /) -> None:
-        """For each of some `NODE`s, sets `pool[slot, : len(columns)]` to the sums over the rows `order[first:last]`.
+    def count(self, nodes: np.ndarray, order: np.ndarray, features: np.ndarray, pool: np.ndarray, /) -> None:
+        """For each of some `NODE`s, sets `pool[slot, : len(features)]` to the sums over the rows `order[first:last]`.
 
-        `pool` is `(slots, at least the columns, bins, channels)`. The `columns` ascend. A node's rows are in any order.
+        `pool` is `(slots, at least the features, bins, channels)`. The `features` ascend, and a node's rows need not.
         """
 
 
@@ -130,15 +130,6 @@ def as_integers(kind: Any, gradient: float, curvature: float, scales: Scales) ->
     """Scales and rounds a gradient and a curvature, to a type of integer that must hold them."""
     # Any curvature counts for something, or a leaf could have a gradient and nothing to divide it by.
     return kind(gradient * scales.gradient), max(kind(curvature * scales.curvature + 0.5), kind(curvature > 0))
-
-
-@inline
-def addends_of(rows: Rows, row: int, channels: int) -> tuple[np.uint64, Any, Any]:
-    """Gives the channel that a row adds to besides the last, what it adds there, and what it adds to the last."""
-    gradient, curvature = fixed_point(rows.gradients, row, rows.scales)
-    if channels == 2:
-        return np.uint64(0), gradient, curvature
-    return np.uint64(rows.gradients[row, 0]), curvature >> rows.scales.count_bits, curvature
 
 
 @kernel

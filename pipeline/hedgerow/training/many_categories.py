@@ -22,7 +22,7 @@ from hedgerow.config.training_file import TrainSpec
 from hedgerow.forests.forest import Column
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.feature_bins import BYTE_VALUES, FeatureBins, Page, cuts_between, even_shares, further_bytes
-from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES
+from hedgerow.training.pages import HOME, TWO_BYTES, plain_homes
 
 CODES = 1 << 16  # more than any provisional code
 FOLDS = 5
@@ -42,7 +42,7 @@ def settle_categories(
     if not first_bytes:
         return list(features), data, held_out
     settled = list(features)
-    homes = [(position, 0, ONE_BYTE) for position in range(len(features))]
+    homes = plain_homes(len(features)).tolist()
     for position, byte in first_bytes.items():
         settled[position], pages = _settle(features[position].column, position, byte, spec, data, held_out)
         settled += pages
@@ -75,6 +75,7 @@ def _settle(
     place_bins = np.full(effects.shape, MISSING, np.uint8)
     place_bins[:, kept] = np.searchsorted(effect_cuts, effects[:, kept])
     page_bytes = np.full((CODES, 2), MISSING, np.uint8)
+    page_bytes[:, 0] = np.arange(CODES) % BYTE_VALUES  # unused, but adding is slow where many rows have the same
     page_bytes[paged, 1], page_bytes[paged, 0] = np.divmod(np.arange(len(paged)), BYTE_VALUES)
     data.bins[:, position] = place_bins[folds, codes]
     data.bins[:, byte : byte + 2] = page_bytes[codes]

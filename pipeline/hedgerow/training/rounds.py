@@ -19,7 +19,6 @@ from hedgerow.training.feature_bins import FeatureBins, without_pages
 from hedgerow.training.grower import Grower
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import Counter, Scales
-from hedgerow.training.pages import PageCounter
 from hedgerow.training.scores import ScoredRows
 from hedgerow.training.threads import training_threads
 
@@ -69,12 +68,10 @@ def fit(
 def _make_counter(
     data: Dataset, features: Sequence[FeatureBins], gini_classes: int, threads: int, card: CardChoice | None
 ) -> Counter:
-    counter: Counter
-    if card:
-        counter = CardCounter(data.bins[:, : len(without_pages(features))], gini_classes, card)
-    else:
-        counter = CpuCounter(data.bins, threads)
-    return counter if data.homes is None else PageCounter(counter, data.bins, data.homes, threads)
+    on_cpu = CpuCounter(data.bins, threads, data.homes)
+    if not card:
+        return on_cpu
+    return CardCounter(data.bins[:, : len(without_pages(features))], gini_classes, card, for_pages=on_cpu)
 
 
 def _count_classes(spec: TrainSpec, data: Dataset, held_out: Dataset | None) -> int:
@@ -113,7 +110,7 @@ def _boost(
             scales = Scales.of(sizes, gradients.shape[1]).coarsened(sizes, gradients[output])
             tree = grower.grow(gradients[output], scales)
             tree = tree._replace(value=tree.value * spec.learning_rate)
-            training.add_leaves(output, tree, grower.leaves)
+            grower.add_leaves(tree, training.scores[output])
             trees.append(tree)
         fitted.rounds.append(trees)
 

@@ -1,166 +1,195 @@
 """Follows the rows down a tree as it grows, and lists those that are to be counted.
 
-The rows never move. For each level they are read once, from first to last, which is what memory does fastest. The
-*order* is a list of row numbers, in which each node that is to be counted has one stretch.
+The rows never move. They are taken in *chunks* that fit the cache, from first to last, which is what memory does
+fastest. A chunk has a list of its rows' positions, in which those of one node lie together, as a *segment*. A split
+parts a segment in two. The *order* is a list of row numbers, in which each node that is to be counted has one stretch.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from hedgerow.kernels.jit import inline, subkernel
+from hedgerow.kernels.jit import CACHE_LINE, inline
+from hedgerow.kernels.lanes import pointer
 from hedgerow.training.draws import RowDraw, is_drawn
 from hedgerow.training.growing_tree import GrowingTree
-from hedgerow.training.grown_tree import Conditions, child_for
+from hedgerow.training.pages import plain_homes
+from hedgerow.training.parting import PADDING, Upcoming, gather, part
 from hedgerow.training.threads import claim, threaded
 
-CHUNK_ROWS = 1 << 14  # in one thread's task; a position among them must fit 16 bits
-WORD_BITS = 64
+# Segments should not be too short, so deep trees have longer chunks, as far as 16 bits can count.
+CHUNK_ROWS_A_LEAF = 16
+FEWEST_CHUNK_ROWS = 4096
+MOST_CHUNK_ROWS = 65_535
+SEGMENT = np.dtype([("node", np.uint32), ("first", np.uint16), ("last", np.uint16)])
 
 
-class _Lists(NamedTuple):
-    """Where the rows of some of a tree's nodes are listed."""
+class _Chunks(NamedTuple):
+    """Where every row is in the tree."""
 
-    order: np.ndarray
-    nodes: np.ndarray
-    # For every node of the tree.
-    is_listed: np.ndarray  # 1 or 0
-    ends: np.ndarray  # how far its stretch has been claimed
-    # Each thread's working memory.
-    picked: np.ndarray  # (threads, rows of a chunk): the rows to list
-    scratch: np.ndarray  # (threads, 2, rows of a chunk)
-    tallies: np.ndarray  # (threads, the tree's nodes)
+    rows: int  # in each but the last
+    positions: np.ndarray  # (chunks, those rows and padding)
+    segments: np.ndarray  # (chunks, room), in the order of their positions, and none empty
+    segment_counts: np.ndarray
+
+
+class _Scratch(NamedTuple):
+    """Working memory, with a row for each thread."""
+
+    bins: np.ndarray
+    positions: np.ndarray
+    segments: np.ndarray
 
 
 class RowOrder:
-    """The node that each row has `reached`, and the `order`."""
+    """Where the rows are in a tree of at most this depth, and the `order`."""
 
-    def __init__(self, bins: np.ndarray, homes: np.ndarray | None, threads: int) -> None:
+    def __init__(self, bins: np.ndarray, homes: np.ndarray | None, depth: int, threads: int) -> None:
         self._bins = bins
-        self._homes = homes
-        self.reached = np.empty(len(bins), np.uint32)
+        self._homes = plain_homes(bins.shape[1]) if homes is None else homes
         self.order = np.empty(len(bins), np.uint32)
-        self._picked = np.empty((threads, CHUNK_ROWS), np.uint16)
-        self._scratch = np.empty((threads, 2, CHUNK_ROWS), np.uint32)
+        rows = min(max(CHUNK_ROWS_A_LEAF * 2**depth, FEWEST_CHUNK_ROWS), MOST_CHUNK_ROWS)
+        chunks = -(-len(bins) // rows)
+        most_segments = min(2**depth, rows)
+        self._chunks = _Chunks(
+            rows=rows,
+            positions=np.empty((chunks, rows + PADDING), np.uint16),
+            segments=np.empty((chunks, most_segments), SEGMENT),
+            segment_counts=np.zeros(chunks, np.int64),
+        )
+        self._scratch = _Scratch(
+            bins=np.empty((threads, rows + PADDING), np.uint8),
+            positions=np.empty((threads, rows + PADDING), np.uint16),
+            segments=np.empty((threads, most_segments + PADDING), SEGMENT),
+        )
+        self._row_values = np.empty((threads, rows))
 
     def descend(self, tree: GrowingTree, size: int, draw: RowDraw) -> None:
         """Moves every row down to the newest level of a tree of so many nodes, or at first puts it in the root.
 
         Each node that is to be counted gets its drawn rows listed, in an order that depends on the threads.
         """
-        listed = tree.is_counted[:size].nonzero()[0]
-        tallies = np.empty((len(self._picked), size + 32), np.uint32)  # padded, so that threads share no cache line
-        lists = _Lists(self.order, listed, tree.is_counted, tree.nodes["last"], self._picked, self._scratch, tallies)
-        _descend(
-            -(-len(self._bins) // CHUNK_ROWS), self._bins, self._homes, tree.conditions, size, self.reached, draw, lists
-        )
+        chunks = self._chunks
+        _descend(len(chunks.positions), self._bins, self._homes, tree, size, chunks, draw, self._scratch, self.order)
+
+    def add_values(self, values: np.ndarray, scores: np.ndarray) -> None:
+        """Adds to each row's score the value of the node that it is in, whether or not the row was drawn."""
+        _add_values(len(self._chunks.positions), self._chunks, values, self._row_values, scores)
 
 
 @inline
-def _start(reached: np.ndarray, picked: np.ndarray) -> int:
-    """Puts a chunk's rows in the root, and picks them all."""
-    for position in range(len(reached)):
-        reached[position] = 0
-        picked[position] = position
-    return len(reached)
+def _append(segments: np.ndarray, count: int, node: int, first: int, last: int) -> int:
+    """Adds a segment to so many, unless it is empty. Gives their new count."""
+    segment = segments[np.uint64(count)]
+    segment.node = node
+    segment.first = first
+    segment.last = last
+    return count + int(last > first)
 
 
 @inline
-def _move_and_pick(
-    bins: np.ndarray,
-    homes: np.ndarray | None,
-    conditions: Conditions,
-    reached: np.ndarray,
-    is_listed: np.ndarray,
-    picked: np.ndarray,
-) -> int:
-    """Moves a chunk's rows down a level. Fills `picked` with the positions of those to list, and counts them.
+def _start(chunks: _Chunks, chunk: int, rows: int) -> None:
+    """Puts a chunk of so many rows in the root."""
+    positions = chunks.positions[chunk]
+    for position in range(rows):
+        positions[position] = position
+    positions[rows : rows + PADDING] = 0
+    chunks.segment_counts[chunk] = _append(chunks.segments[chunk], 0, 0, 0, rows)
 
-    Those are first noted as bits. Where a store's address has to wait for a load, later loads may have to wait too.
+
+@inline
+def _move_down(
+    bins: np.ndarray, homes: np.ndarray, tree: GrowingTree, chunks: _Chunks, chunk: int, scratch: _Scratch, thread: int
+) -> None:
+    """Moves a chunk's rows down a level. `bins` starts with that chunk.
+
+    Each of the two loops fetches half of the next chunk, unless its rows are so wide that most would not be wanted.
     """
-    count = np.uint64(0)
-    for first in range(0, len(reached), WORD_BITS):
-        end = min(first + WORD_BITS, len(reached))
-        wanted = np.uint64(0)  # the lowest bit is the latest row's
-        for step in range(end - first):
-            position = np.uint64(first + step)
-            child = child_for(bins, homes, position, conditions, reached[position])
-            reached[position] = child
-            wanted = wanted + wanted + is_listed[child]
-        while wanted:
-            picked[count] = np.uint64(end - 1) - trailing_zeros(wanted)
-            count += np.uint64(1)
-            wanted &= wanted - np.uint64(1)
-    return int(np.int64(count))
+    half_row = bins.shape[1] // 2 if bins.shape[1] <= CACHE_LINE else 0
+    first_half = bins.ctypes.data + chunks.rows * bins.shape[1]
+    second_half = first_half + chunks.rows * half_row
+    segments = chunks.segments[chunk]
+    all_positions = chunks.positions[chunk]
+    row_bins = scratch.bins[thread]
+    for segment in segments[: chunks.segment_counts[chunk]]:
+        if tree.left[segment.node] != segment.node:
+            positions = all_positions[segment.first : segment.last]
+            upcoming = Upcoming(first_half + segment.first * half_row, half_row)
+            gather(bins, homes[tree.feature[segment.node]], positions, upcoming, row_bins[segment.first :])
+
+    children = scratch.segments[thread]
+    count = 0
+    for segment in segments[: chunks.segment_counts[chunk]]:
+        left = tree.left[segment.node]
+        middle = np.int64(segment.last)  # a leaf keeps its rows, as its own left child
+        if left != segment.node:
+            positions = all_positions[segment.first : segment.last]
+            upcoming = Upcoming(second_half + segment.first * half_row, half_row)
+            goes_right = pointer(tree.goes_right[segment.node].ctypes.data, np.uint8)
+            lefts = part(positions, row_bins[segment.first :], goes_right, upcoming, scratch.positions[thread])
+            middle = segment.first + lefts
+        count = _append(children, count, left, segment.first, middle)
+        count = _append(children, count, left + 1, middle, segment.last)
+    for number in range(count):
+        segments[number] = children[number]
+    chunks.segment_counts[chunk] = count
 
 
 @inline
-def _keep_drawn(first: int, picked: np.ndarray, draw: RowDraw) -> int:
-    """Brings forward the picked rows that the tree learns from, of a chunk that starts at `first`, and counts them."""
+def _keep_drawn(first_row: int, positions: np.ndarray, draw: RowDraw, drawn: np.ndarray) -> int:
+    """Copies into `drawn` those of a chunk's positions whose rows the tree learns from, and counts them."""
     count = np.uint64(0)
-    for position in picked:
-        picked[count] = position
-        count += np.uint64(is_drawn(first + position, draw))
+    for position in positions:
+        drawn[count] = position
+        count += np.uint64(is_drawn(first_row + position, draw))
     return int(np.int64(count))
-
-
-@subkernel
-def _list_by_node(first: int, reached: np.ndarray, picked: np.ndarray, lists: _Lists, thread: int) -> None:
-    """Counts a chunk's picked rows by node, claims that much of each node's stretch, and puts them there."""
-    tallies = lists.tallies[thread]
-    nodes = lists.scratch[thread, 0]
-    places = lists.scratch[thread, 1]  # first within the chunk's rows of the node, and then in the order
-    # Each loop is kept short, so that no store's address waits for a chain of loads.
-    for number in range(len(picked)):
-        nodes[number] = reached[picked[number]]
-    for listed in lists.nodes:
-        tallies[listed] = 0
-    for number in range(len(picked)):
-        node = nodes[number]
-        rank = tallies[node]
-        places[number] = rank
-        tallies[node] = rank + 1
-    starts = tallies  # each takes its tally's place
-    for listed in lists.nodes:
-        if tallies[listed]:
-            starts[listed] = claim(lists.ends, listed, tallies[listed])
-    for number in range(len(picked)):
-        places[number] += starts[nodes[number]]
-    order = lists.order
-    for number in range(len(picked)):
-        order[places[number]] = first + picked[number]
 
 
 @threaded
 def _descend(
-    task: int,
+    chunk: int,
     thread: int,
     bins: np.ndarray,
-    homes: np.ndarray | None,
-    conditions: Conditions,
+    homes: np.ndarray,
+    tree: GrowingTree,
     tree_size: int,
-    all_reached: np.ndarray,
+    chunks: _Chunks,
     draw: RowDraw,
-    lists: _Lists,
+    scratch: _Scratch,
+    order: np.ndarray,
 ) -> None:
-    """Moves one chunk of rows, and claims room for them in their nodes' lists."""
-    first = task * CHUNK_ROWS
-    reached = all_reached[first : first + CHUNK_ROWS]
-    picked = lists.picked[thread]
+    """Moves one chunk's rows, and claims room for them in their nodes' stretches of the order."""
+    first_row = chunk * chunks.rows
     if tree_size == 1:
-        count = _start(reached, picked)
+        _start(chunks, chunk, min(chunks.rows, len(bins) - first_row))
     else:
-        count = _move_and_pick(bins[first:], homes, conditions, reached, lists.is_listed, picked)
-    if len(lists.nodes) == 0:
-        return
+        _move_down(bins[first_row:], homes, tree, chunks, chunk, scratch, thread)
 
-    if draw.share < 1:
-        count = _keep_drawn(first, picked[:count], draw)
-    picked = picked[:count]
-    if len(lists.nodes) == 1:
-        stretch = lists.order[claim(lists.ends, lists.nodes[0], count) :]
-        for number in range(count):
-            stretch[number] = first + picked[number]
-    else:
-        _list_by_node(first, reached, picked, lists, thread)
+    drawn = scratch.positions[thread]
+    for segment in chunks.segments[chunk][: chunks.segment_counts[chunk]]:
+        if tree.is_counted[segment.node]:
+            listed = chunks.positions[chunk][segment.first : segment.last]
+            if draw.share < 1:
+                listed = drawn[: _keep_drawn(first_row, listed, draw, drawn)]
+            stretch = order[claim(tree.nodes["last"], segment.node, len(listed)) :]
+            for number in range(len(listed)):
+                stretch[number] = first_row + listed[number]
+
+
+@threaded
+def _add_values(
+    chunk: int, thread: int, chunks: _Chunks, values: np.ndarray, scratch: np.ndarray, all_scores: np.ndarray
+) -> None:
+    """The values are first laid out by row, so that the scores are read in order."""
+    scores = all_scores[chunk * chunks.rows :][: chunks.rows]
+    row_values = scratch[thread]
+    # Steps of eight run on into later segments, which put that right, or into padding that repeats the last row.
+    positions = chunks.positions[chunk]
+    positions[len(scores) : len(scores) + 8] = positions[len(scores) - 1]
+    for segment in chunks.segments[chunk][: chunks.segment_counts[chunk]]:
+        value = values[segment.node]
+        for first in range(segment.first, segment.last, 8):
+            for number in range(8):
+                row_values[positions[np.uint64(first + number)]] = value
+    for row in range(len(scores)):
+        scores[row] += row_values[row]

@@ -8,15 +8,14 @@ import numpy as np
 
 from hedgerow.config.training_file import TrainSpec
 from hedgerow.errors import DataError
-from hedgerow.kernels.jit import inline
 from hedgerow.training import objectives
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.gradients import loss_and_gradients
 from hedgerow.training.grown_tree import Conditions, GrownTree, child_for
 from hedgerow.training.lists import Lists
-from hedgerow.training.row_order import CHUNK_ROWS
 from hedgerow.training.threads import threaded
 
+CHUNK_ROWS = 1 << 14  # in one thread's task
 WALKS = 512  # rows that go down a tree together
 
 
@@ -61,10 +60,6 @@ class ScoredRows:
             values = np.ascontiguousarray(tree.value[:, 0])
             _add_tree(self._chunks, self.data.bins, self.data.homes, tree.conditions, values, depth, scratch, scores)
 
-    def add_leaves(self, output: int, tree: GrownTree, leaves: np.ndarray) -> None:
-        """Adds a tree to one output's scores, where the leaf that each row ends in is already known."""
-        _add_leaves(self._chunks, leaves, np.ascontiguousarray(tree.value[:, 0]), self.scores[output])
-
     def measure(self, gradients: np.ndarray | None = None) -> Measurement:
         """Measures the loss. If `gradients` is given, which is `(outputs, rows, 2)`, it also fills that in."""
         if self.lists:
@@ -72,18 +67,6 @@ class ScoredRows:
             return Measurement(loss, sums[None])
         loss, sizes = loss_and_gradients(self._spec, self.data, self.scores, gradients, self._threads)
         return Measurement(float(loss / self.weight), sizes)
-
-
-@inline
-def _add_values(leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
-    for row in range(len(leaves)):
-        scores[row] += values[leaves[row]]
-
-
-@threaded
-def _add_leaves(task: int, thread: int, leaves: np.ndarray, values: np.ndarray, scores: np.ndarray) -> None:
-    first = task * CHUNK_ROWS
-    _add_values(leaves[first : first + CHUNK_ROWS], values, scores[first:])
 
 
 @threaded
@@ -108,4 +91,5 @@ def _add_tree(
         for _ in range(depth):
             for row in range(len(reached)):
                 reached[row] = child_for(bins, homes, first + row, conditions, reached[row])
-        _add_values(reached, values, scores[first:])
+        for row in range(len(reached)):
+            scores[first + row] += values[reached[row]]

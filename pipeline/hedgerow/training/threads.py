@@ -1,4 +1,8 @@
-"""The trainer's threads. Each takes the next task as it comes free, so no result may depend on who took which."""
+"""The trainer's threads.
+
+Each starts on its own share of the tasks, whose data is likely to be in its cache from the last time. Then it helps
+with the others' shares, so no result may depend on who took which.
+"""
 
 import ctypes
 import threading
@@ -15,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hedgerow.kernels.dispatch import Kernel
-from hedgerow.kernels.jit import subkernel
+from hedgerow.kernels.jit import CACHE_LINE, subkernel
 
 _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
 
@@ -48,20 +52,31 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
     compiled = subkernel(work)
 
     @subkernel
-    def take_tasks(thread: int, tasks: int, counter: np.ndarray, shared: Any) -> None:
-        task = claim(counter, 0, 1)
-        while task < tasks:
-            compiled(task, thread, *shared[0])
-            task = claim(counter, 0, 1)
+    def take_tasks(thread: int, tasks: int, taken: np.ndarray, shared: Any) -> None:
+        threads = len(taken)
+        for turn in range(threads):
+            owner = (thread + turn) % threads
+            first = owner * tasks // threads
+            last = (owner + 1) * tasks // threads
+            task = first + claim(taken[owner], 0, 1)
+            while task < last:
+                compiled(task, thread, *shared[0])
+                task = first + claim(taken[owner], 0, 1)
 
-    def on_all(threads: int, tasks: int, counter: np.ndarray, arguments: tuple) -> None:
+    def on_all(tasks: int, taken: np.ndarray, arguments: tuple) -> None:
         shared = _pointer_to(arguments)  # nested tuples cannot enter a parallel loop
-        for thread in numba.prange(min(threads, tasks)):
-            take_tasks(np.int64(thread), tasks, counter, shared)
+        for thread in numba.prange(len(taken)):
+            take_tasks(np.int64(thread), tasks, taken, shared)
 
     options = {"nopython": True, "nogil": True, "parallel": True, "no_cfunc_wrapper": True}
     parallel = Kernel(on_all, options, named_after=work)
-    return lambda tasks, *arguments: parallel(numba.get_num_threads(), tasks, np.zeros(1, np.int64), arguments)
+
+    def run(tasks: int, *arguments: Any) -> None:
+        # How many tasks of each thread's share are taken. Each count has a cache line to itself.
+        taken = np.zeros((min(numba.get_num_threads(), tasks), CACHE_LINE // 8), np.int64)
+        parallel(tasks, taken, arguments)
+
+    return run
 
 
 @intrinsic
