@@ -80,9 +80,18 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 def plain(array: pa.Array) -> pa.Array:
     """Returns the same values in their `plain_type`."""
     if pa.types.is_dictionary(array.type):
+        if array.dictionary.type in _VIEWS and len(array.dictionary) > len(array):
+            return plain(_taken_views(array.dictionary, array.indices))  # or each batch would copy all the entries
         return plain(array.dictionary).take(array.indices)
     kind = plain_type(array.type)
     return array if kind == array.type else array.cast(kind)
+
+
+def _taken_views(views: pa.Array, rows: pa.Array) -> pa.Array:
+    """Arrow cannot take from views, but each is 16 plain bytes that point into the buffers after them."""
+    validity, pointers, *texts = views.buffers()
+    taken = pa.Array.from_buffers(pa.binary(16), len(views), [validity, pointers], offset=views.offset).take(rows)
+    return pa.Array.from_buffers(views.type, len(taken), [*taken.buffers(), *texts])
 
 
 def without_views(kind: pa.DataType) -> pa.DataType:
