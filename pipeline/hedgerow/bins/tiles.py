@@ -14,6 +14,7 @@ from hedgerow.kernels.vectors import value_at
 # Both are a cache line, so that each line of a scattered or long row is fetched from memory about once.
 GATHERED_BYTES = CACHE_LINE  # of a lookup's row of bins, taken at a time
 BAND_BYTES = CACHE_LINE  # of a row-major matrix's row, likewise
+ROWS_A_FETCH = 4
 BLOCK_ROWS = 512  # kernels work on whole blocks, so buffers have room for a multiple of this
 
 
@@ -50,7 +51,15 @@ def _copy(vector: Any, first: int, rows: int, values: Any, spare: Any, following
         index = pointer(vector.index + 4 * first, np.uint32)
         next_address = following.address
         next_stride = following.stride
-        for row in range(rows):
+        # Where rows lie close together, as after a mild filter, one fetch serves several.
+        span = np.int64(index[rows - 1]) - np.int64(index[0])
+        are_close = step == 1 and 0 <= span * vector.itemsize * ROWS_A_FETCH <= rows * CACHE_LINE
+        together = rows - rows % ROWS_A_FETCH if are_close else 0
+        for start in range(0, together, ROWS_A_FETCH):
+            prefetch(next_address + index[start] * next_stride)
+            for offset in range(ROWS_A_FETCH):
+                spare[start + offset] = values[index[start + offset]]
+        for row in range(together, rows):
             prefetch(next_address + index[row] * next_stride)
             spare[row] = values[index[row] * step]
     elif not vector.validity:
