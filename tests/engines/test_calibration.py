@@ -8,12 +8,13 @@ from hedgerow.engines import calibration, evaluator
 from hedgerow.engines.bitslice.engine import Bitslice
 from hedgerow.engines.engine import Blocks
 from hedgerow.engines.evaluator import EngineChoice, Evaluator
+from hedgerow.engines.registry import make_engine
 from hedgerow.forests.formats import read_forest
 from hedgerow.kernels import cpu
 from hedgerow.kernels.vectors import Vectors
 from tests.support.exact import assert_same_bits, rows_on_splits
 from tests.support.jobs import assert_same_rows, candidates, expected_top_k
-from tests.support.random_trees import forest_of, random_tree
+from tests.support.random_trees import evaluator_of, forest_of, random_tree
 
 CANDIDATES = [Blocks(512, 8), Blocks(1024, 8), Blocks(2048, 8)]
 
@@ -109,6 +110,20 @@ def test_auto_gives_each_model_the_engine_that_measured_fastest(monkeypatch):
     ]
     expected = Evaluator(forests, EngineChoice("flat")).sums(Vectors.of(features, 50))
     assert_same_bits(np.array(auto.sums(Vectors.of(features, 50))), np.array(expected))
+
+
+@pytest.mark.parametrize(
+    ("calls", "prepared"), [([100], ["flat"]), ([100, 100], ["flat", "bitslice"]), ([900], ["bitslice"])]
+)
+def test_only_a_small_first_call_goes_without_a_fast_engine(calls, prepared, monkeypatch):
+    made = []
+    monkeypatch.setattr(evaluator, "make_engine", lambda name, trees: made.append(name) or make_engine(name, trees))
+    rng = np.random.default_rng(0)
+    forest = forest_of([random_tree(rng, 30, rng.normal(size=20)) for _ in range(20)])
+    ours = evaluator_of([forest], EngineChoice())
+    for rows in calls:
+        ours.sums(Vectors.of(list(rows_on_splits(forest, rows).T), rows))
+    assert made == prepared
 
 
 def test_small_predict_call_never_calibrates(space, monkeypatch):

@@ -239,7 +239,8 @@ def test_symmetric_trees_are_scored_and_pickled_without_their_nodes(monkeypatch)
     assert len(trees.splits) < len(trees.feature) == len(trees.left) == trees.node_count
     assert len(pickle.dumps(ours)) == size
 
-    expected = ours.predict(frame, raw=True, engine="flat")
+    expected = model.predict(frame, "RawFormulaVal")
     monkeypatch.delattr(Trees, "node_splits")
     monkeypatch.delattr(Trees, "left")
-    assert_same_bits(pickle.loads(pickle.dumps(ours)).predict(frame, raw=True), expected)
+    for engine in "auto", "flat":
+        assert_same_bits(pickle.loads(pickle.dumps(ours)).predict(frame, raw=True, engine=engine), expected)

@@ -24,6 +24,8 @@ ENGINE_SECONDS = 0.2
 BLOCK_SECONDS = 0.5
 # Where `bitslice` is this many times as fast by estimate, `walk` is not timed, and so need not be compiled.
 SURE_LEAD = 10
+# Preparing a model for `bitslice` takes about as long as scoring this many rows on `flat`.
+MOST_UNPREPARED_ROWS = 256
 # The size of one timed trial.
 TRIAL_NANOSECONDS = 5e6
 TRIAL_LEAVES = 100_000
@@ -103,9 +105,7 @@ class Evaluator:
     def sums(self, features: Vectors | Grid, so_far: RunningSums = NOTHING_YET) -> list[np.ndarray]:
         """Each forest's sums, `(outputs, rows)`. Before `calibrate`, engines are chosen by estimate."""
         sums = self._starting_sums(features.rows, so_far)
-        engines = self._calibrated or self._prepare(
-            [cost.likely_engine(features.rows) for cost in self._costs.values()]
-        )
+        engines = self._calibrated or self._prepare(self._likely_engines(features))
         for prepared in engines:
             _add(prepared.engine, features, [sums[model] for model in prepared.models], prepared.block_options[0])
         return list(sums.values())
@@ -136,6 +136,13 @@ class Evaluator:
                 calibrations.append(Calibration(prepared.models, prepared.name, blocks, how, cpu.describe()))
             self.calibrations = calibrations
             self._calibrated = calibrated
+
+    def _likely_engines(self, features: Vectors | Grid) -> list[str]:
+        """`flat` needs no preparing, so it takes any empty call, and a small first one, which may be the only one."""
+        most_rows = 0 if self._prepared else MOST_UNPREPARED_ROWS
+        if isinstance(features, Vectors) and features.rows <= most_rows:
+            return ["flat"] * len(self._forests)
+        return [cost.likely_engine(features.rows) for cost in self._costs.values()]
 
     def _starting_sums(self, rows: int, so_far: RunningSums) -> dict[str, np.ndarray]:
         sums = {}
