@@ -8,9 +8,10 @@ import xgboost
 import hedgerow
 from benchmarks.cases import REFERENCE, shuffled_rows
 from benchmarks.measure import race, timer
+from benchmarks.untuned.categories import CTR_CATEGORIES, as_plain_text, ctr_model, draw_rows
 from benchmarks.untuned.comparison import Comparison
 
-FIRST_CALL_ROWS = 1000
+FIRST_CALL_ROWS = 100, 1000
 NANOSECONDS_A_MILLISECOND = 1e6
 
 
@@ -42,13 +43,13 @@ TRAINERS = {
 }
 
 
-def compare(name, path, rows):
+def compare(name, path, all_rows):
     trainer, load_in_trainer = TRAINERS[path.suffix]
-    np.testing.assert_array_equal(load_in_hedgerow(path)(rows), load_in_trainer(path)(rows))
-    tasks = {
-        f"Loading {name}": lambda load: load(path),
-        f"Loading {name}, and a first call on {len(rows):,} rows": lambda load: load(path)(rows),
-    }
+    tasks = {f"Loading {name}": lambda load: load(path)}
+    for count in FIRST_CALL_ROWS:
+        rows = all_rows[:count]
+        np.testing.assert_array_equal(load_in_hedgerow(path)(rows), load_in_trainer(path)(rows))
+        tasks[f"Loading {name}, and a first call on {count:,} rows"] = lambda load, rows=rows: load(path)(rows)
     for case, task in tasks.items():
         ours = timer(lambda task=task: task(load_in_hedgerow), NANOSECONDS_A_MILLISECOND)
         theirs = timer(lambda task=task: task(load_in_trainer), NANOSECONDS_A_MILLISECOND)
@@ -57,6 +58,9 @@ def compare(name, path, rows):
 
 
 def comparisons(folder):
-    rows = shuffled_rows(folder)[:FIRST_CALL_ROWS]
+    rows = shuffled_rows(folder)[: max(FIRST_CALL_ROWS)]
     for name, file in REFERENCE.items():
         yield from compare(name, folder / file, rows)
+    # Strings, since CatBoost takes ten times as long over a frame of categories.
+    frame = as_plain_text(draw_rows(CTR_CATEGORIES, max(FIRST_CALL_ROWS), seed=2)).to_pandas()
+    yield from compare("CatBoost with CTRs", ctr_model(folder), frame)

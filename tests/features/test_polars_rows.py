@@ -52,7 +52,7 @@ def test_a_model_that_tells_nan_from_null_still_can(frame):
     rng = np.random.default_rng(0)
     forest = forest_of([random_tree(rng, 30, rng.normal(size=20))])
     fills_nulls = (FillApart(0.25, "nulls"),)
-    columns = [replace(column, name=f"f{number}", steps=fills_nulls) for number, column in enumerate(forest.columns)]
+    columns = [column._replace(name=f"f{number}", steps=fills_nulls) for number, column in enumerate(forest.columns)]
     model = Model(LoadedModel("m", replace(forest, columns=tuple(columns))))
     expected = model.predict(pa.table(frame))
     assert not np.array_equal(model.predict(frame.to_pandas()), expected)

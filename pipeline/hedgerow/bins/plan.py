@@ -53,13 +53,23 @@ def searches_for(features: np.ndarray, thresholds: np.ndarray) -> tuple[Searches
 
     A feature with more cuts than one byte can tell apart is searched several times.
     """
-    values, value_numbers = np.unique(thresholds, return_inverse=True)
-    keys, cut_of_condition = np.unique(features.astype(np.int64) * len(values) + value_numbers, return_inverse=True)
-    feature_of_cut, value_of_cut = np.divmod(keys, len(values))
-    ranks = counting_within(np.unique_counts(feature_of_cut).counts) % MOST_CUTS
+    order = np.argsort(thresholds)
+    # NumPy's stable sort is far quicker on integers of one or two bytes.
+    narrow_features = features.astype(np.min_scalar_type(features.max(initial=0)))
+    order = order[np.argsort(narrow_features[order], kind="stable")]
+    sorted_features = features[order]
+    sorted_thresholds = thresholds[order]
+    is_new_cut = np.ones(len(order), bool)
+    is_new_cut[1:] = (sorted_features[1:] != sorted_features[:-1]) | (sorted_thresholds[1:] != sorted_thresholds[:-1])
+    cut_of_condition = np.empty_like(order)
+    cut_of_condition[order] = np.cumsum(is_new_cut) - 1
+
+    firsts = np.flatnonzero(is_new_cut)
+    feature_of_cut = sorted_features[firsts].astype(np.int64)
+    ranks = counting_within(np.bincount(feature_of_cut)) % MOST_CUTS
     starts_search = ranks == 0
     search_of_cut = np.cumsum(starts_search) - 1
-    searches = Searches(feature_of_cut[starts_search], np.bincount(search_of_cut), values[value_of_cut])
+    searches = Searches(feature_of_cut[starts_search], np.bincount(search_of_cut), sorted_thresholds[firsts])
     return searches, search_of_cut[cut_of_condition], ranks[cut_of_condition]
 
 

@@ -51,7 +51,7 @@ def place_categories(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest
     columns = list(forest.columns)
     for position, loose in zip(owners, lists, strict=True):
         if position not in forest.given_categories:
-            columns[position] = replace(columns[position], categories=loose.values)
+            columns[position] = columns[position]._replace(categories=loose.values)
     return replace(forest, columns=tuple(columns), loose_categories=())
 
 

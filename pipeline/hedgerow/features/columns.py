@@ -60,13 +60,15 @@ class ColumnReader:
     """Turns the data for one of a model's columns into numbers. It counts categories under the key `position`."""
 
     def __init__(self, column: Column, position: int) -> None:
-        self.name = column.label
         self._column = column
         self._position = position
         self._coder = None if column.categories is None else CategoryCoder(column.categories)
         self._must_fill = column.needs_value or column.fill is not None
-        self._tells_nan_from_null = tell_nan_from_null(column.steps)
         self._last_dictionary: tuple[pa.Array, _Entries] | None = None
+
+    @property
+    def name(self) -> str:
+        return self._column.label
 
     def numbers(self, data: Stored, counts: MatchCounts, weights: np.ndarray | None = None) -> np.ndarray:
         """Returns floats of shape (rows,): each row's number, category code or hash, with NaN where it is missing.
@@ -80,9 +82,9 @@ class ColumnReader:
         values = self._categories(data, counts, weights) if self._coder else self._floats(data, weights)
         if column.marker:
             values = without_band(values, column.marker)
-        if self._tells_nan_from_null:
-            return through(column.steps, values, _holds_nan(data))
-        return through(column.steps, values) if column.steps else values
+        if not column.steps:
+            return values
+        return through(column.steps, values, _holds_nan(data) if tell_nan_from_null(column.steps) else False)
 
     def _floats(self, data: pa.Array | np.ndarray, weights: np.ndarray | None) -> np.ndarray:
         values = as_floats(data)

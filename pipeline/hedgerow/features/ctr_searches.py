@@ -9,6 +9,7 @@ search for the categories serves all that start with them, and the conditions' a
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ MOST_CONDITIONS = 6
 FEW_VALUES = 1 << 14
 MOST_VALUES_A_KEY = 16
 
+LAST_WEIGHT = np.uint64(pow(KEY_FACTOR, 2, 2**64))  # that of the last part of any key
 CATEGORY = KeyPart()  # the part that is a column's hash, and not a condition
 
 Parts = tuple[tuple[KeyPart, int], ...]  # each with the position of its column
@@ -84,17 +86,20 @@ def _shared(categories: Parts, combinations: list[_Combined]) -> list[Search]:
     if len(combinations) == 1:
         return [combinations[0].searched_alone()]
     all_ways = [_ways_to_make(combined.keys, len(categories), len(combined.parts)) for combined in combinations]
-    shared_keys = np.unique_counts(np.concatenate([ways.category_keys for ways in all_ways])).values
+    shared_keys, all_places = np.unique(np.concatenate([ways.category_keys for ways in all_ways]), return_inverse=True)
     searches = []
     choices = []
+    end = 0
     for combined, ways in zip(combinations, all_ways, strict=True):
+        start = end
+        end += len(ways.answers)
         conditions = combined.parts[len(categories) :]
         value_count = (len(shared_keys) + 1) << len(conditions)
         if value_count > max(FEW_VALUES, MOST_VALUES_A_KEY * len(combined.keys)):
             searches.append(combined.searched_alone())
             continue
         sources = np.full(value_count, len(combined.keys))
-        sources[np.searchsorted(shared_keys, ways.category_keys) << len(conditions) | ways.answers] = ways.key_places
+        sources[all_places[start:end] << len(conditions) | ways.answers] = ways.key_places
         choices.append(Choice(conditions, {number: values[sources] for number, values in combined.values.items()}))
     if choices:
         searches.append(Search(categories, shared_keys, choices))
@@ -110,15 +115,22 @@ class _Ways(NamedTuple):
 
 
 def _ways_to_make(keys: np.ndarray, category_count: int, part_count: int) -> _Ways:
-    condition_count = part_count - category_count
-    from_conditions = np.zeros(1, np.uint64)  # for each set of answers
+    inverse, from_conditions = _undoing(part_count - category_count)
+    hashes = (keys * inverse - from_conditions).view(np.int64).ravel()
+    # One category's hash fits 32 bits. Several categories together stand for one that may be any number.
+    possible = np.flatnonzero(hashes == hashes.astype(np.int32)) if category_count == 1 else np.arange(len(hashes))
+    answers = possible // max(len(keys), 1)
+    return _Ways(possible - answers * len(keys), answers, hashes[possible].view(np.uint64) * LAST_WEIGHT)
+
+
+@cache
+def _undoing(condition_count: int) -> tuple[np.uint64, np.ndarray]:
+    """Returns what to multiply a key by, and then to take from it, to be left with a lone category's hash.
+
+    The second has shape (sets of answers, 1).
+    """
+    inverse = np.uint64(pow(KEY_FACTOR, -condition_count - 2, 2**64))
+    from_conditions = np.zeros(1, np.uint64)
     for weight in weights_of(condition_count):
         from_conditions = np.concatenate([from_conditions, from_conditions + np.uint64(weight)])
-    category_keys = ((keys - from_conditions[:, None]) * np.uint64(pow(KEY_FACTOR, -condition_count, 2**64))).ravel()
-    if category_count == 1:
-        hashes = (category_keys * np.uint64(pow(KEY_FACTOR, -2, 2**64))).view(np.int64)
-        possible = np.flatnonzero(hashes == hashes.astype(np.int32))  # no category has a wider hash
-    else:
-        possible = np.arange(len(category_keys))
-    answers, key_places = np.divmod(possible, len(keys))
-    return _Ways(key_places, answers, category_keys[possible])
+    return inverse, from_conditions[:, None] * inverse

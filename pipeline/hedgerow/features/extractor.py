@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from hedgerow.kernels.vectors import Vectors, entry_for
 MOST_BATCH_ROWS = 1 << 18
 MOST_BATCH_ELEMENTS = 1 << 23  # of CTRs, and of lists, which may have to be converted or spread out
 FEWEST_WIDE_BATCH_ROWS = 1 << 8
+AS_IT_IS = Number()
 RECENT_SCHEMAS = 4  # a catalogue has three: its users', its items' and its pairs'
 
 
@@ -49,7 +51,7 @@ class FeatureExtractor:
             new_position = {old: columns.setdefault(forest.columns[old], len(columns)) for old in forest.used_columns}
             new_numbers = []
             for feature in forest.features:
-                shared = Feature(tuple(new_position[old] for old in feature.columns), feature.rule)
+                shared = Feature(tuple(map(new_position.__getitem__, feature.columns)), feature.rule)
                 new_numbers.append(features.setdefault(shared, len(features)))
             renumbered_trees.append(forest.trees.renumbered(new_numbers))
         self.columns = tuple(columns)
@@ -58,28 +60,33 @@ class FeatureExtractor:
             replace(forest, columns=self.columns, features=self._features, trees=trees)
             for forest, trees in zip(forests, renumbered_trees, strict=True)
         ]
-        self._readers = [ColumnReader(column, position) for position, column in enumerate(self.columns)]
         self._recent_sources: list[_Sources] = []
         self._ctr_tables: dict[tuple[int, ...], CtrTables] = {}
-        self.column_names = list(dict.fromkeys(column.name for column in self.columns))
-        self.columns_of_features = [
-            [self.columns[position].name for position in feature.columns] for feature in self._features
-        ]
+        names = [column.name for column in self.columns]
+        self.column_names = list(dict.fromkeys(names))
+        self.columns_of_features = [list(map(names.__getitem__, feature.columns)) for feature in self._features]
 
         as_stored = []
         self.converted_columns: set[str] = set()
         for number, feature in enumerate(self._features):
             first_column = self.columns[feature.columns[0]]
-            if feature.rule == Number() and first_column == Column(first_column.name):
+            if feature.rule == AS_IT_IS and first_column == Column(first_column.name):
                 as_stored.append((number, first_column.name))
             else:
-                self.converted_columns.update(self.columns[position].name for position in feature.columns)
+                self.converted_columns.update(self.columns_of_features[number])
         self.as_stored = tuple(as_stored)
         self.nested_columns = self._features_of_nested_columns()
         self._lists = features_in_lists(self.columns, self._features)
 
+    @cached_property
+    def _readers(self) -> list[ColumnReader]:
+        """Columns of plain numbers need none."""
+        return [ColumnReader(column, position) for position, column in enumerate(self.columns)]
+
     def _features_of_nested_columns(self) -> dict[str, np.ndarray]:
         features: dict[str, list[int]] = {column.name: [] for column in self.columns if column.path or column.element}
+        if not features:
+            return {}
         for number, names in enumerate(self.columns_of_features):
             if len(set(names)) > 1:
                 for name in names:
@@ -149,10 +156,11 @@ class FeatureExtractor:
             stored = {name: (int(name), schema) for name in self.column_names}
         else:
             stored = {field.name: (position, field.type) for position, field in enumerate(schema)}
+        absent = set(self.column_names).difference(stored)
         to_make = {
             number: feature
             for number, feature in enumerate(self._features)
-            if all(name in stored for name in self.columns_of_features[number])
+            if absent.isdisjoint(self.columns_of_features[number])
         }
         positions = np.full(len(self._features), -1)
         for number, name in self.as_stored:

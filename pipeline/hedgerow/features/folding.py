@@ -28,9 +28,9 @@ def without_inputs(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
     for source, reading in forest.inputs:
         given = forest.columns[source]
         fill = reading.fill if given.fill is None else given.fill
-        placed = replace(reading, name=given.name, path=given.path, element=given.element)
+        placed = reading._replace(name=given.name, path=given.path, element=given.element)
         steps = step_types.settled(reading.steps, source)
-        columns.append(replace(placed, fill=fill, marker=given.marker, steps=steps))
+        columns.append(placed._replace(fill=fill, marker=given.marker, steps=steps))
     return _folded(replace(forest, columns=tuple(columns), inputs=()))
 
 
@@ -50,7 +50,7 @@ def _folded(forest: Forest) -> Forest:
         rule = feature.rule
         if isinstance(rule, Number) and read[0].steps and number not in in_formulas:
             steps_left, rule = conditions.fold(nodes, read[0].steps, rule)
-            read = [replace(read[0], steps=steps_left)]
+            read = [read[0]._replace(steps=steps_left)]
         positions = tuple(columns.setdefault(column, len(columns)) for column in read)
         new_numbers.append(features.setdefault(Feature(positions, rule), len(features)))
     folded = conditions.trees().renumbered(new_numbers).compacted()

@@ -11,8 +11,13 @@ def roughly(name: object) -> str:
 
 def rough_spellings(names: Iterable[str]) -> frozenset[str]:
     """How `roughly` spells each column that a name could need. For `a.b`, that may be the column of structs `a`."""
-    parted = [roughly(name).split(".") for name in names]
-    return frozenset(".".join(parts[:count]) for parts in parted for count in range(1, len(parts) + 1))
+    spellings = set()
+    for name in map(roughly, names):
+        spellings.add(name)
+        while "." in name:
+            name, _, _ = name.rpartition(".")
+            spellings.add(name)
+    return frozenset(spellings)
 
 
 def column_name(label: object, rough_names: Collection[str] | None) -> str | None:

@@ -30,7 +30,7 @@ def bind(forest: Forest, types: Mapping[str, pa.DataType]) -> Forest:
                 f"its feature '{column.name}' could be any of the columns {choices}; pick one with `rename`"
             )
         if matches:
-            columns[position] = replace(column, name=matches[0][0], path=matches[0][1:])
+            columns[position] = column._replace(name=matches[0][0], path=matches[0][1:])
     if not forest.named and any(columns[position].name not in types for position in used):
         raise ConfigError(
             f"it was trained without column names; list its {len(columns)} columns, in training order, as `features`, "
@@ -73,10 +73,11 @@ def by_position(forest: Forest, is_float32: bool = False) -> Forest:
     columns = []
     for position, column in enumerate(forest.columns):
         if column.categories is None or forest.arrays_hold_values:
-            columns.append(replace(column, name=str(position), element=None))
+            columns.append(column._replace(name=str(position), element=None))
         else:
             columns.append(Column(str(position), marker=column.marker))
-    types = {column.name: pa.float32() if is_float32 else pa.float64() for column in columns}
+    kind = pa.float32() if is_float32 else pa.float64()
+    types = {column.name: kind for column in columns}
     return without_inputs(replace(forest, columns=tuple(columns)), types)
 
 
@@ -97,7 +98,7 @@ def in_one_list(forest: Forest, name: str, absent_is_missing: bool = False) -> F
     """Returns the forest for a column of lists or vectors, whose elements are its columns, in order."""
     width = len(forest.columns)
     columns = tuple(
-        replace(column, name=name, element=Element(position, width, absent_is_missing))
+        column._replace(name=name, element=Element(position, width, absent_is_missing))
         for position, column in enumerate(forest.columns)
     )
     return replace(forest, columns=columns)

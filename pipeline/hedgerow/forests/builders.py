@@ -94,9 +94,10 @@ def number_features(
 
     A reader marks each node with any key below `key_count`, and `feature_of` gives the feature that a key stands for.
     """
-    used_keys = trees.used_features()
-    if len(used_keys) and not 0 <= used_keys[0] <= used_keys[-1] < key_count:
+    keys = trees.features_read
+    if len(keys) and not 0 <= keys.min() <= keys.max() < key_count:
         raise ValueError("a split names a column that the model does not have")
+    used_keys = trees.used_features()
     number_of_key = np.searchsorted(used_keys, np.arange(key_count))
     features = tuple(feature_of(key) for key in used_keys.tolist())
     return trees.renumbered(number_of_key), features

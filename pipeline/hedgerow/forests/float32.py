@@ -7,7 +7,7 @@ def float32_floor(values: np.ndarray) -> np.ndarray:
     """Returns the largest float32 that is at most each value."""
     with np.errstate(over="ignore"):
         nearest = values.astype(np.float32)
-        return np.where(nearest > values, np.nextafter(nearest, np.float32(-np.inf)), nearest)
+        return np.nextafter(nearest, np.float32(-np.inf), out=nearest, where=nearest > values)
 
 
 def before_rounding(threshold: np.ndarray) -> np.ndarray:

@@ -1,4 +1,7 @@
-"""A trained model as plain data: its columns, the features made from them, its trees and its link."""
+"""A trained model as plain data: its columns, the features made from them, its trees and its link.
+
+What a model has thousands of is a named tuple, which is several times as quick as a dataclass to make, copy and hash.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -34,8 +37,7 @@ class Element:
     absent_is_missing: bool = False  # what a sparse vector leaves out is otherwise zero
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """One input of a model, and how it becomes a number."""
 
     name: str
@@ -72,8 +74,7 @@ class Input(NamedTuple):
     reading: Column = Column("")
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     """The rule for a feature that is its column's number."""
 
     missing: tuple[float, float] | None = None  # values within these bounds count as missing
@@ -89,8 +90,7 @@ class Product:
     steps: Steps = ()
 
 
-@dataclass(frozen=True)
-class KeyPart:
+class KeyPart(NamedTuple):
     """What one column adds to a combination's key: its hash, or whether it is `above` or `equals` a given number.
 
     `above` is a float32, and a value is rounded to one before it is compared.
@@ -117,8 +117,7 @@ class Statistic:
     values: np.ndarray  # float32: one for each key, then one for any other
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     """A value that the trees' conditions read, made by a rule from the columns at these positions."""
 
     columns: tuple[int, ...]
@@ -230,9 +229,11 @@ class Forest:
 
     def __post_init__(self) -> None:
         trees = self.trees
-        if any(not 0 <= column < len(self.columns) for column in self.used_columns):
+        used = self.used_columns
+        if used and not 0 <= used[0] <= used[-1] < len(self.columns):
             raise ValueError("a split names a column that the model does not have")
-        if ((trees.splits.feature < 0) | (trees.splits.feature >= len(self.features))).any():
+        tested = trees.splits.feature
+        if len(tested) and not 0 <= tested.min() <= tested.max() < len(self.features):
             raise ValueError("a split names a feature that the model does not have")
         if trees.output.min() < 0 or int(trees.output.max()) + trees.leaves.shape[1] > len(self.start):
             raise ValueError("a tree feeds an output that the model does not have")
@@ -241,7 +242,7 @@ class Forest:
         if self.finish.bias is not None and self.finish.bias.shape != self.start.shape:
             raise ValueError("its bias does not match its outputs")
         ends = self.round_ends
-        if not len(ends) or ends[-1] != len(trees) or (np.diff(ends, prepend=0) <= 0).any():
+        if not len(ends) or ends[-1] != len(trees) or ends[0] <= 0 or (ends[1:] <= ends[:-1]).any():
             raise ValueError("its rounds do not match its trees")
 
     @property
@@ -265,7 +266,7 @@ class Forest:
 
     @property
     def _read_by_features(self) -> list[int]:
-        return sorted({position for feature in self.features for position in feature.columns})
+        return sorted(set().union(*[feature.columns for feature in self.features]))
 
     def just_columns(self) -> "Forest":
         """Returns a small stand-in that binds and reads columns as this forest does, but scores nothing of use."""

@@ -85,9 +85,11 @@ def _read_path(path: Path, check: LiveCheck | None, *, trust_pickle: bool) -> tu
         descriptions.append((path / mlflow.DESCRIPTION).read_bytes())
         path, saved_by = mlflow.model_in(path)
 
-    if is_saved_stage(path):
-        return spark.read(path), chain(descriptions, _spark_parts(path))
-    file = _only_part(path) if path.is_dir() else path
+    file = path
+    if path.is_dir():
+        if is_saved_stage(path):
+            return spark.read(path), chain(descriptions, _spark_parts(path))
+        file = _only_part(path)
     if file.stat().st_size > MOST_BYTES:
         raise ValueError(f"it is larger than the limit of {MOST_BYTES >> 30} GiB")
     content = file.read_bytes()

@@ -19,7 +19,7 @@ class Interaction(NamedTuple):
 
 def followed_by(given: Input, *steps: Step) -> Input:
     """The input after further steps."""
-    return Input(given.source, replace(given.reading, steps=(*given.reading.steps, *steps)))
+    return Input(given.source, given.reading._replace(steps=(*given.reading.steps, *steps)))
 
 
 def check_width(model: Forest, made_columns: int) -> None:
@@ -48,7 +48,7 @@ def with_inputs(
             features.append(Feature(tuple(map(number_of, first.factors)), first.rule))
         else:
             read = [_as_model_reads(inputs[position], model.columns[position]) for position in feature.columns]
-            features.append(replace(feature, columns=tuple(map(number_of, read))))
+            features.append(feature._replace(columns=tuple(map(number_of, read))))
     return replace(
         model,
         columns=tuple(columns),
@@ -71,5 +71,5 @@ def _as_model_reads(given: Input | Interaction, column: Column) -> Input:
     reading = given.reading
     is_number = reading.categories is None and not reading.hashed
     if column.needs_value and is_number and np.isnan(through(reading.steps, np.array([np.nan]))[0]):
-        return Input(given.source, replace(reading, needs_value=True))
+        return Input(given.source, reading._replace(needs_value=True))
     return given

@@ -29,7 +29,7 @@ def behind_stages(model: Forest, stages: Sequence[Stage], features_column: str) 
     has_selector = any(stage.kind in SELECTORS for stage in stages)
     if not has_steps and not has_selector:  # the model's columns are just the data's
         columns = [
-            replace(value.reading, name=sources[value.source].name, element=sources[value.source].element)
+            value.reading._replace(name=sources[value.source].name, element=sources[value.source].element)
             for value in vector
         ]
         return replace(model, columns=tuple(columns), named=True)

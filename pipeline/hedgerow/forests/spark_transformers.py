@@ -54,7 +54,7 @@ class Value:
 
     def then(self, *steps: Step) -> "Value":
         """Returns a plain number that is made from this one, without its metadata."""
-        reading = replace(self.reading, steps=(*self.reading.steps, *steps))
+        reading = self.reading._replace(steps=(*self.reading.steps, *steps))
         return Value(self.source, self.factors, reading)
 
     def keeps_missing(self, *, held_nan: bool) -> bool:
@@ -70,13 +70,13 @@ class Value:
         if self.factors or not (keeps_null or keeps_nan):
             return self
         if keeps_null and keeps_nan:
-            return replace(self, reading=replace(self.reading, needs_value=True))
+            return replace(self, reading=self.reading._replace(needs_value=True))
         # An earlier stage fills one of the two, and Spark would fail on the other, so both are filled.
         steps = tuple(
             Fill(step.value, step.in_column_type) if isinstance(step, FillApart) else step
             for step in self.reading.steps
         )
-        return replace(self, reading=replace(self.reading, steps=steps))
+        return replace(self, reading=self.reading._replace(steps=steps))
 
 
 def keeps_invalid(stage: Stage) -> bool:

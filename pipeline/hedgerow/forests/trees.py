@@ -152,10 +152,14 @@ class Trees:
         """Returns the sorted values that send a row right at a node whose threshold is NaN."""
         return self.node_splits.set_of(node)
 
+    @property
+    def features_read(self) -> np.ndarray:
+        """The number of the feature that each split reads, and then each term of a linear leaf."""
+        return np.concatenate([self.splits.feature, self.linear.feature]) if self.linear else self.splits.feature
+
     def used_features(self) -> np.ndarray:
         """Returns the sorted numbers of the features that a condition or a linear leaf reads."""
-        read = np.concatenate([self.splits.feature, self.linear.feature]) if self.linear else self.splits.feature
-        return np.unique_counts(read).values  # which sorts, and is ten times as quick as `unique`, which hashes
+        return np.flatnonzero(np.bincount(self.features_read))
 
     def with_splits(self, **arrays: np.ndarray) -> "Trees":
         """Returns the trees with other values in these fields of their `splits`."""

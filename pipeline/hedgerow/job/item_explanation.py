@@ -124,6 +124,6 @@ def _values_of(forest: Forest, row: Batch, pipeline: Pipeline) -> dict[int, str]
     for position in forest.used_columns:
         column = forest.columns[position]
         name, *path = places[column.name][0]
-        value = values_within(replace(column, name=name, path=tuple(path)), stored[name])
+        value = values_within(column._replace(name=name, path=tuple(path)), stored[name])
         (texts[position],) = usual_texts(from_numpy(value) if isinstance(value, np.ndarray) else value)
     return texts

@@ -32,7 +32,7 @@ def with_feature_list(forest: Forest, features: Sequence[str] | str) -> Forest:
     if repeated := [name for name, count in Counter(features).items() if count > 1]:
         raise ConfigError(f"`features` repeats {some_of(repeated)}")
     columns = tuple(
-        replace(column, name=name, element=None) for column, name in zip(forest.columns, features, strict=True)
+        column._replace(name=name, element=None) for column, name in zip(forest.columns, features, strict=True)
     )
     return replace(forest, columns=columns, named=True, given_names=frozenset(features))
 
@@ -45,7 +45,7 @@ def with_renames(forest: Forest, rename: Mapping[str, str]) -> Forest:
     for position, old_name in _named_columns(forest, rename, "rename").items():
         column = columns[position]
         element = None if old_name == column.label else column.element  # one element may move to a column of its own
-        columns[position] = replace(column, name=rename[old_name], element=element)
+        columns[position] = column._replace(name=rename[old_name], element=element)
     return replace(forest, columns=tuple(columns), given_names=forest.given_names | set(rename.values()))
 
 
@@ -69,7 +69,7 @@ def with_categories(forest: Forest, categories: Mapping[str, Sequence[CategoryVa
             raise ConfigError(f"`codes` cannot apply to '{name}', since {forest.library} takes only values")
         if values and len(set(values)) < len(values):
             raise ConfigError(f"`categories` repeats a value for '{name}'")
-        columns[position] = replace(columns[position], categories=values, list_is_lost=False, list_is_unknown=False)
+        columns[position] = columns[position]._replace(categories=values, list_is_lost=False, list_is_unknown=False)
     return replace(forest, columns=tuple(columns), given_categories=frozenset(positions))
 
 
@@ -87,7 +87,7 @@ def with_fills(forest: Forest, fill: Mapping[str, CategoryValue] | CategoryValue
         return forest
     columns = list(forest.columns)
     for position, name in _named_columns(forest, fill, "fill").items():
-        columns[position] = replace(columns[position], fill=fill[name])
+        columns[position] = columns[position]._replace(fill=fill[name])
     return replace(forest, columns=tuple(columns))
 
 
@@ -96,7 +96,7 @@ def with_marker(forest: Forest, missing: float | None) -> Forest:
     if missing is None:
         return forest
     marker = marker_bounds(missing, float32=forest.float32_input)
-    return replace(forest, columns=tuple(replace(column, marker=marker) for column in forest.columns))
+    return replace(forest, columns=tuple(column._replace(marker=marker) for column in forest.columns))
 
 
 def _named_columns(forest: Forest, names: Iterable[str], key: str) -> dict[int, str]:

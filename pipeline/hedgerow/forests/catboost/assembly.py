@@ -79,7 +79,7 @@ def _with_conditions(model: CatBoostModel, first_ctr: int) -> Trees:
     runs += [(first_ctr + number, ctr.borders, False) for number, ctr in enumerate(model.ctrs)]
 
     run_features, run_borders, run_missing_right = zip(*runs, strict=True)
-    lengths = list(map(len, run_borders))
+    lengths = np.array(list(map(len, run_borders)))
     borders = np.concatenate(run_borders, dtype=np.float64)
     if np.count_nonzero(np.isnan(borders)) > len(members):
         raise ValueError("a threshold is not a number")

@@ -30,11 +30,9 @@ from hedgerow.forests.trees import Tree, Trees, join
 
 CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"
 FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
-NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
+NAN_TREATMENTS = NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
 BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
 STEP = np.dtype([("left", "<u2"), ("right", "<u2")])
-FLOAT_CONDITION = np.dtype([("feature", "<i4"), ("border", "<f4")])
-ONE_HOT_CONDITION = np.dtype([("feature", "<i4"), ("hash", "<i4")])
 BORDER = np.dtype("<f4")
 NO_KEY = 2**64 - 1  # marks an empty bucket
 
@@ -109,7 +107,7 @@ def _sized(buffer: memoryview) -> tuple[memoryview, memoryview]:
 
 def _index(feature: Table, slot: int) -> int:
     """Reads a feature's number among those of its kind, or its column's position."""
-    return feature.number(slot, "i", default=-1)
+    return feature.number(slot, "i", -1)
 
 
 def _category_feature(table: Table) -> CategoryFeature:
@@ -118,22 +116,17 @@ def _category_feature(table: Table) -> CategoryFeature:
 
 def _float_feature(table: Table) -> FloatFeature:
     nan_treatment = table.number(5, "b")
-    refuse_unknown("NaN treatment", [nan_treatment], [NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE])
-    has_nans = bool(table.number(0, "B"))
-    return FloatFeature(
-        column=_index(table, 2),
-        name=table.text(4),
-        borders=table.array(3, BORDER),
-        missing_is_above=has_nans and nan_treatment == NAN_AS_TRUE,
-    )
+    refuse_unknown("NaN treatment", [nan_treatment], NAN_TREATMENTS)
+    missing_is_above = nan_treatment == NAN_AS_TRUE and bool(table.number(0, "B"))
+    return FloatFeature(_index(table, 2), table.text(4), table.array(3, BORDER), missing_is_above)
 
 
 def _identity(base: Table) -> CtrIdentity:
     parts = base.table(0)
     projection = Projection(
-        categories=tuple(parts.array(0, "<i4").tolist()),
-        float_conditions=tuple(parts.array(1, FLOAT_CONDITION).tolist()),
-        one_hot_conditions=tuple(parts.array(2, ONE_HOT_CONDITION).tolist()),
+        categories=tuple(number for (number,) in parts.structs(0, "i")),
+        float_conditions=parts.structs(1, "if"),
+        one_hot_conditions=parts.structs(2, "ii"),
     )
     return CtrIdentity(projection, kind=CTR_KINDS[base.number(1, "B")], target_classifier=base.number(2, "i"))
 
@@ -151,7 +144,7 @@ def _ctr(feature: Table, tables: dict[CtrIdentity, CtrTable]) -> Ctr:
         prior=(ctr.number(2, "f"), ctr.number(3, "f", default=1.0)),
         shift=ctr.number(4, "f"),
         scale=ctr.number(5, "f", default=1.0),
-        borders=feature.array(1, "<f4"),
+        borders=feature.array(1, BORDER),
     )
 
 
@@ -166,14 +159,15 @@ def _ctr_tables(rest: memoryview) -> Iterator[tuple[CtrIdentity, CtrTable]]:
         table = Table.root(buffer)
         identity = _identity(table.table(0))
         buckets = table.array(1, np.uint8).view(BUCKET)
-        buckets = buckets.take(np.flatnonzero(buckets["key"] != NO_KEY))  # a mask is slow on records
+        filled = np.flatnonzero(buckets["key"] != NO_KEY)
         blob = table.array(2, np.uint8)
         if identity.kind.endswith("MeanValue"):  # a float sum and an integer count for each row
-            counts = np.column_stack([blob.view("<f4")[::2], blob.view("<i4")[1::2]])
+            counts = np.array([blob.view("<f4")[::2], blob.view("<i4")[1::2]])
         else:
             counts_per_row = table.number(4, "i") if identity.kind in ("Borders", "Buckets") else 1
-            counts = blob.view("<i4").reshape(-1, counts_per_row)
-        yield identity, CtrTable(buckets["key"], counts[buckets["row"]], denominator=table.number(3, "i"))
+            counts = blob.view("<i4").reshape(-1, counts_per_row).T
+        counts = counts.take(buckets["row"][filled], axis=1)
+        yield identity, CtrTable(buckets["key"][filled], counts, denominator=table.number(3, "i"))
 
 
 def _trees(model: Table, outputs: int) -> tuple[Trees, LeafRecords]:

@@ -1,37 +1,23 @@
 """CTRs: features that CatBoost looks up by a hash of several columns. Their values are worked out here, once."""
 
-from collections import defaultdict
-
 import numpy as np
 
-from hedgerow.forests.catboost.model import CatBoostModel, Ctr, CtrTable, Projection
+from hedgerow.forests.catboost.model import CatBoostModel, Ctr, Projection
 from hedgerow.forests.forest import Combination, Feature, KeyPart, Statistic
 
 KEY_FACTOR = 0x4906BA494954CB65  # each part `v` turns the key into `factor * (key + factor * v)`, modulo 2**64
 
 
 def ctr_features(model: CatBoostModel) -> list[Feature]:
-    """Returns a feature for each CTR. Those of one projection share a combination, and so one lookup a row."""
-    if not model.ctrs:
-        return []
-    tables_of: defaultdict[Projection, dict[CtrTable, None]] = defaultdict(dict)  # each once, and in order
-    for ctr in model.ctrs:
-        tables_of[ctr.projection][ctr.table] = None
+    """Returns a feature for each CTR. Those of one table share a combination, and so one lookup a row."""
     combinations = {}
-    key_positions = {}  # of each table's keys, among its combination's
-    for projection, tables in tables_of.items():
-        keys, positions = np.unique(np.concatenate([table.keys for table in tables]), return_inverse=True)
-        combinations[projection] = _combination(projection, keys, model)
-        for table in tables:
-            key_positions[projection, table], positions = np.split(positions, [len(table.keys)])
-
     features = []
     for ctr in model.ctrs:
-        columns, combination = combinations[ctr.projection]
-        table_values = _values(ctr)
-        values = np.full(len(combination.keys) + 1, table_values[-1])
-        values[key_positions[ctr.projection, ctr.table]] = table_values[:-1]
-        features.append(Feature(columns, Statistic(combination, values)))
+        source = ctr.projection, ctr.table
+        if source not in combinations:
+            combinations[source] = _combination(ctr.projection, ctr.table.keys, model)
+        columns, combination = combinations[source]
+        features.append(Feature(columns, Statistic(combination, _values(ctr))))
     return features
 
 
@@ -67,21 +53,23 @@ def _combination(projection: Projection, keys: np.ndarray, model: CatBoostModel)
 
 def _values(ctr: Ctr) -> np.ndarray:
     """Returns the CTR's float32 value for each key of its table, and then its value for an unknown key."""
-    counts = np.vstack([ctr.table.counts, np.zeros(ctr.table.counts.shape[1])])
+    counts = ctr.table.counts
+    # An unknown key has been counted no times.
+    good, total = np.zeros((2, counts.shape[1] + 1), np.float32)
     match ctr.kind:
         case "Borders":
-            good = counts[:, ctr.target_border + 1 :].sum(axis=1)
-            total = counts.sum(axis=1)
+            good[:-1] = counts[ctr.target_border + 1 :].sum(axis=0)
+            total[:-1] = counts.sum(axis=0)
         case "Buckets":
-            good = counts[:, ctr.target_border]
-            total = counts.sum(axis=1)
+            good[:-1] = counts[ctr.target_border]
+            total[:-1] = counts.sum(axis=0)
         case "BinarizedTargetMeanValue" | "FloatTargetMeanValue":
-            good, total = counts.T
+            good[:-1], total[:-1] = counts
         case "Counter" | "FeatureFreq":
-            good = counts[:, 0]
-            total = np.full(len(counts), ctr.table.denominator)
+            good[:-1] = counts[0]
+            total[:] = ctr.table.denominator
         case _:
             raise ValueError(f"CTRs of the kind '{ctr.kind}' are not supported")
-    numerator, denominator, shift, scale = np.array([*ctr.prior, ctr.shift, ctr.scale], np.float32)
-    ratio = (good.astype(np.float32) + numerator) / (total.astype(np.float32) + denominator)
-    return (ratio + shift) * scale
+    numerator, denominator = ctr.prior
+    # NumPy rounds each Python float to the arrays' float32.
+    return ((good + numerator) / (total + denominator) + ctr.shift) * ctr.scale

@@ -95,7 +95,7 @@ def _table(table: dict[str, Any]) -> CtrTable:
     rows = np.array(table["hash_map"], object).reshape(-1, table["hash_stride"])
     keys = np.array([int(key) for key in rows[:, 0]], np.uint64)
     is_used = keys != NO_KEY
-    return CtrTable(keys[is_used], rows[is_used, 1:].astype(np.float64), int(table["counter_denominator"]))
+    return CtrTable(keys[is_used], rows[is_used, 1:].T.astype(np.float64), int(table["counter_denominator"]))
 
 
 def _ctr(ctr: dict[str, Any], table: CtrTable) -> Ctr:

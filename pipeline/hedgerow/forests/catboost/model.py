@@ -1,10 +1,10 @@
 """A CatBoost model in CatBoost's terms, which is what its two file formats both hold."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic_core import from_json
 
 from hedgerow.forests.catboost.losses import LOSS_KEY
 from hedgerow.forests.forest import LeafRecords
@@ -46,7 +46,7 @@ class CtrTable:
     """What training counted for each key of a projection."""
 
     keys: np.ndarray
-    counts: np.ndarray  # a row for each key: a count for each class, a sum and a count, or just a count
+    counts: np.ndarray  # a column for each key: a count for each class, a sum and a count, or just a count
     denominator: int
 
 
@@ -88,7 +88,7 @@ def decoded_info(metadata: dict[str, Any]) -> dict[str, Any]:
     info = {}
     for key, value in metadata.items():
         if value and (key in ("class_params", "multiclass_params") or LOSS_KEY.fullmatch(key)):
-            info[key] = json.loads(value) if isinstance(value, str) else value
+            info[key] = from_json(value) if isinstance(value, str) else value
     return info
 
 

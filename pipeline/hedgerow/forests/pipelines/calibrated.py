@@ -30,7 +30,7 @@ def calibrated(members: Sequence[Any], models: Sequence[Forest]) -> Forest:
         new_numbers = []
         for feature in model.features:
             positions = tuple(inputs.setdefault(model.inputs[position], len(inputs)) for position in feature.columns)
-            new_numbers.append(features.setdefault(replace(feature, columns=positions), len(features)))
+            new_numbers.append(features.setdefault(feature._replace(columns=positions), len(features)))
         trees.append(_apart(model.trees.renumbered(new_numbers), first_output=number * len(first.start)))
     joined = join(trees, first.start.dtype.type)
     biases = [model.finish.bias for model in models if model.finish.bias is not None]

@@ -1,7 +1,5 @@
 """Hands a pipeline's matrix to the model at its end, as that model's library would take it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hedgerow.forests.forest import Column, Forest, Input
@@ -33,7 +31,7 @@ def _with_lists(model: Forest) -> list[Column]:
     for loose in model.loose_categories:
         if loose.likely is None:
             raise ValueError("LightGBM does not record which of its columns were pandas categories; encode them first")
-        columns[loose.likely] = replace(columns[loose.likely], categories=loose.values)
+        columns[loose.likely] = columns[loose.likely]._replace(categories=loose.values)
     return columns
 
 
@@ -49,7 +47,7 @@ def _as_category(slot: Slot, column: Column) -> Input:
         raise ValueError(f"XGBoost has damaged its list for '{column.name}'; encode the column in the pipeline")
     if slot.swaps is not None and all(is_null(old) for old, _ in slot.swaps):
         fill = slot.swaps[0][1] if slot.swaps else None
-        return Input(slot.made.source, replace(column, name="", fill=fill, marker=None))
+        return Input(slot.made.source, column._replace(name="", fill=fill, marker=None))
     if column.categories is None:
         raise ValueError("CatBoost's `cat_features` must reach it as they are, or with just their nulls imputed")
     codes, values = slot.as_codes(list(column.categories))

@@ -63,12 +63,12 @@ class Slot:
         source, reading = self.made
         for position in reversed(range(len(reading.steps))):
             if isinstance(reading.steps[position], Among):
-                zero_or_one = replace(reading, steps=reading.steps[: position + 1])
+                zero_or_one = reading._replace(steps=reading.steps[: position + 1])
                 return Input(source, zero_or_one), through(reading.steps[position + 1 :], np.arange(2)).tolist()
         if reading.categories is None:
             raise ValueError("it takes computed numbers for categories; encode a column before any scaler")
         codes = np.arange(len(reading.categories) + 2)
-        return Input(source, replace(reading, steps=())), through(reading.steps, codes).tolist()
+        return Input(source, reading._replace(steps=())), through(reading.steps, codes).tolist()
 
     def _listed(self, categories: list[Any]) -> tuple[Input, list[Any]]:
         swaps = self.swaps or ()

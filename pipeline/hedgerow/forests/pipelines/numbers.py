@@ -92,6 +92,6 @@ def _indicator(slot: Slot, marker: Any, may_be_text: bool) -> Slot:
     if may_be_text and slot.swaps is not None:
         codes, values = slot.as_codes([] if is_null(marker) else [marker])
         members = tuple(code for code, value in enumerate(values) if is_same(value, marker))
-        partial = codes._replace(reading=replace(codes.reading, list_is_partial=True))
+        partial = codes._replace(reading=codes.reading._replace(list_is_partial=True))
         return Slot(followed_by(partial, Among(members)), swaps=None)
     return slot.after(Among((), missing_too=True) if is_null(marker) else Among((float(marker),)))
