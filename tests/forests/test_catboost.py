@@ -180,6 +180,19 @@ def test_long_frame_of_categories_with_nulls():
     assert_same_bits(ours.predict(frame, threads=2), model.predict(rows, "RawFormulaVal"))
 
 
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_column_of_only_unseen_values_and_nulls(dtype):
+    model = trained("combinations")
+    ours = hedgerow.load_model(model, raw=True, fill="new")
+
+    def with_words(*words):
+        return FRAME.assign(word=pd.Series(np.resize(words, len(FRAME)), FRAME.index, dtype))
+
+    assert_same_bits(ours.predict(with_words("new", None)), model.predict(with_words("new"), "RawFormulaVal"))
+    with pytest.raises(hedgerow.DataError, match=r"none of the .* values of column 'word'"):
+        ours.predict(with_words("new", "newer", None))
+
+
 def test_boolean_category():
     frame = FRAME.assign(flag=FRAME.flag == "yes")
     model = trained("one-hot").copy().fit(frame, SIGNAL)

@@ -70,15 +70,26 @@ def plan_searches(features: Mapping[int, Feature]) -> list[Search]:
     by_categories = defaultdict(list)
     for (combination, columns), values in statistics.items():
         combined = _Combined(tuple(zip(combination.parts, columns, strict=True)), combination.keys, values)
-        category_count = combination.parts.count(CATEGORY)
-        rest = combination.parts[category_count:]
-        if category_count and CATEGORY not in rest and len(rest) <= MOST_CONDITIONS:
-            by_categories[combined.parts[:category_count]].append(combined)
+        if categories := _categories_to_share(combined):
+            by_categories[categories].append(combined)
         else:
             searches.append(combined.searched_alone())
     for categories, combinations in by_categories.items():
         searches += _shared(categories, combinations)
     return searches
+
+
+def _categories_to_share(combined: _Combined) -> Parts:
+    """Returns the categories that a combination starts with, or none if its keys are not worth taking apart."""
+    parts = [part for part, _ in combined.parts]
+    category_count = parts.count(CATEGORY)
+    conditions = parts[category_count:]
+    if CATEGORY in conditions or len(conditions) > MOST_CONDITIONS:
+        return ()
+    # With several categories, each key comes apart in as many ways as there are sets of answers.
+    if category_count > 1 and conditions and len(combined.keys) << len(conditions) > FEW_VALUES:
+        return ()
+    return combined.parts[:category_count]
 
 
 def _shared(categories: Parts, combinations: list[_Combined]) -> list[Search]:
@@ -119,8 +130,8 @@ def _ways_to_make(keys: np.ndarray, category_count: int, part_count: int) -> _Wa
     hashes = (keys * inverse - from_conditions).view(np.int64).ravel()
     # One category's hash fits 32 bits. Several categories together stand for one that may be any number.
     possible = np.flatnonzero(hashes == hashes.astype(np.int32)) if category_count == 1 else np.arange(len(hashes))
-    answers = possible // max(len(keys), 1)
-    return _Ways(possible - answers * len(keys), answers, hashes[possible].view(np.uint64) * LAST_WEIGHT)
+    answers, key_places = np.divmod(possible, len(keys))
+    return _Ways(key_places, answers, hashes[possible].view(np.uint64) * LAST_WEIGHT)
 
 
 @cache

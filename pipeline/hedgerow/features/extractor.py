@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hedgerow.features.columns import ColumnReader, MatchCounts
 from hedgerow.features.ctr_tables import CtrTables
-from hedgerow.features.inputs import Rows, stored_column, values_within
+from hedgerow.features.inputs import Rows, column_to_read, values_within
 from hedgerow.features.list_features import ListFeatures, features_in_lists
 from hedgerow.features.number_columns import NumberColumns, is_plain_number, point_at_rows
 from hedgerow.features.rules import apply_rule
@@ -51,7 +51,7 @@ class FeatureExtractor:
             new_position = {old: columns.setdefault(forest.columns[old], len(columns)) for old in forest.used_columns}
             new_numbers = []
             for feature in forest.features:
-                shared = Feature(tuple(map(new_position.__getitem__, feature.columns)), feature.rule)
+                shared = Feature(tuple([new_position[old] for old in feature.columns]), feature.rule)
                 new_numbers.append(features.setdefault(shared, len(features)))
             renumbered_trees.append(forest.trees.renumbered(new_numbers))
         self.columns = tuple(columns)
@@ -64,7 +64,7 @@ class FeatureExtractor:
         self._ctr_tables: dict[tuple[int, ...], CtrTables] = {}
         names = [column.name for column in self.columns]
         self.column_names = list(dict.fromkeys(names))
-        self.columns_of_features = [list(map(names.__getitem__, feature.columns)) for feature in self._features]
+        self.columns_of_features = [[names[position] for position in feature.columns] for feature in self._features]
 
         as_stored = []
         self.converted_columns: set[str] = set()
@@ -124,7 +124,7 @@ class FeatureExtractor:
             for position, stored in elements.items():
                 numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
         for position in sources.columns_to_read:
-            stored = stored_column(self.columns[position], data)
+            stored = column_to_read(self.columns[position], data)
             numbers_of[position] = self._readers[position].numbers(stored, counts, weights)
         for number, rule, positions in sources.rules:
             values = apply_rule(rule, [numbers_of[position] for position in positions])
@@ -139,7 +139,7 @@ class FeatureExtractor:
     def count_categories(self, columns: Mapping[str, pa.Array], counts: MatchCounts) -> None:
         """Count the values of these columns that the models know, and do not, as `vectors` would."""
         for column, reader in zip(self.columns, self._readers, strict=True):
-            if column.name in columns and (column.hashed or column.categories is not None):
+            if column.name in columns and column.is_category:
                 reader.numbers(values_within(column, columns[column.name]), counts)
 
     def _sources(self, data: Rows) -> _Sources:

@@ -90,7 +90,7 @@ def values_within(column: Column, stored: pa.Array) -> pa.Array | np.ndarray:
 
 def element_values(column: Column, floats: np.ndarray, stored_type: pa.DataType) -> pa.Array | np.ndarray:
     """The data for an element of lists, given its floats. A category gets back the type that it was stored in."""
-    if column.categories is None and not column.hashed:
+    if not column.is_category:
         return floats
     kind = value_type(column, stored_type)
     values = from_numpy(floats)
@@ -103,18 +103,22 @@ def element_values(column: Column, floats: np.ndarray, stored_type: pa.DataType)
     return pc.if_else(from_numpy(np.isnan(floats)), pa.nulls(len(values), values.type), values).cast(kind)
 
 
-def stored_column(column: Column, data: pa.Table | Rows) -> Stored:
-    """The data for one of a model's columns. In a bare array, a column's name is its position."""
-    is_category = column.hashed or column.categories is not None
+def column_to_read(column: Column, data: Rows) -> Stored:
+    """As `stored_column`, for a `ColumnReader`, which need not have numbers or a dictionary put in Arrow."""
     if isinstance(data, BlockRows) and not (column.path or column.element):
         held = data.as_held(column.name)
-        # A category cannot be read from NumPy, nor a number from a dictionary's parts.
-        if not isinstance(held, np.ndarray if is_category else Encoded):
+        unreadable = np.ndarray if column.is_category else Encoded
+        if not isinstance(held, unreadable):
             return held
+    return stored_column(column, data)
+
+
+def stored_column(column: Column, data: pa.Table | Rows) -> pa.Array | np.ndarray:
+    """The data for one of a model's columns. In a bare array, a column's name is its position."""
     if not isinstance(data, np.ndarray):
         return values_within(column, whole(data.column(column.name)))
     values = data[:, int(column.name)]
-    if is_category:
+    if column.is_category:
         array = as_arrow(column.name, values)
         if fault := type_fault(column, array.type):
             raise DataError(f"column {column.name} of the array {fault}")

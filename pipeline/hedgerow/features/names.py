@@ -61,7 +61,7 @@ def _check_complete(column: Column) -> None:
             f"values in their training order, as `categories: {{{key}: [...]}}`, or, if the column holds the codes "
             f"themselves, say `categories: {{{key}: codes}}`"
         )
-    if isinstance(column.fill, str) and column.categories is None and not column.hashed:
+    if isinstance(column.fill, str) and not column.is_category:
         try:
             float(column.fill)
         except ValueError:

@@ -57,6 +57,11 @@ class Column(NamedTuple):
     element: Element | None = None  # where it is, if that column or field holds lists
 
     @property
+    def is_category(self) -> bool:
+        """Whether its values are hashed or found in a list, and not read as numbers."""
+        return self.hashed or self.categories is not None
+
+    @property
     def dotted_name(self) -> str:
         """The name of the column or field that it is read from, such as `profile.age`."""
         return ".".join([self.name, *self.path])

@@ -107,7 +107,7 @@ def _sized(buffer: memoryview) -> tuple[memoryview, memoryview]:
 
 def _index(feature: Table, slot: int) -> int:
     """Reads a feature's number among those of its kind, or its column's position."""
-    return feature.number(slot, "i", -1)
+    return feature.number(slot, "i", default=-1)
 
 
 def _category_feature(table: Table) -> CategoryFeature:
