@@ -1,4 +1,4 @@
-"""A short, wide Polars frame scores as the same rows do in Arrow."""
+"""A Polars frame scores as the same rows do in Arrow."""
 
 from dataclasses import replace
 
@@ -44,7 +44,7 @@ def test_it_gives_the_trainers_scores(frame, pick):
     labels = np.random.default_rng(0).normal(size=len(rows)) + rows["word"].cat.codes
     trained = lightgbm.train({"verbose": -1, "min_data_in_leaf": 3}, lightgbm.Dataset(rows, labels), 20)
     expected = trained.predict(rows)[pick(frame.with_row_index())["index"].to_numpy()]
-    assert polars_rows(pick(frame)) is not None
+    assert polars_rows(pick(frame), None) is not None
     assert_same_bits(hedgerow.load_model(trained).predict(pick(frame)), expected)
 
 
@@ -57,3 +57,17 @@ def test_a_model_that_tells_nan_from_null_still_can(frame):
     expected = model.predict(pa.table(frame))
     assert not np.array_equal(model.predict(frame.to_pandas()), expected)
     assert_same_bits(model.predict(frame), expected)
+
+
+@pytest.mark.parametrize("shaped", [lambda frame: frame, lambda frame: pl.concat([frame] * 7), pl.DataFrame.lazy])
+def test_an_unused_column_that_arrow_cannot_hold_does_no_harm(frame, shaped):
+    rng = np.random.default_rng(0)
+    forest = forest_of([random_tree(rng, 30, rng.normal(size=20))])
+    columns = [column._replace(name=f"f{number}") for number, column in enumerate(forest.columns)]
+    model = Model(LoadedModel("m", replace(forest, columns=tuple(columns))))
+    with_huge = shaped(frame.with_columns(huge=pl.lit(2**100, pl.Int128)))
+    expected = model.predict(shaped(frame))
+    assert_same_bits(model.predict(with_huge), expected)
+    scored = hedgerow.Ranker({"m": model}).score(with_huge).lazy().collect()
+    assert_same_bits(scored["score"].to_numpy(), expected)
+    assert scored["huge"][0] == 2**100

@@ -14,7 +14,7 @@ from hedgerow.features.block_rows import BlockRows, Encoded, Stored
 from hedgerow.features.columns import type_fault, value_type
 from hedgerow.features.list_columns import ListReader
 from hedgerow.features.pandas_rows import as_arrow, pandas_rows
-from hedgerow.features.polars_rows import polars_rows
+from hedgerow.features.polars_rows import polars_rows, polars_table
 from hedgerow.features.structs import field_values
 from hedgerow.forests.forest import Column
 from hedgerow.values.arrays import from_numpy, whole
@@ -30,17 +30,19 @@ def as_frame(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.Rec
     """As `as_table`, but quicker. Columns may stay out of Arrow and change their order, and null floats become NaN."""
     if _is_frame_of("pandas", data):
         return pandas_rows(data, rough_names)
-    if _is_frame_of("polars", data) and (rows := polars_rows(data)) is not None:
+    if _is_frame_of("polars", data) and (rows := polars_rows(data, rough_names)) is not None:
         return rows
     return as_table(data, rough_names)
 
 
 def as_table(data: Any, rough_names: frozenset[str] | None) -> pa.Table | pa.RecordBatch | None:
-    """None if it is not a frame. Of a pandas frame, only the columns that are `roughly` among any names given."""
+    """None if it is not a frame. It may lack the columns that are not `roughly` among any names given."""
     if isinstance(data, pa.Table | pa.RecordBatch):
         return data
     if _is_frame_of("pandas", data):
         return pandas_rows(data, rough_names).as_table()
+    if _is_frame_of("polars", data):
+        return polars_table(data, rough_names)
     return pa.table(data) if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2 else None
 
 

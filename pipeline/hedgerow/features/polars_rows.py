@@ -1,4 +1,4 @@
-"""Reads a short, wide Polars frame. Its floats are quicker to copy than to hand to Arrow a column at a time."""
+"""Reads Polars frames. A short, wide one's floats are quicker to copy than to hand to Arrow a column at a time."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,20 +8,40 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow.features.block_rows import BlockRows
+from hedgerow.features.labels import column_name
 
 MOST_ROWS = 4096  # copying so many floats takes about as long as exporting their column
 FEWEST_FLOATS_FOR_EACH_OTHER = 8  # any other column costs more as a block of its own than in a record batch
 RECENT_LAYOUTS = 16
 
 _FLOATS = {"Float32": pa.float32(), "Float64": pa.float64()}  # by the names of Polars's types
+_SHARED_WITH_ARROW = {*_FLOATS, "Int32", "Int64", "Boolean", "String"}
 
 
-def polars_rows(frame: Any) -> BlockRows | None:
+def polars_table(frame: Any, rough_names: frozenset[str] | None) -> pa.Table:
+    """The frame in Arrow, without the columns that are `_left_out`."""
+    left_out = _left_out(tuple(frame.columns), tuple(map(type, frame.dtypes)), rough_names)
+    if 0 < len(left_out) < frame.width:
+        frame = frame[[name for name in frame.columns if name not in left_out]]
+    return pa.table(frame)
+
+
+@lru_cache(RECENT_LAYOUTS)
+def _left_out(names: tuple[str, ...], types: tuple[type, ...], rough_names: frozenset[str] | None) -> frozenset[str]:
+    """The unwanted columns, some of which are slow or impossible to convert.
+
+    Those that cost nothing stay, so that an error can suggest one for a mistyped name.
+    """
+    costly = [name for name, kind in zip(names, types, strict=True) if kind.__name__ not in _SHARED_WITH_ARROW]
+    return frozenset(name for name in costly if column_name(name, rough_names) is None)
+
+
+def polars_rows(frame: Any, rough_names: frozenset[str] | None) -> BlockRows | None:
     """None if the frame is better read through Arrow. A null float becomes NaN."""
     if len(frame) > MOST_ROWS:
         return None
-    layout = _layout(tuple(frame.columns), tuple(map(type, frame.dtypes)))
-    float_count = frame.width - len(layout.others)
+    layout = _layout(tuple(frame.columns), tuple(map(type, frame.dtypes)), rough_names)
+    float_count = sum(map(len, layout.floats.values()))
     if float_count < FEWEST_FLOATS_FOR_EACH_OTHER * (1 + len(layout.others)):
         return None
     floats = [frame[names].to_numpy().T for names in layout.floats.values()]
@@ -41,13 +61,14 @@ class _Layout:
 
 
 @lru_cache(RECENT_LAYOUTS)
-def _layout(names: tuple[str, ...], types: tuple[type, ...]) -> _Layout:
+def _layout(names: tuple[str, ...], types: tuple[type, ...], rough_names: frozenset[str] | None) -> _Layout:
+    left_out = _left_out(names, types, rough_names)
     floats: dict[pa.DataType, list[str]] = {}
     others = []
     for name, kind in zip(names, types, strict=True):
         if kind.__name__ in _FLOATS:
             floats.setdefault(_FLOATS[kind.__name__], []).append(name)
-        else:
+        elif name not in left_out:
             others.append(name)
     sizes = [*map(len, floats.values()), *[1] * len(others)]
     block_of = np.repeat(np.arange(len(sizes)), sizes)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hedgerow.features.polars_rows import polars_table
 from hedgerow.frames.given_tables import FallbackTables
 from hedgerow.frames.in_memory import FrameRunner
 from hedgerow.frames.polars_queries import no_rows_of, selectors
@@ -21,7 +22,7 @@ SCRATCH = "hedgerow's scratch column"  # it is gone by the end of the query
 
 def needed_of(frame: Any, runner: FrameRunner, result: ResultSpec | None) -> tuple[Pipeline, list[Any]]:
     """The pipeline for a LazyFrame, and the expressions that select the columns that it needs."""
-    pipeline = runner.bind(pa.table(no_rows_of(frame)), result)
+    pipeline = runner.bind(polars_table(no_rows_of(frame), runner.rough_names(result)), result)
     return pipeline, selectors(frame, pipeline.needed_columns)
 
 
