@@ -1,4 +1,4 @@
-"""The hash by which CatBoost knows a category: the low half of CityHash64, as its 1.0 series defines it.
+"""The hash by which CatBoost knows a category: the low half of Google's CityHash64, as its 1.0 series defines it.
 
 Later series give other values. The hash has one recipe for each range of lengths, and its constants and turns have no
 meaning beyond mixing well. All arithmetic is modulo 2**64, and words are little-endian. A text is given as its address
