@@ -1,6 +1,5 @@
 """NDCG and LambdaRank's gradients, against the same worked out pair by pair."""
 
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise, permutations
 from types import SimpleNamespace
 
@@ -10,6 +9,7 @@ import pytest
 from hedgerow.training import lists
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.lists import Lists
+from hedgerow.training.threads import training_threads
 from tests.support.rankings import ndcg_of_each
 
 SIZES = [1, 2, 7, 8, 9, 15, 16, 17, 3, 31, 32, 33, 100, 5, 300]
@@ -24,9 +24,9 @@ def lists_of(labels, starts=STARTS, weights=None, k=10):
 
 def measured(ranked, scores):
     gradients = np.full((len(scores), 2), np.nan, np.float32)
-    with ThreadPoolExecutor(2) as pool:
-        loss, sizes = ranked.measure(np.array(scores, float), gradients, pool)
-        assert ranked.measure(np.array(scores, float), None, pool)[0] == loss
+    with training_threads(2) as threads:
+        loss, sizes = ranked.measure(np.array(scores, float), gradients, threads)
+        assert ranked.measure(np.array(scores, float), None, threads)[0] == loss
     np.testing.assert_allclose(sizes, np.abs(gradients).sum(axis=0, dtype=float))
     return 1 - loss, gradients
 

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.kernels.lanes import WORD_BITS, pointer
+from hedgerow.kernels.lanes import WORD_BITS, fill, load, pointer, store
 from hedgerow.training.histograms import BINS, sum_of
-from hedgerow.training.split_rules import Rules, Scratch
+from hedgerow.training.split_rules import Rules
 
 LARGEST_KEY = (1 << 63) - 1
+KEYS_AT_ONCE = 32
 
 
 @inline
@@ -28,19 +30,18 @@ def count_attempts(is_category: int, channels: int, missing_rows: int) -> int:
 
 @subkernel
 def arrange(
-    attempt: int, pool: Any, features: Any, feature: int, nodes: Any, rules: Rules, scratch: Scratch, thread: int
+    attempt: int, pool: Any, features: Any, feature: int, nodes: Any, rules: Rules, scratch: Any
 ) -> tuple[int, int]:
-    """Puts in the thread's scratch the order that this attempt tries and, for a category, the key at each position.
+    """Puts in a `SCRATCH` the order that this attempt tries and, for a category, the key at each position.
 
     Returns the order's length, and how many categories have keys of their own.
     """
     bins = features[feature].bins
-    order = scratch.order[thread]
+    order = scratch.order[:]
     if features[feature].is_category:
         order = order[: _list_present(pool, feature, nodes, bins, order)]
-        unsorted = scratch.integers[thread, 0]
-        keyed = _key_categories(pool, feature, nodes, order, attempt, rules, scratch.floats[thread], unsorted)
-        _sort_categories(unsorted, order, scratch.keys[thread])
+        keyed = _key_categories(pool, feature, nodes, order, attempt, rules, scratch)
+        _sort_categories(order, scratch)
         return len(order), keyed
     is_missing_first = attempt > 0
     places = order[1:] if is_missing_first else order
@@ -80,15 +81,15 @@ def _key(mean: float) -> int:
 
 @inline
 def _key_categories(
-    pool: np.ndarray, feature: int, nodes: Any, order: np.ndarray, channel: int, rules: Rules, floats: Any, keys: Any
+    pool: np.ndarray, feature: int, nodes: Any, order: np.ndarray, channel: int, rules: Rules, scratch: Any
 ) -> int:
     """Gives each bin in the order a key, for how far its gradients lie above the mean of their nodes.
 
     A category without weight gets the key of the missing bin, which is the last. Returns how many others there are.
     To make the keys all differ, each one's lowest byte is its bin.
     """
-    excess = floats[0, : len(order)]
-    weights = floats[1, : len(order)]
+    excess = scratch.excess[: len(order)]
+    weights = scratch.weights[: len(order)]
     excess[:] = 0
     weights[:] = 0
     for node in nodes:
@@ -103,25 +104,45 @@ def _key_categories(
     for position in range(len(order)):
         key = _key(excess[position] / max(1.0, weights[position] + rules.smoothing))
         key = key if weights[position] else missing_key
-        keys[position] = key | np.int64(order[position])
+        scratch.unsorted[position] = key | np.int64(order[position])
         keyed += key != missing_key
     return keyed
 
 
-@inline
-def _sort_categories(unsorted: np.ndarray, order: np.ndarray, keys: np.ndarray) -> None:
-    """Sorts the first keys of `unsorted`, and parts them into their bins, in `order`, and their `keys` proper.
+@intrinsic
+def _raised_where_greater(_: Any, counts: Any, a: Any, b: Any) -> Any:
+    """Adds 1 to the count in each lane where the integer `a` is greater than `b`."""
 
-    Each goes to the place given by how many are less, which takes no branches.
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.add(args[0], builder.zext(builder.icmp_signed(">", *args[1:]), args[0].type))
+
+    return counts(counts, counts, counts), emit
+
+
+@inline
+def _sort_categories(order: np.ndarray, scratch: Any) -> None:
+    """Sorts the first `unsorted` keys, and parts them into their bins, in `order`, and their `keys` proper.
+
+    Each goes to the place given by how many are less, which takes no branches. That is twice as fast with rough keys,
+    of 32 bits, and the few that those misplace are then moved.
     """
-    padded_count = (len(order) + 15) // 16 * 16  # whole vectors
-    unsorted[len(order) : padded_count] = LARGEST_KEY
+    keys = scratch.keys
+    rough_keys = scratch.rough_keys
     for position in range(len(order)):
-        key = unsorted[position]
-        place = 0
-        for other in range(padded_count):
-            place += unsorted[other] < key
-        keys[np.uint64(place)] = key
+        rough_keys[position] = scratch.unsorted[position] >> 32 & -BINS | position
+    for first in range(0, len(order), KEYS_AT_ONCE):
+        some_keys = load(rough_keys, first, KEYS_AT_ONCE)
+        places = fill(some_keys, np.int32(0))
+        for other in rough_keys[: len(order)]:
+            places = _raised_where_greater(places, some_keys, fill(some_keys, other))
+        store(scratch.places, first, places)
+    for position in range(len(order)):
+        keys[scratch.places[position]] = scratch.unsorted[position]
+    for position in range(1, len(order)):
+        earlier = position
+        while earlier > 0 and keys[earlier - 1] > keys[earlier]:
+            keys[earlier - 1], keys[earlier] = keys[earlier], keys[earlier - 1]
+            earlier -= 1
     for position in range(len(order)):
         order[position] = keys[position] & (BINS - 1)
         keys[position] &= -BINS

@@ -8,12 +8,12 @@ Where the rows' integers are small, it is quicker still to *pack* each row's gra
 word. Packed sums are emptied into the histograms before any of the three can overflow, so the result is the same.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hedgerow.bins.search import MISSING
-from hedgerow.kernels.jit import aligned_zeros, inline, subkernel
+from hedgerow.kernels.jit import inline, subkernel
 from hedgerow.kernels.lanes import add_lanes, fill, load, pointer, prefetch, store
 from hedgerow.training.histograms import BINS, Rows, Scales, as_integers, fixed_point
 from hedgerow.training.pages import count_plain
@@ -24,55 +24,28 @@ STEP_ROWS = 8  # that are added to four columns, while one row of the next block
 PREFETCH_ROWS = 24  # how far ahead, while copying
 
 # The fields of a packed word, from the lowest. The gradient's sign takes the one bit that is left.
-COUNT_BITS = 13
+COUNT_BITS = 14
 CURVATURE_BITS = 23
-GRADIENT_BITS = 27
+GRADIENT_BITS = 26
 FEWEST_PACKED_ROWS = 1024  # for fewer, emptying the packed sums takes longer than packing saves
 LEAST_PACKED_SHARE = 0.7  # of the columns that packing counts, since it cannot leave any out of a four
 
-
-class Block(NamedTuple):
-    """A thread's working memory. The first four have room for a step more than a block's rows."""
-
-    bins: np.ndarray  # `SHEET_COLUMNS` for each row
-    gradients: np.ndarray  # two for each row
-    channels: np.ndarray  # the same, as integers
-    words: np.ndarray  # the same, packed
-    packed_sums: np.ndarray  # for each column of the sheet and each bin
-    page_addresses: np.ndarray  # of the histogram for each number of a page
-
-
-def blocks_for(threads: int) -> Block:
-    """Gives a `Block` whose arrays have a row for each thread."""
-
-    def for_each_thread(count: int, dtype: type) -> np.ndarray:
-        return aligned_zeros(threads * count, dtype).reshape(threads, count)
-
-    rows = BLOCK_ROWS + STEP_ROWS
-    return Block(
-        bins=for_each_thread(rows * SHEET_COLUMNS, np.uint8),
-        gradients=for_each_thread(rows * 2, np.float32).reshape(threads, rows, 2),
-        channels=for_each_thread(rows * 2, np.int64),
-        words=for_each_thread(rows, np.int64),
-        packed_sums=for_each_thread(SHEET_COLUMNS * BINS, np.int64),
-        page_addresses=for_each_thread(BINS, np.int64),
-    )
+ROOM = BLOCK_ROWS + 2 * STEP_ROWS  # for steps that run past a block's last row, in whole cache lines
+# A thread's working memory.
+BLOCK = np.dtype(
+    [
+        ("bins", np.uint8, ROOM * SHEET_COLUMNS),
+        ("gradients", np.float32, (ROOM, 2)),
+        ("channels", np.int64, ROOM * 2),  # the same, as integers
+        ("words", np.int64, ROOM),  # the same, packed
+        ("packed_sums", np.int64, SHEET_COLUMNS * BINS),
+        ("page_addresses", np.int64, BINS),  # of the histogram for each number of a page
+    ]
+)
 
 
 @inline
-def block_of(blocks: Block, thread: int) -> Block:
-    return Block(
-        blocks.bins[thread],
-        blocks.gradients[thread],
-        blocks.channels[thread],
-        blocks.words[thread],
-        blocks.packed_sums[thread],
-        blocks.page_addresses[thread],
-    )
-
-
-@inline
-def add_rows(rows: Rows, onwards: np.ndarray, count: int, homes: np.ndarray, sums: np.ndarray, block: Block) -> None:
+def add_rows(rows: Rows, onwards: np.ndarray, count: int, homes: np.ndarray, sums: np.ndarray, block: Any) -> None:
     """Adds some features of one sheet to `(features, bins, 2)` sums, for the first `count` of the rows in `onwards`.
 
     The rest of those are the rows that are likely to be wanted next. `homes` has a `pages.HOME` for each feature.
@@ -117,7 +90,7 @@ def _prefetch_row(rows: Rows, row: int, sheet: int) -> None:
 
 
 @inline
-def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, sheet_bytes: int, block: Block) -> None:
+def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, sheet_bytes: int, block: Any) -> None:
     row_bytes = rows.bins.shape[1]
     bins = pointer(rows.bins.ctypes.data + sheet * SHEET_COLUMNS, np.uint8)
     pairs = pointer(rows.gradients.ctypes.data, np.uint64)  # a gradient and a curvature each
@@ -129,18 +102,23 @@ def _copy_rows(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, shee
         row = numbers[position]
         if sheet_bytes == SHEET_COLUMNS:
             store(block.bins, position * SHEET_COLUMNS, load(bins, row * row_bytes, SHEET_COLUMNS))
-        else:
-            for byte in range(0, sheet_bytes, 8):  # rows are padded to a multiple of 8
-                store(block.bins, position * SHEET_COLUMNS + byte, load(bins, row * row_bytes + byte, 8))
+        elif sheet_bytes == 8:
+            store(block.bins, position * SHEET_COLUMNS, load(bins, row * row_bytes, 8))
+        else:  # 16 or 24, since rows are padded to a multiple of 8
+            store(block.bins, position * SHEET_COLUMNS, load(bins, row * row_bytes, 16))
+            last = sheet_bytes - 8
+            store(block.bins, position * SHEET_COLUMNS + last, load(bins, row * row_bytes + last, 8))
         block_pairs[position] = pairs[row]
 
 
 @subkernel
-def _copy(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, block: Block) -> None:
+def _copy(rows: Rows, onwards: np.ndarray, row_count: int, sheet: int, block: Any) -> None:
     """Copies into the block the bins of one sheet, and the gradients, of the first of the rows in `onwards`."""
     bytes_left = rows.bins.shape[1] - sheet * SHEET_COLUMNS
-    if bytes_left >= SHEET_COLUMNS:  # so that a whole sheet has a loop of its own
+    if bytes_left >= SHEET_COLUMNS:  # so that each width has a loop of its own
         _copy_rows(rows, onwards, row_count, sheet, SHEET_COLUMNS, block)
+    elif bytes_left == 8:
+        _copy_rows(rows, onwards, row_count, sheet, 8, block)
     else:
         _copy_rows(rows, onwards, row_count, sheet, bytes_left, block)
 
@@ -153,7 +131,7 @@ def _add_to_bin(sums: Any, column: int, bin_number: int, channels: Any) -> None:
 
 @subkernel
 def _add_channels(
-    block: Block, row_count: int, columns: np.ndarray, sums: np.ndarray, rows: Rows, upcoming: np.ndarray
+    block: Any, row_count: int, columns: np.ndarray, sums: np.ndarray, rows: Rows, upcoming: np.ndarray
 ) -> None:
     """Adds the block's rows straight to `(columns, bins, 2)` sums."""
     channels = pointer(block.channels.ctypes.data, np.int64)
@@ -189,7 +167,7 @@ def _add_channels(
 
 
 @subkernel
-def _add_to_pages(block: Block, row_count: int, homes: np.ndarray, sums: np.ndarray) -> None:
+def _add_to_pages(block: Any, row_count: int, homes: np.ndarray, sums: np.ndarray) -> None:
     """Adds each row's channels to its bin in one of a column's pages, and to the missing bin of them all."""
     channels = pointer(block.channels.ctypes.data, np.int64)
     addresses = block.page_addresses
@@ -225,28 +203,31 @@ def _leave_missing(sums: np.ndarray) -> None:
 
 
 @subkernel
-def _pack(block: Block, row_count: int, scales: Scales) -> float:
+def _pack(block: Any, row_count: int, scales: Scales) -> float:
     """Gives each of the block's rows its word. Returns how much of a field they would fill, were all in one bin."""
     floats = pointer(block.gradients.ctypes.data, np.float32)
     words = pointer(block.words.ctypes.data, np.int64)
     # Vector code rounds only to 32 bits, so a value is cut off where it would fill its field by itself.
     most_gradient = 2**GRADIENT_BITS / scales.gradient
     most_curvature = 2**CURVATURE_BITS / scales.curvature
+    size_sum = 0
     gradient_sum = 0
     weight_sum = 0
     for row in range(row_count):
         within = max(-most_gradient, min(floats[2 * row], most_gradient))
         gradient, weight = as_integers(np.int32, within, min(floats[2 * row + 1], most_curvature), scales)
         words[row] = (np.int64(gradient) << CURVATURE_BITS | np.int64(weight)) << COUNT_BITS | 1
-        gradient_sum += abs(gradient)
+        size_sum += abs(gradient)
+        gradient_sum += gradient
         weight_sum += weight
     block.words[row_count:][:STEP_ROWS] = 0
-    return max(row_count / 2**COUNT_BITS, weight_sum / 2**CURVATURE_BITS, gradient_sum / 2**GRADIENT_BITS)
+    of_one_sign = (size_sum + abs(gradient_sum)) // 2  # the sum of the positive gradients, or that of the negative
+    return max(row_count / 2**COUNT_BITS, weight_sum / 2**CURVATURE_BITS, of_one_sign / 2**GRADIENT_BITS)
 
 
 @subkernel
 def _add_packed(
-    block: Block, row_count: int, first_byte: int, fours: int, sheet: int, rows: Rows, upcoming: np.ndarray
+    block: Any, row_count: int, first_byte: int, fours: int, sheet: int, rows: Rows, upcoming: np.ndarray
 ) -> None:
     """Adds the block's words to the packed sums of so many fours of neighbouring columns."""
     words = pointer(block.words.ctypes.data, np.int64)
@@ -272,7 +253,7 @@ def _add_packed(
 
 
 @subkernel
-def _empty_packed(block: Block, columns: np.ndarray, sums: np.ndarray, count_bits: int) -> None:
+def _empty_packed(block: Any, columns: np.ndarray, sums: np.ndarray, count_bits: int) -> None:
     """Moves those columns' packed sums into `(columns, bins, 2)` sums."""
     for position in range(len(columns)):
         words = pointer(block.packed_sums[(columns[position] - columns[0]) * BINS :].ctypes.data, np.int64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel
 from hedgerow.kernels.lanes import pointer
-from hedgerow.training.blocks import SHEET_COLUMNS, Block, add_rows, block_of, blocks_for
+from hedgerow.training.blocks import BLOCK, SHEET_COLUMNS, add_rows
 from hedgerow.training.histograms import BINS, Rows, Scales, fixed_point
 from hedgerow.training.pages import bin_at, plain_homes
 from hedgerow.training.threads import threaded
@@ -37,7 +37,7 @@ class CpuCounter:
         self._bins = bins
         self._homes = plain_homes(bins.shape[1]) if homes is None else homes
         self._threads = threads
-        self._blocks = blocks_for(threads)
+        self._blocks = aligned_zeros(threads, BLOCK)
         self._spare_cells = aligned_zeros(SPARE_BYTES // 8, np.int64)  # only the part that is used takes memory
 
     def start_tree(self, gradients: np.ndarray, scales: Scales) -> None:
@@ -103,7 +103,7 @@ def _count(
     order: np.ndarray,
     all_homes: np.ndarray,
     rows: Rows,
-    blocks: Block,
+    blocks: np.ndarray,
     spares: _Spares,
     pool: np.ndarray,
 ) -> None:
@@ -132,6 +132,6 @@ def _count(
         listed = order[node.first : node.last][rows_before : span_rows - node_start]
         if pool.shape[3] == 2:
             onwards = order[node.first + rows_before :]  # the next node's rows follow this one's
-            add_rows(rows, onwards, len(listed), homes, sums, block_of(blocks, thread))
+            add_rows(rows, onwards, len(listed), homes, sums, blocks[thread])
         else:
             _add_classes(rows, listed, homes, sums)

@@ -3,12 +3,14 @@
 Below, `sums` is one feature's histogram for one node, `(bins, channels)`, and `order` is an ordering of its bins.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.kernels.lanes import pointer
+from hedgerow.kernels.lanes import pointer, prefetch
 from hedgerow.training.histograms import unpack_rows
-from hedgerow.training.split_rules import Rules, Scratch
+from hedgerow.training.split_rules import Rules
 
 NOISE = 1e-13  # of a node's score: a smaller gain is rounding
 
@@ -35,7 +37,9 @@ def _accumulate(
     last_values = pointer(sums.ctypes.data + 8 * (channels - 1), np.int64)
     total = 0
     last_total = 0
+    next_feature = sums.ctypes.data + sums.size * 8  # whose histogram is fetched meanwhile
     for position in range(len(order)):
+        prefetch(next_feature + 16 * position)
         offset = np.int64(order[position]) * channels
         total += values[offset]
         last_total += last_values[offset]
@@ -43,22 +47,40 @@ def _accumulate(
         running_last[position] = last_total
 
 
+@inline
+def _cuts_with_fewer(rows: int, running_last: np.ndarray, count_bits: int) -> int:
+    """Counts the cuts that leave fewer than so many rows on their left, by a binary search."""
+    below = 0
+    remaining = len(running_last)
+    while remaining > 1:
+        half = remaining // 2
+        below += half if unpack_rows(running_last[np.uint64(below + half - 1)], count_bits) < rows else 0
+        remaining -= half
+    return below
+
+
 @subkernel
-def add_gains(sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, scratch: Scratch, thread: int) -> None:
-    """Adds to the thread's `gains` what one node gains from the cut after each position in the order.
+def add_gains(sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, scratch: Any) -> None:
+    """Adds to the `gains` of a `SCRATCH` what one node gains from the cut after each position in the order.
 
     The loops over cuts are kept simple, with `&` in place of `and`, so that they become vector instructions.
     """
-    gains = scratch.gains[thread]
-    left_squares = scratch.floats[thread, 0]
-    right_squares = scratch.floats[thread, 1]
-    running = scratch.integers[thread, 0]
-    running_last = scratch.integers[thread, 1]
+    gains = scratch.gains
+    left_squares = scratch.left_squares
+    right_squares = scratch.right_squares
+    running = scratch.running
+    running_last = scratch.running_last[: len(order)]
     end = len(order) - 1
+    squared_totals = 0.0
     for channel in range(sums.shape[1] - 1):
         _accumulate(sums, channel, order, running, running_last)
+        # In a small node, most cuts leave too few rows on one side. The others are taken in whole vectors.
+        most_rows = unpack_rows(running_last[end], rules.count_bits) - rules.min_rows
+        first_cut = _cuts_with_fewer(rules.min_rows, running_last, rules.count_bits) // 4 * 4
+        last_cut = (_cuts_with_fewer(most_rows + 1, running_last, rules.count_bits) + 3) // 4 * 4
         total = float(running[end])
-        for cut in range(len(order)):
+        squared_totals += total * total
+        for cut in range(np.uint64(first_cut), np.uint64(last_cut)):
             left = _as_float(running[cut])
             right = total - left
             left_squares[cut] = left * left + left_squares[cut] if channel else left * left
@@ -66,11 +88,10 @@ def add_gains(sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, scra
 
     count_bits = np.uint64(rules.count_bits)
     weight = float(running_last[end] >> rules.count_bits)
-    most_rows = unpack_rows(running_last[end], rules.count_bits) - rules.min_rows
-    unsplit = left_squares[end] / (weight + l2)
-    for cut in range(end):
-        left_rows = unpack_rows(running_last[cut], rules.count_bits)
-        left_weight = _as_float(np.uint64(running_last[cut]) >> count_bits)
+    unsplit = squared_totals / (weight + l2)
+    for cut in range(np.uint64(first_cut), np.uint64(last_cut)):
+        left_rows = unpack_rows(scratch.running_last[cut], rules.count_bits)
+        left_weight = _as_float(np.uint64(scratch.running_last[cut]) >> count_bits)
         left_divisor = left_weight + l2
         right_divisor = weight - left_weight + l2
         # Each side's square over its divisor, with one division in place of two.

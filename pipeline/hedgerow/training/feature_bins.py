@@ -89,16 +89,28 @@ def _category_bins(name: str, parts: Sequence[pa.Array]) -> FeatureBins:
 
 
 def _number_bins(name: str, parts: Sequence[np.ndarray]) -> FeatureBins:
-    values = np.concatenate(parts).astype(np.float64).clip(-LARGEST, LARGEST)
-    values[np.abs(values) <= ZERO] = 0  # the model's format cannot tell these apart
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    bin_ends = even_shares(counts) if len(distinct) > MOST_CUTS + 1 else np.arange(len(distinct) - 1)
-    below = distinct[bin_ends]
-    above = distinct[bin_ends + 1]
+    values = np.concatenate(parts)  # the work is done in place, since fresh memory costs more than sorting
+    values.sort()
+    values = values[: values.searchsorted(values.dtype.type(np.nan))]
+    if values.dtype == np.float64:
+        values.clip(-LARGEST, LARGEST, out=values)
+    values[(values >= -ZERO) & (values <= ZERO)] = 0  # the model's format cannot tell these apart
+    if len(values) == 0:
+        return FeatureBins(Column(name), np.empty(0), is_category=False)
+    # Where each distinct value starts, and then where the last one ends.
+    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+    counts = np.diff(starts)
+    bin_ends = even_shares(counts) if len(counts) > MOST_CUTS + 1 else np.arange(len(counts) - 1)
+    below = _finite(values[starts[bin_ends]])
+    above = _finite(values[starts[bin_ends + 1]])
     middle = (below + above) / 2
     cuts = around_zero(np.where(middle < above, middle, below))  # between neighbouring floats, the middle may round up
-    span = (distinct[0], distinct[-1]) if len(distinct) else (0, 0)
-    return FeatureBins(Column(name), cuts, is_category=False, span=span)
+    least, greatest = _finite(values[[0, -1]])
+    return FeatureBins(Column(name), cuts, is_category=False, span=(least, greatest))
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float64).clip(-LARGEST, LARGEST)
 
 
 def even_shares(counts: np.ndarray) -> np.ndarray:
@@ -114,7 +126,9 @@ def even_shares(counts: np.ndarray) -> np.ndarray:
         weights = np.minimum(weights, bin_worth)
     reached = np.cumsum(weights)
     targets = reached[-1] * np.arange(1, MOST_CUTS + 1) / (MOST_CUTS + 1)
-    ends = np.searchsorted(reached - weights / 2, targets) - 1
+    weights /= 2
+    reached -= weights  # so it is each value's middle
+    ends = np.searchsorted(reached, targets) - 1
     return np.unique(ends.clip(0, len(counts) - 2))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hedgerow.config.training_file import TrainSpec
-from hedgerow.kernels.jit import aligned_zeros
+from hedgerow.kernels.jit import aligned_zeros, kernel
 from hedgerow.training import split_search
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.draws import Draws
@@ -18,7 +18,7 @@ from hedgerow.training.growing_tree import GrowingTree, Growth, add_level
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import BINS, Counter, Scales
 from hedgerow.training.row_order import RowOrder
-from hedgerow.training.split_rules import Rules, Scratch
+from hedgerow.training.split_rules import SCRATCH, Rules
 
 POOL_BYTES = 128 << 20  # for histograms. A level that needs more is counted in parts, and cannot be subtracted from.
 SMOOTHING = 10.0  # of boosting's categories; see `Rules`
@@ -46,8 +46,9 @@ class Grower:
         self._counter = counter
         self._channels = (gini_classes or 1) + 1
         self._features = split_search.describe(features)
+        self._has_categories = any(feature.is_category for feature in features)
         self._rows = RowOrder(data.bins, data.homes, spec.depth, threads)
-        self._scratch = Scratch.of(threads)
+        self._scratch = aligned_zeros(threads, SCRATCH)
         self._draws = Draws(features, spec)
 
         # A cell is one feature's histogram for one node. A symmetric tree needs a whole level's at once.
@@ -101,8 +102,7 @@ class Grower:
         if spec.grow == "tree":
             return Rules(scales.count_bits, spec.min_rows, l2=0.0, smoothing=0.0, variance=0.0)
         unit = scales.curvature
-        has_categories = self._features["is_category"].any()
-        variance = _variance_of(gradients) * scales.gradient**2 / unit if has_categories else 0.0
+        variance = _variance_of(gradients) * scales.gradient**2 / unit if self._has_categories else 0.0
         return Rules(scales.count_bits, spec.min_rows, spec.l2 * unit, SMOOTHING * unit, variance)
 
     def _search_level(self, first: int, last: int, features: np.ndarray, rules: Rules) -> None:
@@ -132,8 +132,12 @@ class Grower:
         return self._pool[: slots * features].reshape(slots, features, BINS, self._channels)
 
 
+@kernel
 def _variance_of(gradients: np.ndarray) -> float:
     """Estimates the gradients' variance for each unit of curvature."""
-    sample = gradients[:: 1 + len(gradients) // VARIANCE_SAMPLE_ROWS].astype(np.float64)
-    curvature = sample[:, 1].sum()
-    return float(np.square(sample[:, 0]).sum() / curvature) if curvature else 0.0
+    squares = 0.0
+    curvature = 0.0
+    for row in range(0, len(gradients), 1 + len(gradients) // VARIANCE_SAMPLE_ROWS):
+        squares += np.float64(gradients[np.uint64(row), 0]) ** 2
+        curvature += gradients[np.uint64(row), 1]
+    return squares / curvature if curvature else 0.0

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.training.grown_tree import GrownTree
-from hedgerow.training.histograms import BINS, NO_SIBLING, NODE, Scales, unpack_rows
+from hedgerow.training.grown_tree import SPLIT, GrownTree
+from hedgerow.training.histograms import NO_SIBLING, NODE, Scales, unpack_rows
 
 
 class GrowingTree(NamedTuple):
@@ -15,10 +15,7 @@ class GrowingTree(NamedTuple):
     A node of the newest level holds the best split yet found for it, or a gain of 0.
     """
 
-    feature: np.ndarray
-    goes_right: np.ndarray
-    left: np.ndarray
-    gain: np.ndarray  # in the histograms' units, until the split is taken
+    splits: np.ndarray  # of `SPLIT`, whose gain is in the histograms' units until the split is taken
     sides: np.ndarray  # (nodes, 2, channels): the sums on the split's left and on its right
     nodes: np.ndarray  # of `histograms.NODE`
     is_counted: np.ndarray  # 1 for those of the newest level whose rows must be counted
@@ -26,10 +23,7 @@ class GrowingTree(NamedTuple):
     @classmethod
     def empty(cls, room: int, channels: int) -> "GrowingTree":
         return cls(
-            feature=np.zeros(room, np.uint32),
-            goes_right=np.zeros((room, BINS // 64), np.uint64),
-            left=np.zeros(room, np.uint32),
-            gain=np.zeros(room),
+            splits=np.zeros(room, SPLIT),
             sides=np.zeros((room, 2, channels), np.int64),
             nodes=np.zeros(room, NODE),
             is_counted=np.zeros(room, np.uint8),
@@ -48,28 +42,43 @@ class GrowingTree(NamedTuple):
         """Starts again, from a root of at most so many rows."""
         self.nodes[0] = rows, 0, NO_SIBLING, 0, 0
         self.is_counted[0] = 1
-        self.gain[0] = 0
+        self.splits["gain"][0] = 0
 
     def finish(self, size: int, root_sums: np.ndarray, scales: Scales, l2: float, min_rows: int) -> GrownTree:
         """Gives a copy of the first `size` nodes, with their values. `l2` is in the histograms' units."""
-        left = self.left[:size].copy()
-        parents = np.flatnonzero(left != np.arange(size))
-        sums = np.concatenate([root_sums[None], self.sides[parents].reshape(-1, len(root_sums))])
-        rows = scales.rows_in(sums)
-        weight = scales.weight_in(sums)
-        value = sums[:, :-1] / np.maximum(weight + l2, 1)[:, None] * (scales.curvature / scales.gradient)
-        # A symmetric tree splits every node, so some children may be too small. Each takes its parent's value.
-        for child in 1 + np.flatnonzero(rows[1:] < min_rows):
-            value[child] = value[parents[(child - 1) // 2]]
-        return GrownTree(
-            feature=self.feature[:size].copy(),
-            goes_right=self.goes_right[:size].copy(),
-            left=left,
-            value=value,
-            gain=self.gain[:size].copy(),
-            rows=rows,
-            weight=weight / scales.curvature,
+        grown = GrownTree(
+            splits=self.splits[:size].copy(),
+            value=np.empty((size, len(root_sums) - 1)),
+            rows=np.empty(size, np.int64),
+            weight=np.empty(size),
         )
+        _fill_values(grown, self.sides, root_sums, scales, l2, min_rows)
+        return grown
+
+
+@inline
+def _set_value(tree: GrownTree, number: int, sums: np.ndarray, scales: Scales, l2: float) -> None:
+    weight = sums[-1] >> scales.count_bits
+    tree.rows[number] = unpack_rows(sums[-1], scales.count_bits)
+    tree.weight[number] = weight / scales.curvature
+    for output in range(len(sums) - 1):
+        tree.value[number, output] = sums[output] / max(weight + l2, 1.0) * (scales.curvature / scales.gradient)
+
+
+@kernel
+def _fill_values(
+    tree: GrownTree, sides: np.ndarray, root_sums: np.ndarray, scales: Scales, l2: float, min_rows: int
+) -> None:
+    _set_value(tree, 0, root_sums, scales, l2)
+    for parent in range(len(tree.splits)):
+        left = tree.splits[parent].left
+        if left == parent:
+            continue
+        for side in range(2):
+            _set_value(tree, left + side, sides[parent, side], scales, l2)
+            if tree.rows[left + side] < min_rows:  # as it may be in a symmetric tree, which splits every node
+                for output in range(tree.value.shape[1]):
+                    tree.value[left + side, output] = tree.value[parent, output]
 
 
 class Growth(NamedTuple):
@@ -86,10 +95,11 @@ class Growth(NamedTuple):
 
 @inline
 def _make_leaf(tree: GrowingTree, number: int) -> None:
-    tree.feature[number] = 0
-    tree.goes_right[number] = 0
-    tree.left[number] = number
-    tree.gain[number] = 0
+    split = tree.splits[number]
+    split.feature = 0
+    split.goes_right[:] = 0
+    split.left = number
+    split.gain = 0
 
 
 @inline
@@ -98,15 +108,16 @@ def _take_splits(tree: GrowingTree, first: int, last: int, scales: Scales, growt
     size = last
     for number in range(first, last):
         tree.is_counted[number] = 0
+        split = tree.splits[number]
         sides = tree.sides[number]
         weight = ((sides[0, -1] + sides[1, -1]) >> scales.count_bits) / scales.curvature
-        gain = tree.gain[number] * (scales.curvature / scales.gradient**2)
+        gain = split.gain * (scales.curvature / scales.gradient**2)
         if gain == 0 or gain <= growth.least_gain + growth.least_gain_a_weight * weight:
             _make_leaf(tree, number)
             continue
         # In a symmetric tree, each node was given the whole level's gain.
-        tree.gain[number] = gain / (last - first) if growth.is_symmetric else gain
-        tree.left[number] = size
+        split.gain = gain / (last - first) if growth.is_symmetric else gain
+        split.left = size
         for side in range(2):
             _make_leaf(tree, size)
             tree.nodes[size].rows = unpack_rows(sides[side, -1], scales.count_bits)
@@ -120,7 +131,7 @@ def _inherit_slots(tree: GrowingTree, first: int, last: int, free_slot: int, gro
     """Has each parent's smaller child counted into a free slot. The larger takes the parent's, to subtract from."""
     nodes = tree.nodes
     for parent in range(first, last):
-        left = np.int64(tree.left[parent])
+        left = np.int64(tree.splits[parent].left)
         if left == parent:
             continue
         is_left_smaller = nodes[left].rows <= nodes[left + 1].rows

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow.kernels.float_lanes import inserted, total
-from hedgerow.kernels.jit import inline, kernel
+from hedgerow.kernels.jit import aligned_zeros, inline
 from hedgerow.kernels.lanes import fill, greater, load, store, where
+from hedgerow.training.threads import threaded
 
 LANES = 8
 LEADERS_AT_ONCE = 16
@@ -27,15 +28,16 @@ LEADER = np.dtype([(name, np.float32) for name in ("score", "odds", "gain", "dis
 
 
 class Users(NamedTuple):
-    """Some consecutive users, and what is fixed about them."""
+    """What is fixed about the users."""
 
-    starts: np.ndarray  # each one's first row, and then the end of the last one's
+    starts: np.ndarray  # each one's first row, and then the number of rows
     ideal_dcg: np.ndarray  # 0 for a user with no label above 0, who does not count
     weights: np.ndarray
+    chunk_starts: np.ndarray  # the first user of each thread's task, and then the number of users
 
 
 class Scratch(NamedTuple):
-    """Working memory for one user."""
+    """Working memory for one user. From `of`, each array has a row for every thread."""
 
     leaders: np.ndarray  # their keys, best first
     keys: np.ndarray  # with room for one more than the rows
@@ -50,14 +52,34 @@ class Scratch(NamedTuple):
     curvatures: np.ndarray
 
     @classmethod
-    def of(cls, leaders: int, most_rows: int) -> "Scratch":
+    def of(cls, threads: int, leaders: int, most_rows: int) -> "Scratch":
+        def rows(dtype: Any, *shape: int) -> np.ndarray:
+            return aligned_zeros(threads * math.prod(shape), dtype).reshape(threads, *shape)
+
+        room = (most_rows // 16 + 2) * 16  # in whole cache lines, so that threads share none
         return cls(
-            np.zeros(leaders),
-            np.empty(most_rows + 1),
-            np.zeros(leaders, LEADER),
-            np.zeros((leaders, 2 * LANES), np.float32),
-            *np.zeros((6, most_rows + LANES), np.float32),
+            rows(np.float64, leaders),
+            rows(np.float64, room),
+            rows(LEADER, leaders),
+            rows(np.float32, leaders, 2 * LANES),
+            *(rows(np.float32, room) for _ in range(6)),
         )
+
+
+@inline
+def _scratch_of(thread: int, scratch: Scratch) -> Scratch:
+    return Scratch(
+        scratch.leaders[thread],
+        scratch.keys[thread],
+        scratch.leader_rows[thread],
+        scratch.leader_sums[thread],
+        scratch.scores[thread],
+        scratch.odds[thread],
+        scratch.gains[thread],
+        scratch.discounts[thread],
+        scratch.shortfalls[thread],
+        scratch.curvatures[thread],
+    )
 
 
 @inline
@@ -197,23 +219,27 @@ def _add_pairs(leaders: np.ndarray, rows: int, gap_floor: float, work: Scratch) 
     return 2 * np.float64(total(sizes))
 
 
-@kernel
+@threaded
 def measure_users(
+    chunk: int,
+    thread: int,
     users: Users,
     all_scores: np.ndarray,
     all_gains: np.ndarray,
     counted_discounts: np.ndarray,
     leader_discounts: np.ndarray,
-    work: Scratch,
+    scratch: Scratch,
     gradients: np.ndarray,
-) -> tuple[float, float, float]:
-    """Fills the users' rows of `gradients`, unless that is empty.
+    sums: np.ndarray,
+) -> None:
+    """Fills the rows of `gradients` for one chunk of users, unless that is empty.
 
-    It gives the weighted sum of their NDCG, and the sums of the absolute gradients and of the curvatures.
+    The chunk's `sums` get the weighted sum of their NDCG, and the sums of the absolute gradients and of the curvatures.
     Both kinds of discounts have an entry for each leader. The counted ones, which give the NDCG, are 0 past the top k.
     """
     ndcg_sum = shortfall_sum = curvature_sum = 0.0
-    for user in range(len(users.weights)):
+    work = _scratch_of(thread, scratch)
+    for user in range(users.chunk_starts[chunk], users.chunk_starts[chunk + 1]):
         first = users.starts[user]
         last = users.starts[user + 1]
         rows = last - first
@@ -242,4 +268,6 @@ def measure_users(
             out[row, 1] = work.curvatures[row] * factor
             shortfall_sum += abs(out[row, 0])
             curvature_sum += out[row, 1]
-    return ndcg_sum, shortfall_sum, curvature_sum
+    sums[chunk, 0] = ndcg_sum
+    sums[chunk, 1] = shortfall_sum
+    sums[chunk, 2] = curvature_sum

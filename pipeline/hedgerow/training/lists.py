@@ -1,6 +1,5 @@
 """A ranking's rows as lists, one for each user: their NDCG, and the gradients that raise it."""
 
-from concurrent.futures import Executor
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +10,7 @@ from hedgerow.kernels.elementary import log2
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.lambdarank import LEADERS_AT_ONCE, Scratch, Users, measure_users
 
-CHUNK_ROWS = 1 << 16  # sums go by chunks of about this size, so that the number of threads cannot change them
+CHUNK_ROWS = 1 << 13  # sums go by chunks of about this size, so that the number of threads cannot change them
 SPARE_LEADERS = 6  # at least so many places past the top k have gradients, since their rows may soon be in it
 NO_GRADIENTS = np.empty((0, 2), np.float32)
 
@@ -47,23 +46,23 @@ class Lists:
             )
 
         chunk_firsts = np.unique(self._starts[:-1] // CHUNK_ROWS, return_index=True)[1]
-        self._chunks = [slice(first, last) for first, last in pairwise([*chunk_firsts, len(self._sizes)])]
-        self._ideal_dcg = np.concatenate([self._ideal_dcg_of(chunk) for chunk in self._chunks])
+        chunk_starts = np.append(chunk_firsts, len(self._sizes))
+        self._ideal_dcg = np.concatenate([self._ideal_dcg_of(slice(*ends)) for ends in pairwise(chunk_starts)])
         self._weights[self._ideal_dcg == 0] = 0
+        self._users = Users(self._starts, self._ideal_dcg, self._weights, chunk_starts)
 
-    def measure(self, scores: np.ndarray, gradients: np.ndarray | None, pool: Executor) -> tuple[float, np.ndarray]:
+    def measure(self, scores: np.ndarray, gradients: np.ndarray | None, threads: int) -> tuple[float, np.ndarray]:
         """Gives 1 less the mean NDCG, and the sums of the absolute gradients and of the curvatures.
 
         `scores` is `(rows,)`. If `gradients` is given, which is `(rows, 2)`, it is filled in.
         """
         out = NO_GRADIENTS if gradients is None else gradients
-
-        def measure_chunk(chunk: slice) -> tuple[float, float, float]:
-            users = Users(self._starts[chunk.start : chunk.stop + 1], self._ideal_dcg[chunk], self._weights[chunk])
-            work = Scratch.of(len(self._leader_discounts), self._sizes[chunk].max())
-            return measure_users(users, scores, self._gains, self._counted_discounts, self._leader_discounts, work, out)
-
-        sums = np.sum(list(pool.map(measure_chunk, self._chunks)), axis=0)
+        # Made afresh, so that only the threads that meet a very long list hold memory for it.
+        scratch = Scratch.of(threads, len(self._leader_discounts), self._sizes.max())
+        chunk_sums = np.empty((len(self._users.chunk_starts) - 1, 3))
+        discounts = self._counted_discounts, self._leader_discounts
+        measure_users(len(chunk_sums), self._users, scores, self._gains, *discounts, scratch, out, chunk_sums)
+        sums = chunk_sums.sum(axis=0)
         return float(1 - sums[0] / self._weights.sum()), sums[1:]
 
     def ndcg_by_chance(self) -> tuple[float, float]:

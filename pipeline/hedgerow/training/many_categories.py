@@ -24,7 +24,6 @@ from hedgerow.training.dataset import Dataset
 from hedgerow.training.feature_bins import BYTE_VALUES, FeatureBins, Page, cuts_between, even_shares, further_bytes
 from hedgerow.training.pages import HOME, TWO_BYTES, plain_homes
 
-CODES = 1 << 16  # more than any provisional code
 FOLDS = 5
 NO_FOLD = FOLDS  # tables have a row for leaving out each fold, and then this one
 FEWEST_ROWS = 3  # rarer categories count as missing, so that the trees learn what to do with unseen ones
@@ -56,15 +55,16 @@ def _settle(
 ) -> tuple[FeatureBins, list[FeatureBins]]:
     """Does that for one column, and gives its own feature and its pages. Only `data`'s labels count."""
     assert column.categories is not None
-    codes = _provisional_codes(data, byte)
-    counts = np.bincount(codes, minlength=CODES)[: len(column.categories)]
+    missing_code = len(column.categories)
+    codes = _provisional_codes(data, byte, missing_code)
+    counts = np.bincount(codes, minlength=missing_code)[:missing_code]
     commonest_first = np.argsort(-counts, kind="stable")
     # A single tree has too few splits to go page by page, and nothing to keep their sets from overfitting.
     most_paged = BYTE_VALUES if spec.grow == "tree" else MOST_PAGES * BYTE_VALUES
     paged = commonest_first[: min(np.count_nonzero(counts >= PAGE_ROWS), most_paged)]
 
     folds = _deal(data, spec.seed)
-    effects = _effects(codes, folds, spec.objective, data)
+    effects = _effects(codes, missing_code + 1, folds, spec.objective, data)
     sure = np.flatnonzero(counts >= SURE_ROWS)
     effects[:, sure] = effects[NO_FOLD, sure]
     kept = np.union1d(commonest_first[:BYTE_VALUES], np.flatnonzero(counts >= FEWEST_ROWS))
@@ -74,19 +74,19 @@ def _settle(
 
     place_bins = np.full(effects.shape, MISSING, np.uint8)
     place_bins[:, kept] = np.searchsorted(effect_cuts, effects[:, kept])
-    page_bytes = np.full((CODES, 2), MISSING, np.uint8)
-    page_bytes[:, 0] = np.arange(CODES) % BYTE_VALUES  # unused, but adding is slow where many rows have the same
+    page_bytes = np.full((missing_code + 1, 2), MISSING, np.uint8)
+    page_bytes[:, 0] = np.arange(missing_code + 1) % BYTE_VALUES  # unused, but adding to one bin over and over is slow
     page_bytes[paged, 1], page_bytes[paged, 0] = np.divmod(np.arange(len(paged)), BYTE_VALUES)
     data.bins[:, position] = place_bins[folds, codes]
-    data.bins[:, byte : byte + 2] = page_bytes[codes]
+    data.bins[:, byte : byte + 2] = page_bytes.take(codes, axis=0)
     if held_out:
-        codes = _provisional_codes(held_out, byte)
+        codes = _provisional_codes(held_out, byte, missing_code)
         held_out.bins[:, position] = place_bins[NO_FOLD, codes]
-        held_out.bins[:, byte : byte + 2] = page_bytes[codes]
+        held_out.bins[:, byte : byte + 2] = page_bytes.take(codes, axis=0)
 
     ordered = Column(column.name, tuple(column.categories[code] for code in kept))
     place_cuts = np.searchsorted(rising_effects, effect_cuts, side="right") - 0.5
-    final_codes = np.empty(CODES, np.int64)
+    final_codes = np.empty(missing_code, np.int64)
     final_codes[kept] = np.arange(len(kept))
     return FeatureBins(ordered, place_cuts, is_category=False), _pages(ordered, position, final_codes[paged])
 
@@ -97,9 +97,9 @@ def _pages(column: Column, position: int, codes: np.ndarray) -> list[FeatureBins
     return [FeatureBins(column, cuts_between(len(page.codes)), is_category=True, page=page) for page in pages]
 
 
-def _provisional_codes(data: Dataset, byte: int) -> np.ndarray:
-    """Puts the two digits together. A missing value's code is beyond every category's."""
-    return data.bins[:, byte] + data.bins[:, byte + 1].astype(np.uint16) * BYTE_VALUES
+def _provisional_codes(data: Dataset, byte: int, missing_code: int) -> np.ndarray:
+    """Puts the two digits together."""
+    return np.minimum(data.bins[:, byte] + data.bins[:, byte + 1].astype(np.uint16) * BYTE_VALUES, missing_code)
 
 
 def _deal(data: Dataset, seed: int) -> np.ndarray:
@@ -111,17 +111,17 @@ def _deal(data: Dataset, seed: int) -> np.ndarray:
     return np.repeat(rng.integers(FOLDS, size=len(sizes), dtype=np.uint8), sizes)
 
 
-def _effects(codes: np.ndarray, folds: np.ndarray, objective: str, data: Dataset) -> np.ndarray:
-    """Gives each category's mean excess, as `(FOLDS + 1, CODES)`.
+def _effects(codes: np.ndarray, code_count: int, folds: np.ndarray, objective: str, data: Dataset) -> np.ndarray:
+    """Gives each category's mean excess, as `(FOLDS + 1, code_count)`.
 
     With several classes it takes the one that the category most favours, and adds that one's number. So the categories
     are sorted by their class, and then by how much they favour it.
     """
-    cells = folds * np.int64(CODES) + codes
+    cells = folds * np.int64(code_count) + codes
     weights = None if data.weights is None else data.weights / np.float32(data.weights.mean(dtype=np.float64) or 1)
 
     def sums_of(values: np.ndarray | None) -> np.ndarray:
-        by_fold = np.bincount(cells, values, FOLDS * CODES).reshape(FOLDS, CODES)
+        by_fold = np.bincount(cells, values, FOLDS * code_count).reshape(FOLDS, code_count)
         whole = by_fold.sum(axis=0)
         return np.vstack([whole - by_fold, whole])
 

@@ -1,7 +1,6 @@
 """Fits a model to binned rows: round after round of boosting, or a single tree."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -45,9 +44,9 @@ def fit(
     """
     classes = _count_classes(spec, data, held_out)
     outputs = classes if spec.objective == "multiclass" else 1
-    with training_threads(spec.run.workers) as threads, ThreadPoolExecutor(threads) as pool:
-        training = ScoredRows(spec, data, "the input", outputs, threads, pool)
-        validation = ScoredRows(spec, held_out, "the validation", outputs, threads, pool) if held_out else None
+    with training_threads(spec.run.workers) as threads:
+        training = ScoredRows(spec, data, "the input", outputs, threads)
+        validation = ScoredRows(spec, held_out, "the validation", outputs, threads) if held_out else None
         means = training.label_means(classes)
         if classes and not means.all():
             with_weight = " with any weight" if spec.input.weight else ""

@@ -112,24 +112,25 @@ def _move_down(
     all_positions = chunks.positions[chunk]
     row_bins = scratch.bins[thread]
     for segment in segments[: chunks.segment_counts[chunk]]:
-        if tree.left[segment.node] != segment.node:
+        split = tree.splits[segment.node]
+        if split.left != segment.node:
             positions = all_positions[segment.first : segment.last]
             upcoming = Upcoming(first_half + segment.first * half_row, half_row)
-            gather(bins, homes[tree.feature[segment.node]], positions, upcoming, row_bins[segment.first :])
+            gather(bins, homes[split.feature], positions, upcoming, row_bins[segment.first :])
 
     children = scratch.segments[thread]
     count = 0
     for segment in segments[: chunks.segment_counts[chunk]]:
-        left = tree.left[segment.node]
+        split = tree.splits[segment.node]
         middle = np.int64(segment.last)  # a leaf keeps its rows, as its own left child
-        if left != segment.node:
+        if split.left != segment.node:
             positions = all_positions[segment.first : segment.last]
             upcoming = Upcoming(second_half + segment.first * half_row, half_row)
-            goes_right = pointer(tree.goes_right[segment.node].ctypes.data, np.uint8)
+            goes_right = pointer(split.goes_right.ctypes.data, np.uint8)
             lefts = part(positions, row_bins[segment.first :], goes_right, upcoming, scratch.positions[thread])
             middle = segment.first + lefts
-        count = _append(children, count, left, segment.first, middle)
-        count = _append(children, count, left + 1, middle, segment.last)
+        count = _append(children, count, split.left, segment.first, middle)
+        count = _append(children, count, split.left + 1, middle, segment.last)
     for number in range(count):
         segments[number] = children[number]
     chunks.segment_counts[chunk] = count

@@ -1,7 +1,6 @@
 """Keeps each row's score as trees are added, and measures the loss and its gradients."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from hedgerow.errors import DataError
 from hedgerow.training import objectives
 from hedgerow.training.dataset import Dataset
 from hedgerow.training.gradients import loss_and_gradients
-from hedgerow.training.grown_tree import Conditions, GrownTree, child_for
+from hedgerow.training.grown_tree import GrownTree, child_for
 from hedgerow.training.lists import Lists
 from hedgerow.training.threads import threaded
 
@@ -29,9 +28,7 @@ class Measurement(NamedTuple):
 class ScoredRows:
     """A dataset, and the model's `scores` for it so far, which are `(outputs, rows)`. `role` names it in errors."""
 
-    def __init__(
-        self, spec: TrainSpec, data: Dataset, role: str, outputs: int, threads: int, pool: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, spec: TrainSpec, data: Dataset, role: str, outputs: int, threads: int) -> None:
         self.data = data
         self.scores = np.zeros((outputs, len(data.labels)))
         self.weight = len(data.labels) if data.weights is None else data.weights.sum(dtype=np.float64)
@@ -40,7 +37,6 @@ class ScoredRows:
         self.lists = Lists(spec, data, role) if spec.objective == "ranking" else None
         self._spec = spec
         self._threads = threads
-        self._pool = pool
         self._chunks = -(-len(data.labels) // CHUNK_ROWS)
 
     def label_means(self, classes: int) -> np.ndarray:
@@ -58,12 +54,13 @@ class ScoredRows:
         scratch = np.empty((self._threads, WALKS), np.uint32)
         for tree, scores in zip(trees, self.scores, strict=True):
             values = np.ascontiguousarray(tree.value[:, 0])
-            _add_tree(self._chunks, self.data.bins, self.data.homes, tree.conditions, values, depth, scratch, scores)
+            _add_tree(self._chunks, self.data.bins, self.data.homes, tree.splits, values, depth, scratch, scores)
 
     def measure(self, gradients: np.ndarray | None = None) -> Measurement:
         """Measures the loss. If `gradients` is given, which is `(outputs, rows, 2)`, it also fills that in."""
         if self.lists:
-            loss, sums = self.lists.measure(self.scores[0], None if gradients is None else gradients[0], self._pool)
+            out = None if gradients is None else gradients[0]
+            loss, sums = self.lists.measure(self.scores[0], out, self._threads)
             return Measurement(loss, sums[None])
         loss, sizes = loss_and_gradients(self._spec, self.data, self.scores, gradients, self._threads)
         return Measurement(float(loss / self.weight), sizes)
@@ -75,7 +72,7 @@ def _add_tree(
     thread: int,
     bins: np.ndarray,
     homes: np.ndarray | None,
-    conditions: Conditions,
+    splits: np.ndarray,
     values: np.ndarray,
     depth: int,
     scratch: np.ndarray,
@@ -90,6 +87,6 @@ def _add_tree(
         reached[:] = 0
         for _ in range(depth):
             for row in range(len(reached)):
-                reached[row] = child_for(bins, homes, first + row, conditions, reached[row])
+                reached[row] = child_for(bins, homes, first + row, splits[reached[row]])
         for row in range(len(reached)):
             scores[first + row] += values[reached[row]]

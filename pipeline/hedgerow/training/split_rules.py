@@ -1,11 +1,9 @@
 """What every step of the search for a split is given: its rules, and working memory."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.kernels.jit import aligned_zeros
 from hedgerow.training.histograms import BINS
 
 
@@ -21,24 +19,22 @@ class Rules(NamedTuple):
     variance: float
 
 
-class Scratch(NamedTuple):
-    """Working memory, since kernels allocate none. Each array has a row for every thread, with a value for each bin."""
-
-    order: np.ndarray
-    keys: np.ndarray  # by which categories are ordered
-    gains: np.ndarray
-    floats: np.ndarray  # two rows for every thread
-    integers: np.ndarray  # likewise
-
-    @classmethod
-    def of(cls, threads: int) -> "Scratch":
-        def rows(dtype: type, *shape: int) -> np.ndarray:
-            return aligned_zeros(math.prod(shape) * BINS, dtype).reshape(*shape, BINS)
-
-        return cls(
-            order=rows(np.uint64, threads),
-            keys=rows(np.int64, threads),
-            gains=rows(np.float64, threads),
-            floats=rows(np.float64, threads, 2),
-            integers=rows(np.int64, threads, 2),
-        )
+# A thread's working memory, since kernels allocate none. Each field has a value for every bin.
+SCRATCH = np.dtype(
+    [
+        ("order", np.uint64, BINS),
+        ("gains", np.float64, BINS),
+        # For ordering categories.
+        ("excess", np.float64, BINS),
+        ("weights", np.float64, BINS),
+        ("unsorted", np.int64, BINS),
+        ("rough_keys", np.int32, BINS),
+        ("places", np.uint32, BINS),
+        ("keys", np.int64, BINS),
+        # For weighing cuts.
+        ("running", np.int64, BINS),
+        ("running_last", np.int64, BINS),
+        ("left_squares", np.float64, BINS),
+        ("right_squares", np.float64, BINS),
+    ]
+)

@@ -4,19 +4,20 @@ Every split is a cut in an ordering of one feature's bins: `bin_orders` gives th
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from hedgerow.bins.search import MISSING
-from hedgerow.kernels.jit import inline, kernel
+from hedgerow.kernels.jit import inline
 from hedgerow.kernels.lanes import pointer
 from hedgerow.training.bin_orders import arrange, count_attempts
 from hedgerow.training.cut_gains import add_gains, cut_with, greatest_gain
 from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.growing_tree import GrowingTree
 from hedgerow.training.histograms import NO_SIBLING, sum_of, unpack_rows
-from hedgerow.training.split_rules import Rules, Scratch
-from hedgerow.training.threads import threaded
+from hedgerow.training.split_rules import Rules
+from hedgerow.training.threads import claim, threaded
 
 # `bins` does not count the missing bin. `noise_share` is how much of pure noise a split on its categories explains.
 FEATURE = np.dtype([("number", np.int64), ("bins", np.int64), ("is_category", np.int64), ("noise_share", np.float64)])
@@ -44,7 +45,7 @@ def improve(
     features: np.ndarray,
     pool: np.ndarray,
     rules: Rules,
-    scratch: Scratch,
+    scratch: np.ndarray,
 ) -> None:
     """Searches some features for every group, on all threads, and gives the tree any split that does better.
 
@@ -53,8 +54,7 @@ def improve(
     """
     parts = min(len(features), -(-len(features) * groups.shape[1] // TASK_HISTOGRAMS))
     trials = np.zeros((len(groups), parts), TRIAL)
-    _search(trials.size, groups, features, pool, rules, scratch, trials)
-    _keep_best(groups, features, pool, rules, scratch, trials, tree, first)
+    _search(trials.size, tree, first, groups, features, pool, rules, scratch, trials, np.zeros(len(groups), np.int64))
 
 
 @inline
@@ -76,39 +76,26 @@ def _missing_rows(pool: np.ndarray, feature: int, nodes: np.ndarray, rules: Rule
     return rows
 
 
-@threaded
-def _search(
-    task: int,
-    thread: int,
-    groups: np.ndarray,
-    features: np.ndarray,
-    pool: np.ndarray,
-    rules: Rules,
-    scratch: Scratch,
-    trials: np.ndarray,
+@inline
+def _try_features(
+    first: int, last: int, nodes: np.ndarray, features: np.ndarray, pool: Any, rules: Rules, scratch: Any, trial: Any
 ) -> None:
-    """Finds the best cut among one part of the features for one group, and writes it into `trials`."""
-    parts = trials.shape[1]
-    group, part = divmod(task, parts)
-    nodes = groups[group]
-    if len(nodes) == 1 and nodes[0].rows < 2 * rules.min_rows:
-        return
-    trial = trials[group, part]
-    gains = scratch.gains[thread]
-    keys = scratch.keys[thread]
-    for feature in range(part * len(features) // parts, (part + 1) * len(features) // parts):
+    """Finds a group's best cut among the features from `first` to `last`, and writes it into the `TRIAL`."""
+    gains = scratch.gains
+    keys = scratch.keys
+    for feature in range(first, last):
         for node in nodes:
             if node.sibling != NO_SIBLING:
                 _subtract(pool[node.slot, feature], pool[node.sibling, feature], features[feature].bins)
         is_category = features[feature].is_category
         l2 = rules.l2 + rules.smoothing if is_category else rules.l2
         for attempt in range(count_attempts(is_category, pool.shape[3], _missing_rows(pool, feature, nodes, rules))):
-            length, keyed = arrange(attempt, pool, features, feature, nodes, rules, scratch, thread)
-            order = scratch.order[thread][:length]
+            length, keyed = arrange(attempt, pool, features, feature, nodes, rules, scratch)
+            order = scratch.order[:length]
             cuts = length - 1
             gains[:length] = 0
             for node in nodes:
-                add_gains(pool[node.slot, feature], order, rules, l2, scratch, thread)
+                add_gains(pool[node.slot, feature], order, rules, l2, scratch)
             if is_category:  # those with equal keys stay together
                 for cut in range(cuts):
                     gains[cut] = gains[cut] if keys[cut] != keys[cut + 1] else 0.0
@@ -135,48 +122,70 @@ def _set_sides(goes_right: np.ndarray, left_bins: np.ndarray, right_bins: np.nda
         goes_right[bin_number >> np.uint64(6)] ^= np.uint64(1) << (bin_number & np.uint64(63))
 
 
-@kernel
+@inline
 def _keep_best(
+    trials: np.ndarray,
+    tree: GrowingTree,
+    first_node: int,
+    nodes: np.ndarray,
+    features: np.ndarray,
+    pool: np.ndarray,
+    rules: Rules,
+    scratch: Any,
+) -> None:
+    """Spells out a group's best trial as a split, unless the tree has a better one."""
+    best = trials[0]
+    for trial in trials:
+        if trial.gain > best.gain:
+            best = trial
+    split = tree.splits[first_node]
+    if best.gain <= split.gain:
+        return
+    feature = best.feature
+    length, _ = arrange(best.attempt, pool, features, feature, nodes, rules, scratch)
+    left_bins = scratch.order[: best.cut + 1]
+    right_bins = scratch.order[len(left_bins) : length]
+
+    left_surplus = 0  # how many more rows go left than right
+    for position, node in enumerate(nodes):
+        sides = tree.sides[first_node + position]
+        for channel in range(pool.shape[3]):
+            sides[0, channel] = sum_of(pool[node.slot, feature], channel, left_bins)
+            sides[1, channel] = sum_of(pool[node.slot, feature], channel, right_bins)
+        left_surplus += unpack_rows(sides[0, -1], rules.count_bits) - unpack_rows(sides[1, -1], rules.count_bits)
+
+    split.feature = features[feature].number
+    split.gain = best.gain
+    _set_sides(split.goes_right, left_bins, right_bins, features[feature].is_category)
+    # With none to learn from, missing values follow most rows. Theirs is the highest bit.
+    if left_surplus > 0 and not (features[feature].is_category or _missing_rows(pool, feature, nodes, rules)):
+        split.goes_right[-1] &= ~np.uint64(0) >> np.uint64(1)
+    for number in range(first_node + 1, first_node + len(nodes)):
+        tree.splits[number] = split
+
+
+@threaded
+def _search(
+    task: int,
+    thread: int,
+    tree: GrowingTree,
+    first: int,
     groups: np.ndarray,
     features: np.ndarray,
     pool: np.ndarray,
     rules: Rules,
-    scratch: Scratch,
+    scratch: np.ndarray,
     trials: np.ndarray,
-    tree: GrowingTree,
-    first: int,
+    parts_done: np.ndarray,
 ) -> None:
-    """Spells out each group's best trial as a split, unless the tree has a better one."""
-    for group in range(len(groups)):
-        nodes = groups[group]
-        first_node = first + group * len(nodes)
-        best = trials[group, 0]
-        for trial in trials[group]:
-            if trial.gain > best.gain:
-                best = trial
-        if best.gain <= tree.gain[first_node]:
-            continue
-        feature = best.feature
-        length, _ = arrange(best.attempt, pool, features, feature, nodes, rules, scratch, 0)
-        order = scratch.order[0][:length]
-        left_bins = order[: best.cut + 1]
-        right_bins = order[len(left_bins) :]
-
-        left_surplus = 0  # how many more rows go left than right
-        for position, node in enumerate(nodes):
-            sides = tree.sides[first_node + position]
-            for channel in range(pool.shape[3]):
-                sides[0, channel] = sum_of(pool[node.slot, feature], channel, left_bins)
-                sides[1, channel] = sum_of(pool[node.slot, feature], channel, right_bins)
-            left_surplus += unpack_rows(sides[0, -1], rules.count_bits) - unpack_rows(sides[1, -1], rules.count_bits)
-
-        goes_right = tree.goes_right[first_node]
-        _set_sides(goes_right, left_bins, right_bins, features[feature].is_category)
-        # With none to learn from, missing values follow most rows. Theirs is the highest bit.
-        if left_surplus > 0 and not (features[feature].is_category or _missing_rows(pool, feature, nodes, rules)):
-            goes_right[-1] &= ~np.uint64(0) >> np.uint64(1)
-        for number in range(first_node, first_node + len(nodes)):
-            tree.feature[number] = features[feature].number
-            tree.gain[number] = best.gain
-            for word in range(len(goes_right)):
-                tree.goes_right[number, word] = goes_right[word]
+    """Searches one part of the features for one group. Whoever ends a group's last part keeps its best trial."""
+    parts = trials.shape[1]
+    group, part = divmod(task, parts)
+    nodes = groups[group]
+    if len(nodes) == 1 and nodes[0].rows < 2 * rules.min_rows:
+        return
+    first_feature = part * len(features) // parts
+    last_feature = (part + 1) * len(features) // parts
+    _try_features(first_feature, last_feature, nodes, features, pool, rules, scratch[thread], trials[group, part])
+    if claim(parts_done, group, 1) == parts - 1:
+        _keep_best(trials[group], tree, first + group * len(nodes), nodes, features, pool, rules, scratch[thread])

@@ -24,6 +24,12 @@ from hedgerow.kernels.jit import CACHE_LINE, subkernel
 _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
 
 
+class _Team:
+    """For each thread, how many tasks of its share are taken. Each count has a cache line to itself."""
+
+    taken = np.zeros((1, CACHE_LINE // 8), np.int64)
+
+
 @contextmanager
 def training_threads(wanted: int | None) -> Iterator[int]:
     """Sets how many threads train, and gives that number."""
@@ -33,9 +39,12 @@ def training_threads(wanted: int | None) -> Iterator[int]:
         available = min(usual, CPU_COUNT)  # Dask's count heeds a container's CPU quota, and numba's does not
         count = min(wanted or available, numba.config.NUMBA_NUM_THREADS)
         numba.set_num_threads(count)
+        alone = _Team.taken
+        _Team.taken = alone.repeat(count, axis=0)
         try:
             yield count
         finally:
+            _Team.taken = alone
             numba.set_num_threads(usual)
 
 
@@ -52,8 +61,7 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
     compiled = subkernel(work)
 
     @subkernel
-    def take_tasks(thread: int, tasks: int, taken: np.ndarray, shared: Any) -> None:
-        threads = len(taken)
+    def take_tasks(thread: int, threads: int, tasks: int, taken: np.ndarray, shared: Any) -> None:
         for turn in range(threads):
             owner = (thread + turn) % threads
             first = owner * tasks // threads
@@ -65,18 +73,15 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
 
     def on_all(tasks: int, taken: np.ndarray, arguments: tuple) -> None:
         shared = _pointer_to(arguments)  # nested tuples cannot enter a parallel loop
-        for thread in numba.prange(len(taken)):
-            take_tasks(np.int64(thread), tasks, taken, shared)
+        threads = min(len(taken), tasks)
+        for owner in range(threads):
+            taken[owner, 0] = 0
+        for thread in numba.prange(threads):
+            take_tasks(np.int64(thread), threads, tasks, taken, shared)
 
     options = {"nopython": True, "nogil": True, "parallel": True, "no_cfunc_wrapper": True}
     parallel = Kernel(on_all, options, named_after=work)
-
-    def run(tasks: int, *arguments: Any) -> None:
-        # How many tasks of each thread's share are taken. Each count has a cache line to itself.
-        taken = np.zeros((min(numba.get_num_threads(), tasks), CACHE_LINE // 8), np.int64)
-        parallel(tasks, taken, arguments)
-
-    return run
+    return lambda tasks, *arguments: parallel(tasks, _Team.taken, arguments)
 
 
 @intrinsic
@@ -91,11 +96,14 @@ def _pointer_to(_: Any, value: Any) -> Any:
 
 @intrinsic
 def claim(_: Any, counters: Any, position: Any, amount: Any) -> Any:
-    """Raises `counters[position]` by `amount` atomically, and gives what it was."""
+    """Raises `counters[position]` by `amount` atomically, and gives what it was.
+
+    Whatever other threads wrote before their own claims can then be read.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(counters)(context, builder, args[0])
         counter = cgutils.get_item_pointer(context, builder, counters, array, [args[1]])
-        return builder.atomic_rmw("add", counter, args[2], "monotonic")
+        return builder.atomic_rmw("add", counter, args[2], "acq_rel")
 
     return types.int64(counters, types.intp, types.int64), emit
