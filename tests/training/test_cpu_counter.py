@@ -48,7 +48,7 @@ def test_sums_of_listed_rows(columns, classes, threads):
     np.testing.assert_array_equal(pool, expected)
 
 
-# At scales of 1. Each but the first fills one field of a packed word to just its limit, in two blocks or in eight.
+# At scales of 1. Each but the first fills one field of a packed word to just its limit, in two blocks or in sixteen.
 FULL_ROWS = {
     "small": (-3, 2),
     "count": (0, 0),
@@ -81,3 +81,23 @@ def test_small_integers_are_packed_and_never_overflow(columns, row):
         counter.start_tree(gradients, scales)
         counter.count(nodes, np.arange(rows, dtype=np.uint32), np.array(columns), pool)
     np.testing.assert_array_equal(pool[0], expected)
+
+
+@pytest.mark.parametrize("scale", [2.0**-100, 1.0, 2.0**130])
+def test_packed_rows_are_rounded_as_any_others(scale):
+    """The values are the floats around where rounding changes, and each row has a bin to itself."""
+    edges = np.concatenate([2.0 ** np.arange(12), 2.0 ** np.arange(12) - 0.5, [0]]) / scale
+    edges = edges.astype(np.float32)
+    curvatures = np.concatenate([edges, np.nextafter(edges, np.float32(0)), np.nextafter(edges, np.float32(np.inf))])
+    gradients = np.zeros((BLOCK_ROWS, 2), np.float32)
+    gradients[: len(curvatures)] = curvatures[:, None] * np.float32([-1, 1])
+    bins = np.arange(BLOCK_ROWS).clip(max=BINS - 1).astype(np.uint8).repeat(8).reshape(-1, 8)
+    scales = Scales(scale, scale, BLOCK_ROWS.bit_length())
+
+    pool = np.full((1, 8, BINS, 2), -1)
+    nodes = np.zeros(1, NODE)
+    nodes["last"] = BLOCK_ROWS
+    counter = CpuCounter(bins, threads=1)
+    counter.start_tree(gradients, scales)
+    counter.count(nodes, np.arange(BLOCK_ROWS, dtype=np.uint32), np.arange(8), pool)
+    np.testing.assert_array_equal(pool[0, 0, :-1], row_integers(gradients, scales)[: BINS - 1])

@@ -118,3 +118,11 @@ def test_places_do_not_give_a_rows_own_label_away(objective, space):
     rows = pd.DataFrame({"user": ids, "name": ids.astype(str), "y": np.random.default_rng(1).random(len(ids))})
     trained = space.train(rows, objective, {"group": "user"}, depth=3)
     assert trained.loss[-1] > 0.97 * trained.loss[0]
+
+
+def test_pages_are_learnt_from_beside_the_end_of_a_sheet(space):
+    """With 31 columns, the next two bytes would lie in different sheets."""
+    rows = ROWS.assign(y=SIGNAL)
+    narrow = space.train(rows, "regression", grow="tree").loss
+    constants = {f"constant{number}": 0 for number in range(29)}
+    assert space.train(rows.assign(**constants), "regression", grow="tree").loss == narrow

@@ -5,8 +5,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 import hedgerow
+from hedgerow.training import tree_fields
 from tests.support.exact import assert_same_bits, rows_on_splits
-from tests.support.trainer import FRAME, LABELS, OBJECTIVES, POLICIES, booster_of, splits_of
+from tests.support.trainer import FRAME, LABELS, OBJECTIVES, POLICIES, booster_of, splits_of, text_of
 from tests.support.training import WORDS, mixed_task
 
 CATEGORIES = dict.fromkeys(["word", "shop", "flag"], "category")
@@ -28,3 +29,9 @@ def test_lightgbm_loads_the_model_and_gives_our_bits(objective, grow, space):
     loss = np.mean((predicted - labels) ** 2) if objective == "regression" else log_loss(labels, predicted)
     assert trained.loss[-1] == pytest.approx(loss, rel=1e-9)
     assert {"word", "shop", "x", "page_views"} <= set(splits_of(trained).split_feature)
+
+
+def test_trees_written_together_are_as_those_written_alone(space, monkeypatch):
+    together = text_of(space)
+    monkeypatch.setattr(tree_fields, "NODES_AT_ONCE", 1)
+    assert text_of(space) == together

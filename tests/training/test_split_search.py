@@ -75,3 +75,12 @@ def test_category_splits_on_the_best_of_all_subsets(seed, space):
     sides = (np.array(subset)[codes] for subset in itertools.product([0, 1], repeat=8))
     least = min(np.mean((frame.y - frame.y.groupby(side).transform("mean")) ** 2) for side in sides)
     assert np.mean((hedgerow.load_model(trained.output).predict(frame) - frame.y) ** 2) == pytest.approx(least)
+
+
+def test_categories_whose_means_barely_differ_are_still_sorted(space):
+    """Only the cut in the middle leaves enough rows on each side, and it falls among the close ones."""
+    means = np.random.default_rng(0).permutation([-100.0, 10.0, *(1 + np.arange(38) * 1e-5)])
+    frame = pd.DataFrame({"word": np.arange(40).astype(str), "y": means})
+    trained = space.train(frame, "regression", grow="tree", depth=1, min_rows=20)
+    predicted = hedgerow.load_model(trained.output).predict(frame)
+    np.testing.assert_array_equal(predicted > predicted.min(), means > np.median(means))

@@ -14,7 +14,7 @@ import numpy as np
 
 from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline, subkernel
-from hedgerow.kernels.lanes import add_lanes, fill, load, pointer, prefetch, store
+from hedgerow.kernels.lanes import add_lanes, fill, load, opaque, pointer, prefetch, store
 from hedgerow.training.histograms import BINS, Rows, Scales, as_integers, fixed_point
 from hedgerow.training.pages import count_plain
 
@@ -27,6 +27,7 @@ PREFETCH_ROWS = 24  # how far ahead, while copying
 COUNT_BITS = 14
 CURVATURE_BITS = 23
 GRADIENT_BITS = 26
+LARGEST_FLOAT32_SCALE = 2.0**127
 FEWEST_PACKED_ROWS = 1024  # for fewer, emptying the packed sums takes longer than packing saves
 LEAST_PACKED_SHARE = 0.7  # of the columns that packing counts, since it cannot leave any out of a four
 
@@ -205,17 +206,22 @@ def _leave_missing(sums: np.ndarray) -> None:
 @subkernel
 def _pack(block: Any, row_count: int, scales: Scales) -> float:
     """Gives each of the block's rows its word. Returns how much of a field they would fill, were all in one bin."""
+    if max(scales.gradient, scales.curvature) > LARGEST_FLOAT32_SCALE:
+        return 1.0
     floats = pointer(block.gradients.ctypes.data, np.float32)
-    words = pointer(block.words.ctypes.data, np.int64)
-    # Vector code rounds only to 32 bits, so a value is cut off where it would fill its field by itself.
-    most_gradient = 2**GRADIENT_BITS / scales.gradient
-    most_curvature = 2**CURVATURE_BITS / scales.curvature
+    words = pointer(opaque(block.words.ctypes.data), np.int64)  # or LLVM would not make vector code of the loop
+    # That code is quickest in 32 bits, which round alike as far as the fields go. Beyond them, a value is cut off.
+    gradient_scale = np.float32(scales.gradient)
+    curvature_scale = np.float32(scales.curvature)
+    most_gradient = np.float32(2**GRADIENT_BITS / scales.gradient)
+    most_curvature = np.float32(2**CURVATURE_BITS / scales.curvature)
     size_sum = 0
     gradient_sum = 0
     weight_sum = 0
     for row in range(row_count):
         within = max(-most_gradient, min(floats[2 * row], most_gradient))
-        gradient, weight = as_integers(np.int32, within, min(floats[2 * row + 1], most_curvature), scales)
+        curvature = min(floats[2 * row + 1], most_curvature)
+        gradient, weight = as_integers(np.int32, within, curvature, gradient_scale, curvature_scale)
         words[row] = (np.int64(gradient) << CURVATURE_BITS | np.int64(weight)) << COUNT_BITS | 1
         size_sum += abs(gradient)
         gradient_sum += gradient

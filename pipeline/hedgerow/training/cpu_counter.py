@@ -16,10 +16,11 @@ from hedgerow.training.pages import bin_at, plain_homes
 from hedgerow.training.threads import threaded
 
 CLEARING_ROWS = 256  # clearing a node's histograms takes about as long as counting so many rows
-FEWEST_SPAN_ROWS = 2048
+FETCHING_FEATURES = 6  # fetching a row takes about as long as adding it to so many features
+FEWEST_SPAN_ADDITIONS = 1 << 16
 LONG_SPAN_ROWS = 16_384
 MOST_TASKS_A_THREAD = 3
-SPARE_BYTES = 16 << 20
+MOST_SPARE_CELLS = 2 << 20
 NO_SLOT = -1
 
 
@@ -38,7 +39,7 @@ class CpuCounter:
         self._homes = plain_homes(bins.shape[1]) if homes is None else homes
         self._threads = threads
         self._blocks = aligned_zeros(threads, BLOCK)
-        self._spare_cells = aligned_zeros(SPARE_BYTES // 8, np.int64)  # only the part that is used takes memory
+        self._spare_cells = np.zeros(0, np.int64)
 
     def start_tree(self, gradients: np.ndarray, scales: Scales) -> None:
         self._rows = Rows(self._bins, gradients, scales)
@@ -47,14 +48,16 @@ class CpuCounter:
         homes = self._homes.take(features)
         work, sheets = _size_of_work(nodes, homes)
         slot_size = len(features) * BINS * pool.shape[3]
-        most_spans = 1 + min(work // FEWEST_SPAN_ROWS, len(self._spare_cells) // slot_size)
+        additions = work * (min(len(features), SHEET_COLUMNS) + FETCHING_FEATURES)
+        most_spans = 1 + min(additions // FEWEST_SPAN_ADDITIONS, MOST_SPARE_CELLS // slot_size)
         spans = min(-(-self._tasks_wanted(work) // sheets), most_spans)
+        if len(self._spare_cells) < (spans - 1) * slot_size:
+            self._spare_cells = aligned_zeros((spans - 1) * slot_size, np.int64)
         spare_cells = self._spare_cells[: (spans - 1) * slot_size].reshape(spans - 1, len(features), *pool.shape[2:])
         spares = _Spares(spare_cells, np.array([NO_SLOT] * (spans - 1), np.int64))
         _count(spans * sheets, sheets, -(-work // spans), nodes, order, homes, self._rows, self._blocks, spares, pool)
-        for spare, slot in enumerate(spares.slots.tolist()):
-            if slot != NO_SLOT:
-                pool[slot, : len(features)] += spare_cells[spare]
+        if spans > 1:
+            _add_spares(len(features), spares, pool)
 
     def _tasks_wanted(self, rows: int) -> int:
         """Several tasks for each thread even out their speeds, but every further span has a spare to clear and add."""
@@ -135,3 +138,14 @@ def _count(
             add_rows(rows, onwards, len(listed), homes, sums, blocks[thread])
         else:
             _add_classes(rows, listed, homes, sums)
+
+
+@threaded
+def _add_spares(position: int, thread: int, spares: _Spares, pool: np.ndarray) -> None:
+    """Adds the spare histograms of one feature to their nodes'."""
+    for spare, slot in enumerate(spares.slots):
+        if slot != NO_SLOT:
+            cells = pointer(pool[slot, position].ctypes.data, np.int64)
+            spare_cells = pointer(spares.cells[spare, position].ctypes.data, np.int64)
+            for cell in range(BINS * pool.shape[3]):
+                cells[cell] += spare_cells[cell]

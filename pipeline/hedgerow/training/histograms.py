@@ -121,15 +121,18 @@ def unpack_rows(last_channel: int, count_bits: int) -> int:
 @inline
 def fixed_point(gradients: np.ndarray, row: int, scales: Scales) -> tuple[Any, Any]:
     """Gives a row's two channels: its gradient, and its curvature above a count of one."""
-    gradient, curvature = as_integers(np.int64, gradients[row, 0], gradients[row, 1], scales)
+    gradient, curvature = as_integers(np.int64, gradients[row, 0], gradients[row, 1], scales.gradient, scales.curvature)
     return gradient, curvature << scales.count_bits | 1
 
 
 @inline
-def as_integers(kind: Any, gradient: float, curvature: float, scales: Scales) -> tuple[Any, Any]:
+def as_integers(
+    kind: Any, gradient: float, curvature: float, gradient_scale: Any, curvature_scale: Any
+) -> tuple[Any, Any]:
     """Scales and rounds a gradient and a curvature, to a type of integer that must hold them."""
     # Any curvature counts for something, or a leaf could have a gradient and nothing to divide it by.
-    return kind(gradient * scales.gradient), max(kind(curvature * scales.curvature + 0.5), kind(curvature > 0))
+    weight = max(kind(curvature * curvature_scale + np.float32(0.5)), kind(curvature > 0))
+    return kind(gradient * gradient_scale), weight
 
 
 @kernel

@@ -4,13 +4,11 @@ Dask reads the partitions twice: for a sample to choose the bins from, and then 
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from dask.system import CPU_COUNT
 
 from hedgerow.cluster.interface import Cluster
 from hedgerow.cluster.progress import Progress
@@ -37,7 +35,6 @@ SAMPLE_VALUES = 1 << 23  # over all the features
 FEWEST_SAMPLE_ROWS = 20_000
 MOST_SAMPLE_ROWS = 200_000
 SAMPLE_TEXT_BYTES = 32 << 20
-MOST_SORTING_THREADS = 4  # each holds several copies of a column's sample
 
 
 def read(plan: TrainingPlan, progress: Progress) -> tuple[list[FeatureBins], Dataset, Dataset | None]:
@@ -64,9 +61,10 @@ def _choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress:
 
     _each_partition(_sample, (reader, share, value_limit), cut(table.footers), cluster, "sampling", progress, keep)
     batches = [batch for number in sorted(samples) for batch in samples[number]]
-    parts = ([batch[index] for batch in batches] for index in range(len(reader.is_category)))
-    with ThreadPoolExecutor(min(reader.spec.run.workers or CPU_COUNT, MOST_SORTING_THREADS)) as pool:
-        return list(pool.map(quantise, reader.is_category.keys(), parts, reader.is_category.values()))
+    features = []
+    for index, (name, is_category) in enumerate(reader.is_category.items()):
+        features.append(quantise(name, [batch[index] for batch in batches], is_category))
+    return features
 
 
 def _read_datasets(
