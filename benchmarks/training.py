@@ -28,6 +28,7 @@ THREADS = 2
 TOLERANCE = 0.005  # by which our held-out result may fall short
 CATEGORY_COUNTS = 2, 3, 5, 8, 12, 20, 30, 50, 70, 100, 130, 160, 200, 250
 MANY_CATEGORY_COUNTS = *CATEGORY_COUNTS[:10], 500, 1000, 3000, 10_000
+NARROW_CATEGORY_COUNTS = 500, 3000
 
 
 class Result(NamedTuple):
@@ -145,7 +146,7 @@ def million_rows(folder, scratch):
 
 
 def few_rows(seed):
-    """Returns a frame and its labels, as the next three functions do."""
+    """Returns a frame and its labels, as the next four functions do."""
     rows, labels = examples(seed)
     return as_table(rows).to_pandas(), labels
 
@@ -164,6 +165,23 @@ def many_categories(seed):
     return category_columns(seed, MANY_CATEGORY_COUNTS)
 
 
+def narrow_table(seed):
+    """Two numbers, and two columns of many categories. Each category has an effect, and a slope for one number."""
+    rng = np.random.default_rng(seed)
+    effects = np.random.default_rng(0)
+    frame = pd.DataFrame()
+    margin = np.zeros(FILE_ROWS)
+    for count in NARROW_CATEGORY_COUNTS:
+        numbers = rng.normal(size=FILE_ROWS).astype("f4")
+        codes = (count * rng.random(FILE_ROWS) ** 2).astype(int)  # some are far commoner than others
+        offsets, slopes = effects.normal(size=(2, count))
+        margin += 0.7 * np.tanh(numbers) + 0.6 * offsets[codes] + 0.4 * slopes[codes] * numbers
+        words = np.array([f"word {number}" for number in range(count)])
+        frame[f"number_{count}"] = numbers
+        frame[f"category_{count}"] = pd.Categorical(words[codes], sorted(words))
+    return frame, rng.random(FILE_ROWS) < 1 / (1 + np.exp(-margin))
+
+
 def ten_classes(seed):
     frame, _ = few_rows(seed)
     effects = np.random.default_rng(0).normal(size=(FEATURES, 10))
@@ -176,6 +194,8 @@ def other_tasks(scratch):
         "10,000 rows": (few_rows, 10_000, TREES),
         "250,000 rows, 14 category columns": (category_columns, FILE_ROWS, TREES),
         "The same, with 500 to 10,000 categories in four": (many_categories, FILE_ROWS, TREES),
+        "250,000 rows of four columns, two with 500 and 3,000 categories": (narrow_table, FILE_ROWS, TREES),
+        "The first 20,000 of those": (narrow_table, 20_000, TREES),
         "100,000 rows, ten classes, 20 rounds": (ten_classes, 100_000, 20),
     }
     print_header(f"Depth {DEPTH}", "Seconds", "LightGBM's", "Times as fast", "Held-out log loss", "LightGBM's")
