@@ -34,7 +34,7 @@ def bin_of(bins: np.ndarray, row: np.uint64, feature: np.uint32, homes: np.ndarr
 
 @inline
 def bin_at(bins: np.ndarray, row: np.uint64, column: int, page: int, mask: int) -> np.uint64:
-    """Gives a row's bin of the feature whose `HOME` has these fields."""
+    """Gives a row's bin of the feature whose `HOME` has these fields. It may read one byte past the last row."""
     both_bytes = pointer(bins.ctypes.data + column + np.int64(row) * bins.shape[1], np.uint16)[0]
     return min(np.uint64((both_bytes & mask) - page * BINS), np.uint64(MISSING))
 

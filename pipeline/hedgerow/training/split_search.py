@@ -161,7 +161,7 @@ def _keep_best(
     if left_surplus > 0 and not (features[feature].is_category or _missing_rows(pool, feature, nodes, rules)):
         split.goes_right[-1] &= ~np.uint64(0) >> np.uint64(1)
     for number in range(first_node + 1, first_node + len(nodes)):
-        tree.splits[number] = split
+        tree.splits[number] = split  # each gets its own children when the split is taken
 
 
 @threaded

@@ -16,7 +16,8 @@ from hedgerow.config.job_file import EngineName
 from hedgerow.frames.evaluate import evaluate
 from hedgerow.frames.ranker import Ranker
 from hedgerow.job.job import Job
-from hedgerow.training.histograms import Scales, row_integers
+from hedgerow.training.cpu_counter import CpuCounter
+from hedgerow.training.histograms import BINS, NODE, Scales, row_integers
 from hedgerow.training.train import train
 from hedgerow.values.arrays import from_numpy
 from hedgerow.warming import samples
@@ -116,6 +117,16 @@ def _train_on_many_categories(folder: Path) -> None:
     train(input=examples, validation={"share": 0.2}, objective="binary", trees=2, output=folder / "shops.txt")
 
 
+def count_as_several_threads_do() -> None:
+    """Sharing a node among threads needs this one kernel more, which training on one CPU never reaches."""
+    rows = 1 << 16
+    root = np.zeros(1, NODE)
+    root["last"] = rows
+    counter = CpuCounter(np.zeros((rows, 8), np.uint8), threads=2)
+    counter.start_tree(np.ones((rows, 2), np.float32), Scales.of((rows, rows), rows))
+    counter.count(root, np.arange(rows, dtype=np.uint32), np.arange(1), np.empty((1, 1, BINS, 2), np.int64))
+
+
 def prepare_rows_for_a_card() -> None:
     """Training on a card needs this one kernel more, which no public call reaches without a card."""
     row_integers(np.ones((1, 2), np.float32), Scales.of((1, 1), 1))
@@ -146,6 +157,7 @@ EXERCISES = (
     cap_lists,
     derive_columns,
     train_and_run_a_job,
+    count_as_several_threads_do,
     prepare_rows_for_a_card,
     evaluate_lists,
 )
