@@ -94,7 +94,9 @@ def speed(folder, scratch):
         "CatBoost QueryRMSE": partial(with_catboost, *data, "QueryRMSE"),
     }
     judge = partial(ndcg_on, *examples(seed=1000))
-    results = race(policies, judge, turns=2) | race(peers, judge, turns=1)
+    nearest = {"LightGBM rank_xendcg": peers["LightGBM rank_xendcg"]}
+    slower = {name: train for name, train in peers.items() if name not in nearest}
+    results = race(policies | nearest, judge, turns=3) | race(slower, judge, turns=1)
 
     fastest = min(results[name].seconds for name in peers)
     title = f"1 M rows, {TREES} trees of depth {DEPTH}"

@@ -36,7 +36,13 @@ def bin_of(bins: np.ndarray, row: np.uint64, feature: np.uint32, homes: np.ndarr
 def bin_at(bins: np.ndarray, row: np.uint64, column: int, page: int, mask: int) -> np.uint64:
     """Gives a row's bin of the feature whose `HOME` has these fields. It may read one byte past the last row."""
     both_bytes = pointer(bins.ctypes.data + column + np.int64(row) * bins.shape[1], np.uint16)[0]
-    return min(np.uint64((both_bytes & mask) - page * BINS), np.uint64(MISSING))
+    return bin_in_page(both_bytes & mask, page)
+
+
+@inline
+def bin_in_page(both_bytes: int, page: int) -> np.uint64:
+    """Gives the low byte if the high one is this page's number, and otherwise the missing bin."""
+    return min(np.uint64(both_bytes - page * BINS), np.uint64(MISSING))
 
 
 @inline

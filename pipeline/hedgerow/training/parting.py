@@ -14,9 +14,18 @@ from hedgerow.kernels.float_lanes import word_of
 from hedgerow.kernels.jit import CACHE_LINE, inline, subkernel
 from hedgerow.kernels.lanes import I32, WORD_BITS, both, equal, fill, load, pointer, prefetch, shift_down, store
 from hedgerow.kernels.table_lookup import lookup
-from hedgerow.training.pages import TWO_BYTES, bin_at
+from hedgerow.training.histograms import BINS
+from hedgerow.training.pages import TWO_BYTES, bin_in_page
 
 PADDING = WORD_BITS
+
+
+class ChunkBins(NamedTuple):
+    """Where some rows' bins lie: at `address + row * row_step + column * column_step`."""
+
+    address: np.int64
+    row_step: int
+    column_step: int
 
 
 class Upcoming(NamedTuple):
@@ -66,21 +75,22 @@ def _fetch_for_eight(upcoming: Upcoming, first: int) -> None:
 
 
 @subkernel
-def gather(bins: np.ndarray, home: Any, positions: np.ndarray, upcoming: Upcoming, row_bins: np.ndarray) -> None:
+def gather(bins: ChunkBins, home: Any, positions: np.ndarray, upcoming: Upcoming, row_bins: np.ndarray) -> None:
     """Fills `row_bins` with the bins of the rows at these positions, for the feature that has this `pages.HOME`."""
-    column = home.column
     page = home.page
     is_page = home.mask == TWO_BYTES
+    column = pointer(bins.address + home.column * bins.column_step, np.uint8)
     rows = pointer(positions.ctypes.data, np.uint16)
     found = pointer(row_bins.ctypes.data, np.uint8)
     for first in range(0, len(positions), 8):
         _fetch_for_eight(upcoming, first)
         if is_page:
             for number in range(8):
-                found[first + number] = bin_at(bins, rows[first + number], column, page, TWO_BYTES)
+                byte = rows[first + number] * bins.row_step
+                found[first + number] = bin_in_page(column[byte] + BINS * column[byte + bins.column_step], page)
         else:
             for number in range(8):
-                found[first + number] = bins[rows[first + number], np.uint64(column)]
+                found[first + number] = column[rows[first + number] * bins.row_step]
 
 
 @inline

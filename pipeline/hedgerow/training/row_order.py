@@ -14,13 +14,14 @@ from hedgerow.kernels.lanes import pointer
 from hedgerow.training.draws import RowDraw, is_drawn
 from hedgerow.training.growing_tree import GrowingTree
 from hedgerow.training.pages import plain_homes
-from hedgerow.training.parting import PADDING, Upcoming, gather, part
+from hedgerow.training.parting import PADDING, ChunkBins, Upcoming, gather, part
 from hedgerow.training.threads import claim, threaded
 
 # Segments should not be too short, so deep trees have longer chunks, as far as 16 bits can count.
 CHUNK_ROWS_A_LEAF = 16
 FEWEST_CHUNK_ROWS = 4096
 MOST_CHUNK_ROWS = 65_535
+COPIED_BYTES = 128 << 20  # of bins that are also kept by column
 SEGMENT = np.dtype([("node", np.uint32), ("first", np.uint16), ("last", np.uint16)])
 
 
@@ -31,6 +32,7 @@ class _Chunks(NamedTuple):
     positions: np.ndarray  # (chunks, those rows and padding)
     segments: np.ndarray  # (chunks, room), in the order of their positions, and none empty
     segment_counts: np.ndarray
+    by_column: np.ndarray  # (the first chunks, columns, rows): a copy of their bins
 
 
 class _Scratch(NamedTuple):
@@ -51,11 +53,13 @@ class RowOrder:
         rows = min(max(CHUNK_ROWS_A_LEAF * 2**depth, FEWEST_CHUNK_ROWS), MOST_CHUNK_ROWS)
         chunks = -(-len(bins) // rows)
         most_segments = min(2**depth, rows)
+        used_columns = self._homes["column"].max() + 2  # a page has two
         self._chunks = _Chunks(
             rows=rows,
             positions=np.empty((chunks, rows + PADDING), np.uint16),
             segments=np.empty((chunks, most_segments), SEGMENT),
             segment_counts=np.zeros(chunks, np.int64),
+            by_column=_by_column(bins[:, :used_columns], rows),
         )
         self._scratch = _Scratch(
             bins=np.empty((threads, rows + PADDING), np.uint8),
@@ -75,6 +79,16 @@ class RowOrder:
     def add_values(self, values: np.ndarray, scores: np.ndarray) -> None:
         """Adds to each row's score the value of the node that it is in, whether or not the row was drawn."""
         _add_values(len(self._chunks.positions), self._chunks, values, self._row_values, scores)
+
+
+def _by_column(bins: np.ndarray, chunk_rows: int) -> np.ndarray:
+    """Copies the first whole chunks, as far as `COPIED_BYTES` go, to `(chunks, columns, rows)`.
+
+    Moving rows down is bound by the memory's speed, and in this form a level reads only the columns that it splits on.
+    """
+    columns = bins.shape[1]
+    chunks = min(len(bins), COPIED_BYTES // columns) // chunk_rows
+    return np.ascontiguousarray(bins[: chunks * chunk_rows].reshape(chunks, chunk_rows, columns).swapaxes(1, 2))
 
 
 @inline
@@ -98,15 +112,27 @@ def _start(chunks: _Chunks, chunk: int, rows: int) -> None:
 
 
 @inline
+def _bins_of(chunk: int, chunks: _Chunks, all_bins: np.ndarray) -> tuple[ChunkBins, int]:
+    """Finds a chunk's bins, and gives the bytes a row that are worth fetching of the next: all of them, or none."""
+    if chunk < len(chunks.by_column):
+        row_bytes = chunks.by_column.shape[1]
+        bins = ChunkBins(np.int64(chunks.by_column[chunk].ctypes.data), row_step=1, column_step=chunks.rows)
+        is_mostly_read = row_bytes <= min(CACHE_LINE, chunks.segment_counts[chunk])  # each segment reads one column
+    else:
+        row_bytes = all_bins.shape[1]
+        bins = ChunkBins(np.int64(all_bins[chunk * chunks.rows].ctypes.data), row_step=row_bytes, column_step=1)
+        is_mostly_read = row_bytes <= CACHE_LINE
+    return bins, row_bytes if is_mostly_read else 0
+
+
+@inline
 def _move_down(
     bins: np.ndarray, homes: np.ndarray, tree: GrowingTree, chunks: _Chunks, chunk: int, scratch: _Scratch, thread: int
 ) -> None:
-    """Moves a chunk's rows down a level. `bins` starts with that chunk.
-
-    Each of the two loops fetches half of the next chunk, unless its rows are so wide that most would not be wanted.
-    """
-    half_row = bins.shape[1] // 2 if bins.shape[1] <= CACHE_LINE else 0
-    first_half = bins.ctypes.data + chunks.rows * bins.shape[1]
+    """Moves a chunk's rows down a level. Each of the two loops fetches half of what is wanted of the next chunk."""
+    chunk_bins, fetched_bytes = _bins_of(chunk, chunks, bins)
+    half_row = fetched_bytes // 2
+    first_half = chunk_bins.address + chunks.rows * fetched_bytes
     second_half = first_half + chunks.rows * half_row
     segments = chunks.segments[chunk]
     all_positions = chunks.positions[chunk]
@@ -116,7 +142,7 @@ def _move_down(
         if split.left != segment.node:
             positions = all_positions[segment.first : segment.last]
             upcoming = Upcoming(first_half + segment.first * half_row, half_row)
-            gather(bins, homes[split.feature], positions, upcoming, row_bins[segment.first :])
+            gather(chunk_bins, homes[split.feature], positions, upcoming, row_bins[segment.first :])
 
     children = scratch.segments[thread]
     count = 0
@@ -164,7 +190,7 @@ def _descend(
     if tree_size == 1:
         _start(chunks, chunk, min(chunks.rows, len(bins) - first_row))
     else:
-        _move_down(bins[first_row:], homes, tree, chunks, chunk, scratch, thread)
+        _move_down(bins, homes, tree, chunks, chunk, scratch, thread)
 
     drawn = scratch.positions[thread]
     for segment in chunks.segments[chunk][: chunks.segment_counts[chunk]]:
