@@ -1,6 +1,7 @@
 """Timing that the benchmarks share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -53,6 +54,15 @@ def run_command(*arguments, env=None):
     if finished.returncode:
         sys.exit(finished.stderr)
     return Usage(*json.loads(finished.stdout))
+
+
+def results_on_one_polars_thread(module, *arguments):
+    """Runs a module that prints a line of JSON for each case, and returns their values.
+
+    Polars fixes its number of threads when it is imported, so the module needs a process of its own.
+    """
+    printed = run_command("-m", module, *arguments, env=os.environ | {"POLARS_MAX_THREADS": "1"}).output
+    return [json.loads(line) for line in printed.splitlines()]
 
 
 def ratio(numerator, denominator):

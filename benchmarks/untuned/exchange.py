@@ -4,7 +4,6 @@ To time just `partition`: POLARS_MAX_THREADS=1 python -m benchmarks.untuned.exch
 """
 
 import json
-import os
 import sys
 import tempfile
 from functools import partial
@@ -17,7 +16,7 @@ import pyarrow.parquet as pq
 
 import hedgerow
 from benchmarks import scale
-from benchmarks.measure import race, run_command, timer
+from benchmarks.measure import race, results_on_one_polars_thread, timer
 from benchmarks.untuned.comparison import Comparison
 from benchmarks.whole_job import write_job
 from hedgerow.job.rewrite import rewrite_by_user
@@ -94,9 +93,7 @@ def comparisons(folder):
         seconds = job_seconds(folder, Path(scratch))
     yield Comparison("A job, 100 M shuffled rows", "The same rows, grouped", *seconds, "CPU seconds")
 
-    # Polars fixes its number of threads when it is imported, so these run in a process of their own.
-    printed = run_command("-m", __name__, folder, env=os.environ | {"POLARS_MAX_THREADS": "1"}).output
-    for name, ours, theirs in map(json.loads, printed.splitlines()):
+    for name, ours, theirs in results_on_one_polars_thread(__name__, folder):
         yield Comparison(f"`partition`, {name}", "A Polars sort", ours, theirs, "CPU seconds")
 
 

@@ -4,7 +4,6 @@ To time just these: POLARS_MAX_THREADS=1 python -m benchmarks.untuned.expression
 """
 
 import json
-import os
 from datetime import datetime
 from functools import partial
 
@@ -14,7 +13,7 @@ import pyarrow as pa
 from polars import col
 
 import hedgerow
-from benchmarks.measure import race, run_command, timer
+from benchmarks.measure import race, results_on_one_polars_thread, timer
 from benchmarks.untuned.comparison import Comparison
 
 ROWS = 1_000_000
@@ -63,9 +62,7 @@ def nanoseconds(text, table):
 
 
 def comparisons(folder):
-    """Polars fixes its number of threads when it is imported, so the cases run in a process of their own."""
-    printed = run_command("-m", __name__, env=os.environ | {"POLARS_MAX_THREADS": "1"}).output
-    for text, ours, theirs in map(json.loads, printed.splitlines()):
+    for text, ours, theirs in results_on_one_polars_thread(__name__):
         yield Comparison(f"Deriving `{text}`", "Polars", ours, theirs, "ns a row")
 
 

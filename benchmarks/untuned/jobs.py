@@ -5,7 +5,6 @@ To time some of the cases: POLARS_MAX_THREADS=1 python -m benchmarks.untuned.job
 """
 
 import json
-import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -23,7 +22,7 @@ import pyarrow.parquet as pq
 
 import hedgerow
 from benchmarks import workload
-from benchmarks.measure import race, run_command, timer
+from benchmarks.measure import race, results_on_one_polars_thread, timer
 from benchmarks.untuned.comparison import Comparison
 from benchmarks.whole_job import write_job
 from hedgerow.values.uuids import UUID_BYTES, uuids_as_text
@@ -210,9 +209,7 @@ def many_row_groups(folder):
 
 
 def comparisons(folder):
-    """Polars fixes its number of threads when it is imported, so the cases run in a process of their own."""
-    printed = run_command("-m", __name__, folder, env=os.environ | {"POLARS_MAX_THREADS": "1"}).output
-    for name, ours, theirs in map(json.loads, printed.splitlines()):
+    for name, ours, theirs in results_on_one_polars_thread(__name__, folder):
         yield Comparison(f"A job, {name}", "Polars and `predict`", ours, theirs, "CPU seconds")
     yield many_row_groups(folder)
 

@@ -3,6 +3,11 @@
 import numpy as np
 
 
+def starts_for(sizes: np.ndarray) -> np.ndarray:
+    """Returns where each run starts, and then where the last one ends: sizes `[2, 3]` give `0 2 5`."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
 def counting_within(sizes: np.ndarray) -> np.ndarray:
     """Returns each element's place in its run: sizes `[2, 3]` give `0 1 0 1 2`."""
     starts = np.cumsum(sizes) - sizes

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.evaluation.runs import UserItems, starts_for
+from hedgerow.evaluation.runs import UserItems
 from hedgerow.kernels.jit import kernel
+from hedgerow.ragged import starts_for
 from hedgerow.tables.keys import ordered_numbers
 from hedgerow.values.arrays import from_numpy
 

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from hedgerow.errors import DataError
 from hedgerow.evaluation.rows import ITEM, USER
 from hedgerow.joins.index import short_hashes_of
+from hedgerow.ragged import starts_for
 from hedgerow.ranking.result import RANK
 from hedgerow.tables.keys import run_starts
 from hedgerow.values.arrays import from_numpy, plain, to_numpy, whole
@@ -35,11 +36,6 @@ class UserItems(NamedTuple):
     def places(self) -> np.ndarray:
         """Each item's place among its user's, from 1."""
         return np.arange(1, len(self.items) + 1) - np.repeat(self.starts[:-1], self.lengths)
-
-
-def starts_for(lengths: np.ndarray) -> np.ndarray:
-    """Where each of some stretches of these lengths starts, and then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def as_runs(rows: pa.Table) -> pa.Table:

@@ -52,13 +52,13 @@ def parse(line: str, declared: Collection[str]) -> tuple[Term, list[str]]:
 
 def joined_by_and(line: str) -> list[str]:
     """The texts that `and` joins at the top of an expression, or else the whole of it."""
+    encoded = line.encode()
 
     def parts(node: ast.expr) -> list[str]:
         if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.And):
             return [part for value in node.values for part in parts(value)]
         return [_as_typed(encoded, node)]
 
-    encoded = line.encode()
     return parts(_syntax_tree(line))
 
 

@@ -109,8 +109,9 @@ def column_to_read(column: Column, data: Rows) -> Stored:
     """As `stored_column`, for a `ColumnReader`, which need not have numbers or a dictionary put in Arrow."""
     if isinstance(data, BlockRows) and not (column.path or column.element):
         held = data.as_held(column.name)
-        unreadable = np.ndarray if column.is_category else Encoded
-        if not isinstance(held, unreadable):
+        is_category_in_numpy = column.is_category and isinstance(held, np.ndarray)
+        is_number_in_dictionary = not column.is_category and isinstance(held, Encoded)
+        if not (is_category_in_numpy or is_number_in_dictionary):
             return held
     return stored_column(column, data)
 

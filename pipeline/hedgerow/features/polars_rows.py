@@ -19,9 +19,9 @@ _SHARED_WITH_ARROW = {*_FLOATS, "Int32", "Int64", "Boolean", "String"}
 
 
 def polars_table(frame: Any, rough_names: frozenset[str] | None) -> pa.Table:
-    """The frame in Arrow, without the columns that are `_left_out`."""
+    """The frame in Arrow, without the unwanted columns that would be costly to convert."""
     left_out = _left_out(tuple(frame.columns), tuple(map(type, frame.dtypes)), rough_names)
-    if 0 < len(left_out) < frame.width:
+    if 0 < len(left_out) < frame.width:  # selecting no columns would lose the number of rows
         frame = frame[[name for name in frame.columns if name not in left_out]]
     return pa.table(frame)
 

@@ -69,7 +69,7 @@ def _as_model_reads(given: Input | Interaction, column: Column) -> Input:
     if column.marker:
         given = followed_by(given, Replace(*column.marker, value=np.nan))
     reading = given.reading
-    is_number = reading.categories is None and not reading.hashed
+    is_number = not reading.is_category
     if column.needs_value and is_number and np.isnan(through(reading.steps, np.array([np.nan]))[0]):
         return Input(given.source, reading._replace(needs_value=True))
     return given

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from hedgerow.bins.search import MISSING
 from hedgerow.forests.lightgbm import CATEGORICAL, DEFAULT_LEFT, WORD_BITS
+from hedgerow.ragged import counting_within, starts_for
 from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import BINS
@@ -56,27 +57,28 @@ def _fields_of(trees: Sequence[GrownTree], features: _Features) -> dict[str, lis
     node_counts = np.array([len(tree.splits) for tree in trees])
     split_counts = node_counts // 2
     leaf_counts = split_counts + 1
-    left = nodes.splits["left"] + _starts(node_counts)[:-1].repeat(node_counts)
+    left = nodes.splits["left"] + starts_for(node_counts)[:-1].repeat(node_counts)
     is_split = left != np.arange(len(left))
     is_leaf = ~is_split
     numbers = np.empty(len(left), np.int64)  # in each tree, splits count from 0 up, and leaves from -1 down
-    numbers[is_split] = _counting(split_counts)
-    numbers[is_leaf] = -1 - _counting(leaf_counts)
+    numbers[is_split] = counting_within(split_counts)
+    numbers[is_leaf] = -1 - counting_within(leaf_counts)
 
     splits = nodes.splits.compress(is_split)
     is_category = features.is_category[splits["feature"]]
     goes_right = np.unpackbits(splits["goes_right"].view(np.uint8), axis=1, bitorder="little").view(bool)
     missing_right = goes_right[:, MISSING]
-    left_bins = MISSING - np.bitwise_count(splits["goes_right"]).sum(axis=1, dtype=np.int64) + missing_right
-    thresholds = features.thresholds[splits["feature"], left_bins - 1]
+    right_bin_counts = np.bitwise_count(splits["goes_right"]).sum(axis=1, dtype=np.int64) - missing_right
+    left_bin_counts = MISSING - right_bin_counts  # the bins below `MISSING` are those of values
+    thresholds = features.thresholds[splits["feature"], left_bin_counts - 1]
 
     # LightGBM sends missing and unseen categories right, so the set is the other side, which becomes the left.
     is_swapped = is_category & ~missing_right
     is_member = (goes_right != missing_right[:, None])[is_category]
     words, word_starts = _sets_of(is_member, splits["feature"][is_category], features.codes)
-    set_starts = _starts(is_category)[_starts(split_counts)]
+    set_starts = starts_for(is_category)[starts_for(split_counts)]
     set_counts = np.diff(set_starts)
-    thresholds[is_category] = _counting(set_counts)  # a set's number stands in for the threshold
+    thresholds[is_category] = counting_within(set_counts)  # a set's number stands in for the threshold
     first_words = word_starts[set_starts]
     set_ends = _texts(word_starts[1:] - first_words[:-1].repeat(set_counts), set_counts)
 
@@ -116,25 +118,15 @@ def _sets_of(is_member: np.ndarray, features: np.ndarray, all_codes: np.ndarray)
     word_numbers, bits = np.divmod(codes[codes != NO_CODE], WORD_BITS)
     last_words = np.zeros(len(is_member), np.int64)
     np.maximum.at(last_words, sets, word_numbers)
-    starts = _starts(last_words + 1)
+    starts = starts_for(last_words + 1)
     words = np.zeros(starts[-1], np.int64)
     np.add.at(words, starts[sets] + word_numbers, 1 << bits)
     return words, starts
 
 
-def _starts(counts: np.ndarray) -> np.ndarray:
-    """Gives where runs of these lengths start, and then where the last one ends."""
-    return np.append(0, np.cumsum(counts))
-
-
-def _counting(counts: np.ndarray) -> np.ndarray:
-    """Counts from 0 in each of some runs of these lengths."""
-    return np.arange(counts.sum()) - _starts(counts)[:-1].repeat(counts)
-
-
 def _texts(values: np.ndarray, counts: np.ndarray) -> list[str]:
     """Writes each run of the values, with spaces between. A float has the fewest digits that read back the same."""
-    runs = pa.LargeListArray.from_arrays(from_numpy(_starts(counts)), from_numpy(values).cast(pa.large_string()))
+    runs = pa.LargeListArray.from_arrays(from_numpy(starts_for(counts)), from_numpy(values).cast(pa.large_string()))
     return pc.binary_join(runs, from_texts([" "])[0]).to_pylist()
 
 

@@ -30,7 +30,8 @@ from hedgerow.forests.trees import Tree, Trees, join
 
 CTR_KINDS = "Borders", "Buckets", "BinarizedTargetMeanValue", "FloatTargetMeanValue", "Counter", "FeatureFreq"
 FORMAT_VERSION = "FlabuffersModel_v1"  # as CatBoost spells it
-NAN_TREATMENTS = NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = range(3)
+NAN_TREATMENTS = range(3)
+NAN_AS_IS, NAN_AS_FALSE, NAN_AS_TRUE = NAN_TREATMENTS
 BUCKET = np.dtype([("key", "<u8"), ("row", "<u4")])
 STEP = np.dtype([("left", "<u2"), ("right", "<u2")])
 BORDER = np.dtype("<f4")
