@@ -3,13 +3,32 @@
 import numpy as np
 import pytest
 
-from hedgerow.training.blocks import BLOCK_ROWS, COUNT_BITS, CURVATURE_BITS, GRADIENT_BITS
+from hedgerow.training.blocks import BLOCK_ROWS
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales, row_integers
+from hedgerow.training.packed_sums import COUNT_BITS, CURVATURE_BITS, GRADIENT_BITS
 from hedgerow.training.threads import training_threads
 
 ROWS = 5 * BLOCK_ROWS + 3
 COLUMNS = [[0], [5, 6, 31], list(range(33)), [1, 2, 3, 9, 30, 64, 65, 66, 67, 71]]
+
+
+def plain_sums(bins, gradients, scales):
+    expected = np.zeros((bins.shape[1], BINS, 2), np.int64)
+    for sums, column_bins in zip(expected, bins.T, strict=True):
+        np.add.at(sums, column_bins, row_integers(gradients, scales))
+    return expected
+
+
+def counted_sums(bins, gradients, scales, columns):
+    """Counts all the rows as one node."""
+    pool = np.full((1, len(columns), BINS, 2), -1)
+    nodes = np.zeros(1, NODE)
+    nodes["last"] = len(bins)
+    counter = CpuCounter(bins, threads=1)
+    counter.start_tree(gradients, scales)
+    counter.count(nodes, np.arange(len(bins), dtype=np.uint32), np.array(columns), pool)
+    return pool[0]
 
 
 @pytest.mark.parametrize("threads", [2, 7])
@@ -69,18 +88,22 @@ def test_small_integers_are_packed_and_never_overflow(columns, row):
     gradients = np.full((rows, 2), row, np.float32)
     gradients[-2 * BLOCK_ROWS] = 2.0**40, 2.0**30
     scales = Scales(1.0, 1.0, rows.bit_length())
-    expected = np.zeros((len(columns), BINS, 2), np.int64)
-    for sums, column_bins in zip(expected, bins[:, columns].T, strict=True):
-        np.add.at(sums, column_bins, row_integers(gradients, scales))
+    expected = plain_sums(bins[:, columns], gradients, scales)
+    np.testing.assert_array_equal(counted_sums(bins, gradients, scales, columns), expected)
 
-    pool = np.full((1, *expected.shape), -1)
-    nodes = np.zeros(1, NODE)
-    nodes["last"] = rows
-    with training_threads(1):
-        counter = CpuCounter(bins, threads=1)
-        counter.start_tree(gradients, scales)
-        counter.count(nodes, np.arange(rows, dtype=np.uint32), np.array(columns), pool)
-    np.testing.assert_array_equal(pool[0], expected)
+
+@pytest.mark.parametrize("longest_run", [3, 20, 3 * BLOCK_ROWS])
+def test_runs_of_rows_with_the_same_bins_are_summed_as_any_others(longest_run):
+    """Columns 2 to 11 are a user's, and the last of those sometimes changes within a user's rows."""
+    rng = np.random.default_rng(longest_run)
+    users = np.arange(ROWS).repeat(rng.integers(1, longest_run + 1, ROWS))[:ROWS]
+    bins = rng.integers(0, BINS, (ROWS, 16), np.uint8)
+    bins[:, 2:12] = bins[users, 2:12]
+    bins[rng.random(ROWS) < 0.02, 11] = 0
+    gradients = rng.integers([-99, 0], 100, (ROWS, 2)).astype(np.float32)
+    scales = Scales(1.0, 1.0, ROWS.bit_length())
+    expected = plain_sums(bins, gradients, scales)
+    np.testing.assert_array_equal(counted_sums(bins, gradients, scales, range(16)), expected)
 
 
 @pytest.mark.parametrize("scale", [2.0**-100, 1.0, 2.0**130])
@@ -93,11 +116,5 @@ def test_packed_rows_are_rounded_as_any_others(scale):
     gradients[: len(curvatures)] = curvatures[:, None] * np.float32([-1, 1])
     bins = np.arange(BLOCK_ROWS).clip(max=BINS - 1).astype(np.uint8).repeat(8).reshape(-1, 8)
     scales = Scales(scale, scale, BLOCK_ROWS.bit_length())
-
-    pool = np.full((1, 8, BINS, 2), -1)
-    nodes = np.zeros(1, NODE)
-    nodes["last"] = BLOCK_ROWS
-    counter = CpuCounter(bins, threads=1)
-    counter.start_tree(gradients, scales)
-    counter.count(nodes, np.arange(BLOCK_ROWS, dtype=np.uint32), np.arange(8), pool)
-    np.testing.assert_array_equal(pool[0, 0, :-1], row_integers(gradients, scales)[: BINS - 1])
+    sums = counted_sums(bins, gradients, scales, range(8))
+    np.testing.assert_array_equal(sums[0, :-1], row_integers(gradients, scales)[: BINS - 1])

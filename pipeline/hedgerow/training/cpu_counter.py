@@ -1,4 +1,4 @@
-"""Counts histograms on the CPU: this shares the work among threads, and `blocks` does each one's adding.
+"""Counts histograms on the CPU: this shares the work among threads, and `block_sums` does each one's adding.
 
 Threads share the work in two ways. The columns are cut into *sheets*, and the nodes' rows, laid end to end, into equal
 *spans*. A span that starts within a node counts its part into a spare histogram, which is added at the end.
@@ -10,7 +10,8 @@ import numpy as np
 
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel
 from hedgerow.kernels.lanes import pointer
-from hedgerow.training.blocks import BLOCK, SHEET_COLUMNS, add_rows
+from hedgerow.training.block_sums import add_rows
+from hedgerow.training.blocks import BLOCK, SHEET_COLUMNS
 from hedgerow.training.histograms import BINS, Rows, Scales, fixed_point
 from hedgerow.training.pages import bin_at, plain_homes
 from hedgerow.training.threads import threaded
