@@ -9,8 +9,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from hedgerow.kernels.float_lanes import widened
 from hedgerow.kernels.jit import inline, kernel
-from hedgerow.kernels.lanes import Lanes, add_lanes, load, prefetch, shuffle, size_in_bytes, store
+from hedgerow.kernels.lanes import Lanes, load, prefetch, shuffle, size_in_bytes, store
 
 PAIRS = 4
 PREFETCH_PAIRS = 16  # how far ahead to ask for vectors, which may lie anywhere in a large table
@@ -31,17 +32,6 @@ class Operand(NamedTuple):
 def _zeros(_: Any) -> Any:
     """Return a sum of 0 for each of four pairs."""
     return _SUMS(), lambda context, builder, signature, args: context.get_value_type(_SUMS)(None)
-
-
-@intrinsic
-def _products(_: Any, a: Any, b: Any) -> Any:
-    """Widen four floats from each side to float64, and multiply them lane by lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = context.get_value_type(_SUMS)
-        return builder.fmul(*(side if side.type == wide else builder.fpext(side, wide) for side in args))
-
-    return _SUMS(a, b), emit
 
 
 @intrinsic
@@ -83,7 +73,9 @@ def _prefetch_four(side: Operand, first: int) -> None:
 
 @inline
 def _four_products(a: Operand, b: Operand, pair: int, position: int) -> Any:
-    return _products(load(a.elements, _start(a, pair) + position, 4), load(b.elements, _start(b, pair) + position, 4))
+    a_four = load(a.elements, _start(a, pair) + position, 4)
+    b_four = load(b.elements, _start(b, pair) + position, 4)
+    return widened(a_four) * widened(b_four)
 
 
 @inline
@@ -97,10 +89,10 @@ def _sum_four_pairs(a: Operand, b: Operand, first: int, count: int) -> Any:
             _four_products(a, b, first + 2, position),
             _four_products(a, b, first + 3, position),
         )
-        sums = add_lanes(sums, products[0])
-        sums = add_lanes(sums, products[1])
-        sums = add_lanes(sums, products[2])
-        sums = add_lanes(sums, products[3])
+        sums = sums + products[0]
+        sums = sums + products[1]
+        sums = sums + products[2]
+        sums = sums + products[3]
     return sums
 
 

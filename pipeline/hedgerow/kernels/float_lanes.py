@@ -67,6 +67,17 @@ def repeated(_: Any, value: Any, count: Any) -> Any:
 
 
 @intrinsic
+def widened(_: Any, a: Any) -> Any:
+    """Return the value of each float lane as a float64."""
+    wide = Lanes(types.float64, a.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return args[0] if a == wide else builder.fpext(args[0], context.get_value_type(wide))
+
+    return wide(a), emit
+
+
+@intrinsic
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return `a * b + c` for each float64 lane. It rounds only once where the CPU can, so it is not for scores."""
 

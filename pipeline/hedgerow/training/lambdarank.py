@@ -13,12 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow.kernels.float_lanes import inserted, total
-from hedgerow.kernels.jit import aligned_zeros, inline
-from hedgerow.kernels.lanes import fill, greater, load, store, where
+from hedgerow.kernels.float_lanes import inserted, total, widened
+from hedgerow.kernels.jit import CACHE_LINE, aligned_zeros, inline
+from hedgerow.kernels.lanes import fill, greater, load, pointer, store, where
 from hedgerow.training.threads import threaded
 
 LANES = 8
+LINE_FLOATS = CACHE_LINE // 4
 LEADERS_AT_ONCE = 16
 ROW_BITS = (1 << 29) - 1  # those that are zero in a float64 made from a float32
 LARGEST_SCORE = 1e30
@@ -56,7 +57,7 @@ class Scratch(NamedTuple):
         def rows(dtype: Any, *shape: int) -> np.ndarray:
             return aligned_zeros(threads * math.prod(shape), dtype).reshape(threads, *shape)
 
-        room = (most_rows // 16 + 2) * 16  # in whole cache lines, so that threads share none
+        room = (most_rows // LINE_FLOATS + 2) * LINE_FLOATS  # in whole cache lines, so that threads share none
         return cls(
             rows(np.float64, leaders),
             rows(np.float64, room),
@@ -219,6 +220,15 @@ def _add_pairs(leaders: np.ndarray, rows: int, gap_floor: float, work: Scratch) 
     return 2 * np.float64(total(sizes))
 
 
+@inline
+def _sum_of_sizes(values: np.ndarray, rows: int) -> float:
+    """Adds up a user's absolute shortfalls or curvatures, which are 0 in the lanes past the last row."""
+    sums = widened(abs(load(values, 0, LANES)))
+    for first in range(LANES, rows, LANES):
+        sums = sums + widened(abs(load(values, first, LANES)))
+    return np.float64(total(sums))
+
+
 @threaded
 def measure_users(
     chunk: int,
@@ -263,11 +273,12 @@ def measure_users(
         gap_floor = GAP_FLOOR if scores_differ else 1.0  # where all the gaps are 0, they do not weigh the pairs
         size = _add_pairs(leaders, rows, gap_floor, work)
         factor = users.weights[user] * math.log1p(size / ideal_dcg) / (math.log(2) * size) if size > 0 else 0.0
+        pairs = pointer(out.ctypes.data, np.float32)
         for row in range(rows):
-            out[row, 0] = work.shortfalls[row] * factor
-            out[row, 1] = work.curvatures[row] * factor
-            shortfall_sum += abs(out[row, 0])
-            curvature_sum += out[row, 1]
+            pairs[2 * row] = work.shortfalls[row] * factor
+            pairs[2 * row + 1] = work.curvatures[row] * factor
+        shortfall_sum += _sum_of_sizes(work.shortfalls, rows) * factor
+        curvature_sum += _sum_of_sizes(work.curvatures, rows) * factor
     sums[chunk, 0] = ndcg_sum
     sums[chunk, 1] = shortfall_sum
     sums[chunk, 2] = curvature_sum
