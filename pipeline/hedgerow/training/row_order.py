@@ -18,7 +18,7 @@ from hedgerow.training.parting import PADDING, ChunkBins, Upcoming, gather, part
 from hedgerow.training.threads import claim, threaded
 
 # Segments should not be too short, so deep trees have longer chunks, as far as 16 bits can count.
-CHUNK_ROWS_A_LEAF = 16
+CHUNK_ROWS_A_LEAF = 32
 FEWEST_CHUNK_ROWS = 4096
 MOST_CHUNK_ROWS = 65_535
 COPIED_BYTES = 128 << 20  # of bins that are also kept by column
@@ -50,7 +50,7 @@ class RowOrder:
         self._bins = bins
         self._homes = plain_homes(bins.shape[1]) if homes is None else homes
         self.order = np.empty(len(bins), np.uint32)
-        rows = min(max(CHUNK_ROWS_A_LEAF * 2**depth, FEWEST_CHUNK_ROWS), MOST_CHUNK_ROWS)
+        rows = _chunk_rows(len(bins), depth, threads)
         chunks = -(-len(bins) // rows)
         most_segments = min(2**depth, rows)
         used_columns = self._homes["column"].max() + 2  # a page has two
@@ -79,6 +79,13 @@ class RowOrder:
     def add_values(self, values: np.ndarray, scores: np.ndarray) -> None:
         """Adds to each row's score the value of the node that it is in, whether or not the row was drawn."""
         _add_values(len(self._chunks.positions), self._chunks, values, self._row_values, scores)
+
+
+def _chunk_rows(rows: int, depth: int, threads: int) -> int:
+    """Gives a length near the best for this depth, such that every thread has as many chunks."""
+    best = max(CHUNK_ROWS_A_LEAF * 2**depth, FEWEST_CHUNK_ROWS)
+    chunks = threads * max(1, round(rows / (threads * best)))
+    return min(max(-(-rows // chunks), FEWEST_CHUNK_ROWS), MOST_CHUNK_ROWS)
 
 
 def _by_column(bins: np.ndarray, chunk_rows: int) -> np.ndarray:
