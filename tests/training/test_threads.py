@@ -12,6 +12,8 @@ import pytest
 import yaml
 
 from hedgerow.training import threads
+from hedgerow.training.histograms import FEWEST_COARSE_ROWS
+from hedgerow.training.scores import CHUNK_ROWS
 from tests.support.trainer import POLICIES, booster_of, text_of
 
 
@@ -26,7 +28,8 @@ def test_training_keeps_to_the_cpu_quota_unless_told_otherwise(monkeypatch):
 @POLICIES
 def test_threads_and_their_layer_change_nothing(grow, space):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(81_927, 37))).add_prefix("f")
+    rows = FEWEST_COARSE_ROWS + CHUNK_ROWS + 7  # enough to be packed, with a ragged last chunk
+    frame = pd.DataFrame(rng.normal(size=(rows, 37))).add_prefix("f")
     frame["y"] = frame.f0 * frame.f36 + frame.f17 + rng.normal(size=len(frame))
     settings = {"grow": grow, "trees": 3, "row_share": 0.8, "feature_share": 0.9}
     trained = space.train(frame, "regression", **settings, run={"workers": 1})

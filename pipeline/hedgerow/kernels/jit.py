@@ -14,17 +14,17 @@ from hedgerow.kernels.dispatch import Kernel, Subkernel
 CACHE_LINE = 64  # bytes
 
 # Kernels allocate nothing, so they do without numba's reference counts, which cost an atomic operation an argument.
-_OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {"nopython": True, "nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls, on first use, and keep it on disk."""
-    return Kernel(function, _OPTIONS)
+    return Kernel(function, OPTIONS)
 
 
 def subkernel(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return Subkernel(function, _OPTIONS)
+    return Subkernel(function, OPTIONS)
 
 
 def on_demand(function: Callable[..., None]) -> Any:
@@ -33,12 +33,12 @@ def on_demand(function: Callable[..., None]) -> Any:
     It is for large branches that many jobs never take, and for large parts that several kernels share. Every argument
     is passed in full, so keep it out of the innermost loops.
     """
-    return compiled_on_demand(function, _OPTIONS)
+    return compiled_on_demand(function, OPTIONS)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function into its callers, so that vectors stay in registers."""
-    return Subkernel(function, _OPTIONS | {"forceinline": True})
+    return Subkernel(function, OPTIONS | {"forceinline": True})
 
 
 def aligned_zeros(count: int, dtype: type | np.dtype) -> np.ndarray:

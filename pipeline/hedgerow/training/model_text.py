@@ -13,7 +13,8 @@ def model_text(spec: TrainSpec, features: Sequence[FeatureBins], rounds: Sequenc
     """Gives the whole content of a model's file. Each round has a tree for each output."""
     outputs = len(rounds[0])
     trees = [tree for round_trees in rounds for tree in round_trees]
-    sections = [f"Tree={number}\n{_lines(fields)}\n\n" for number, fields in enumerate(tree_fields(trees, features))]
+    all_fields = tree_fields(trees, features, spec.run.workers)
+    sections = [f"Tree={number}\n{_lines(fields)}\n\n" for number, fields in enumerate(all_fields)]
     model_features = without_pages(features)
     header = {
         "version": "v4",

@@ -27,6 +27,7 @@ from hedgerow.training.feature_bins import Binner, FeatureBins, comparable, quan
 from hedgerow.training.many_categories import settle_categories
 from hedgerow.training.objectives import label_type
 from hedgerow.training.preflight import TrainingPlan
+from hedgerow.training.threads import map_on_threads
 from hedgerow.training.workers import ready_to_read
 from hedgerow.values.arrays import from_numpy, is_text
 from hedgerow.values.widths import SHORT_BYTES, value_bytes
@@ -61,10 +62,13 @@ def _choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress:
 
     _each_partition(_sample, (reader, share, value_limit), cut(table.footers), cluster, "sampling", progress, keep)
     batches = [batch for number in sorted(samples) for batch in samples[number]]
-    features = []
-    for index, (name, is_category) in enumerate(reader.is_category.items()):
-        features.append(quantise(name, [batch[index] for batch in batches], is_category))
-    return features
+    names = list(reader.is_category)
+
+    def bins_of(position: int) -> FeatureBins:
+        name = names[position]
+        return quantise(name, [batch[position] for batch in batches], reader.is_category[name])
+
+    return list(map_on_threads(bins_of, range(len(names)), reader.spec.run.workers))
 
 
 def _read_datasets(

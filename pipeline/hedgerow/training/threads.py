@@ -6,7 +6,8 @@ with the others' shares, so no result may depend on who took which.
 
 import ctypes
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from typing import Any
@@ -19,8 +20,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from hedgerow.kernels.dispatch import Kernel
-from hedgerow.kernels.jit import CACHE_LINE, subkernel
+from hedgerow.kernels.jit import CACHE_LINE, OPTIONS, subkernel
 
+MOST_MAPPING_THREADS = 4  # since each has working memory of its own
 _one_at_a_time = threading.Lock()  # numba's plainest layer aborts the process if two threads start work at once
 
 
@@ -46,6 +48,12 @@ def training_threads(wanted: int | None) -> Iterator[int]:
         finally:
             _Team.taken = alone
             numba.set_num_threads(usual)
+
+
+def map_on_threads(function: Callable[[Any], Any], items: Iterable[Any], wanted: int | None) -> Iterator[Any]:
+    """Is `map`, for work that NumPy and Arrow do without the GIL."""
+    with ThreadPoolExecutor(min(wanted or CPU_COUNT, MOST_MAPPING_THREADS)) as pool:
+        yield from pool.map(function, items)
 
 
 def _load_tbb() -> None:
@@ -79,8 +87,7 @@ def threaded(work: Callable[..., None]) -> Callable[..., None]:
         for thread in numba.prange(threads):
             take_tasks(np.int64(thread), threads, tasks, taken, shared)
 
-    options = {"nopython": True, "nogil": True, "parallel": True, "no_cfunc_wrapper": True}
-    parallel = Kernel(on_all, options, named_after=work)
+    parallel = Kernel(on_all, OPTIONS | {"parallel": True}, named_after=work)
     return lambda tasks, *arguments: parallel(tasks, _Team.taken, arguments)
 
 

@@ -1,6 +1,7 @@
 """Restates grown trees as the fields of LightGBM's text format. Many go together, since most trees are small."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from hedgerow.ragged import counting_within, starts_for
 from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.grown_tree import GrownTree
 from hedgerow.training.histograms import BINS
+from hedgerow.training.threads import map_on_threads
 from hedgerow.values.arrays import from_numpy, from_texts
 
 MISSING_NAN = 2 << 2  # in `decision_type`
@@ -41,19 +43,21 @@ class _Features(NamedTuple):
         return cls(np.array(numbers), np.array([feature.is_category for feature in features]), thresholds, codes)
 
 
-def tree_fields(trees: Sequence[GrownTree], features: Sequence[FeatureBins]) -> Iterator[dict[str, object]]:
+def tree_fields(
+    trees: Sequence[GrownTree], features: Sequence[FeatureBins], threads: int | None
+) -> Iterator[dict[str, object]]:
     """Yields each tree's fields by their keys. One that the tree lacks is None."""
     described = _Features.of(features)
     trees_at_once = max(1, NODES_AT_ONCE // max(len(tree.splits) for tree in trees))
-    for first in range(0, len(trees), trees_at_once):
-        fields = _fields_of(trees[first : first + trees_at_once], described)
+    groups = [trees[first : first + trees_at_once] for first in range(0, len(trees), trees_at_once)]
+    for fields in map_on_threads(partial(_fields_of, features=described), groups, threads):
         for values in zip(*fields.values(), strict=True):
             yield dict(zip(fields, values, strict=True))
 
 
 def _fields_of(trees: Sequence[GrownTree], features: _Features) -> dict[str, list]:
     """Gives for each key a list, with every tree's value."""
-    nodes = GrownTree._make(map(np.concatenate, zip(*trees, strict=True)))
+    nodes = GrownTree._make(np.concatenate(parts, dtype=parts[0].dtype) for parts in zip(*trees, strict=True))
     node_counts = np.array([len(tree.splits) for tree in trees])
     split_counts = node_counts // 2
     leaf_counts = split_counts + 1
