@@ -15,7 +15,7 @@ from hedgerow.values.arrays import filled, from_numpy, from_texts, is_text, plai
 from hedgerow.values.conversion import convert
 from hedgerow.values.numbers import as_number
 from hedgerow.values.promotion import MOST_DIGITS
-from hedgerow.values.uuids import UUID_PATTERN, is_uuid, parse_uuids
+from hedgerow.values.uuids import UUID_BYTES, UUID_PATTERN, is_uuid, parse_uuids
 
 UNSEEN = -1  # the code of a value that is not in the list
 MISSING = -2  # the code of a null or NaN
@@ -123,7 +123,10 @@ def _spellings(category: CategoryValue) -> Iterator[str]:
 
 def _as_uuids(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     is_uuid_text = pc.match_substring_regex(texts, UUID_PATTERN)
-    return parse_uuids(texts.filter(is_uuid_text)), np.flatnonzero(to_numpy(is_uuid_text))
+    codes = np.flatnonzero(to_numpy(is_uuid_text))
+    if len(codes) == 0:  # parsing none would take most of a short list's time
+        return pa.nulls(0, UUID_BYTES), codes
+    return parse_uuids(texts.filter(is_uuid_text)), codes
 
 
 def _as_times(entries: Sequence[tuple[int, CategoryValue]], kind: pa.DataType) -> tuple[pa.Array, np.ndarray]:
