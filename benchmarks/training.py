@@ -29,6 +29,7 @@ TOLERANCE = 0.005  # by which our held-out result may fall short
 CATEGORY_COUNTS = 2, 3, 5, 8, 12, 20, 30, 50, 70, 100, 130, 160, 200, 250
 MANY_CATEGORY_COUNTS = *CATEGORY_COUNTS[:10], 500, 1000, 3000, 10_000
 NARROW_CATEGORY_COUNTS = 500, 3000
+FEW_VALUE_COUNTS = 2, 2, 3, 5, 8, 15, 50
 
 
 class Result(NamedTuple):
@@ -146,9 +147,21 @@ def million_rows(folder, scratch):
 
 
 def few_rows(seed):
-    """Returns a frame and its labels, as the next four functions do."""
+    """Returns a frame and its labels, as the next five functions do."""
     rows, labels = examples(seed)
     return as_table(rows).to_pandas(), labels
+
+
+def few_values(seed):
+    """Seven of the columns, as small whole numbers."""
+    frame, labels = few_rows(seed)
+    names = frame.columns[1::4]
+    columns = {name: as_codes(frame[name], count) for name, count in zip(names, FEW_VALUE_COUNTS, strict=True)}
+    return pd.DataFrame(columns), labels
+
+
+def as_codes(numbers, count):
+    return ((np.tanh(numbers) + 1) / 2 * count).astype(int).clip(0, count - 1)
 
 
 def category_columns(seed, counts=CATEGORY_COUNTS):
@@ -156,8 +169,7 @@ def category_columns(seed, counts=CATEGORY_COUNTS):
     frame, labels = few_rows(seed)
     for name, count in zip(frame.columns[1::2], counts, strict=True):
         words = np.array([f"word {number}" for number in np.random.default_rng(count).permutation(count)])
-        codes = ((np.tanh(frame[name]) + 1) / 2 * count).astype(int).clip(0, count - 1)
-        frame[name] = pd.Categorical(words[codes], sorted(words))
+        frame[name] = pd.Categorical(words[as_codes(frame[name], count)], sorted(words))
     return frame, labels
 
 
@@ -192,6 +204,7 @@ def ten_classes(seed):
 def other_tasks(scratch):
     tasks = {
         "10,000 rows": (few_rows, 10_000, TREES),
+        "10,000 rows of seven columns, with 2 to 50 values": (few_values, 10_000, TREES),
         "250,000 rows, 14 category columns": (category_columns, FILE_ROWS, TREES),
         "The same, with 500 to 10,000 categories in four": (many_categories, FILE_ROWS, TREES),
         "250,000 rows of four columns, two with 500 and 3,000 categories": (narrow_table, FILE_ROWS, TREES),

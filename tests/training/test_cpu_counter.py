@@ -3,14 +3,20 @@
 import numpy as np
 import pytest
 
+from hedgerow.bins.search import MISSING
 from hedgerow.training.blocks import BLOCK_ROWS
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales, row_integers
 from hedgerow.training.packed_sums import COUNT_BITS, CURVATURE_BITS, GRADIENT_BITS
+from hedgerow.training.pages import plain_homes
 from hedgerow.training.threads import training_threads
 
 ROWS = 5 * BLOCK_ROWS + 3
 COLUMNS = [[0], [5, 6, 31], list(range(33)), [1, 2, 3, 9, 30, 64, 65, 66, 67, 71]]
+
+
+def full_homes(bins):
+    return plain_homes([MISSING] * bins.shape[1])
 
 
 def plain_sums(bins, gradients, scales):
@@ -25,7 +31,7 @@ def counted_sums(bins, gradients, scales, columns):
     pool = np.full((1, len(columns), BINS, 2), -1)
     nodes = np.zeros(1, NODE)
     nodes["last"] = len(bins)
-    counter = CpuCounter(bins, threads=1)
+    counter = CpuCounter(bins, 1, full_homes(bins))
     counter.start_tree(gradients, scales)
     counter.count(nodes, np.arange(len(bins), dtype=np.uint32), np.array(columns), pool)
     return pool[0]
@@ -61,10 +67,34 @@ def test_sums_of_listed_rows(columns, classes, threads):
                 np.add.at(sums[:, 0], column_bins, gradient)
 
     with training_threads(1):
-        counter = CpuCounter(bins, threads)
+        counter = CpuCounter(bins, threads, full_homes(bins))
         counter.start_tree(gradients, scales)
         counter.count(nodes, order, np.array(columns), pool)
     np.testing.assert_array_equal(pool, expected)
+
+
+@pytest.mark.parametrize("threads", [1, 7])
+@pytest.mark.parametrize("columns", range(1, 8))
+def test_columns_of_few_values_have_their_sums_whatever_the_pool_held(columns, threads):
+    rng = np.random.default_rng(columns)
+    rows = 10 * ROWS  # enough to be shared among threads
+    bin_counts = [1, 2, 3, 9, 40, 2, 254, 1]
+    bins = rng.integers(0, bin_counts, (rows, 8)).astype(np.uint8)
+    bins[rng.random(bins.shape) < 0.1] = MISSING
+    gradients = rng.exponential(size=(rows, 2)).astype(np.float32)
+    scales = Scales.of(gradients.sum(axis=0), rows)
+    pool = np.full((1, columns, BINS, 2), -1)
+    nodes = np.zeros(1, NODE)
+    nodes["last"] = rows
+    expected = plain_sums(bins, gradients, scales)
+
+    counter = CpuCounter(bins, threads, plain_homes(bin_counts))
+    counter.start_tree(gradients, scales)
+    for _ in range(2):  # the second time, the spare histograms are not empty either
+        counter.count(nodes, np.arange(rows, dtype=np.uint32), np.arange(columns), pool)
+        for column in range(columns):
+            used = [*range(bin_counts[column]), MISSING]
+            np.testing.assert_array_equal(pool[0, column, used], expected[column, used])
 
 
 # At scales of 1. Each but the first fills one field of a packed word to just its limit, in two blocks or in sixteen.

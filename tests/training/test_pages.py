@@ -6,12 +6,12 @@ import pytest
 from hedgerow.bins.search import MISSING
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales
-from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES
+from hedgerow.training.pages import HOME, ONE_BYTE, TWO_BYTES, plain_homes
 from hedgerow.training.threads import training_threads
 
 ROWS = 3000
 PAGES = [(2, 0), (2, 1), (2, 2), (2, 3), (4, 0), (4, 1)]
-HOMES = np.array([(0, 0, ONE_BYTE), (1, 0, ONE_BYTE), *[(*page, TWO_BYTES) for page in PAGES]], HOME)
+HOMES = np.array([(0, 0, ONE_BYTE, 255), (1, 0, ONE_BYTE, 255), *[(*page, TWO_BYTES, 255) for page in PAGES]], HOME)
 
 
 @pytest.mark.parametrize("threads", [1, 7])
@@ -42,4 +42,4 @@ def test_sums_are_those_of_a_byte_for_each_page(features, classes, threads):
         return pool
 
     paged = counted_by(CpuCounter(bins, threads, HOMES))
-    np.testing.assert_array_equal(paged, counted_by(CpuCounter(spelt_out, threads)))
+    np.testing.assert_array_equal(paged, counted_by(CpuCounter(spelt_out, threads, plain_homes([255] * 8))))

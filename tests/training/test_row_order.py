@@ -11,7 +11,7 @@ from hedgerow.training.row_order import FEWEST_CHUNK_ROWS, MOST_CHUNK_ROWS, RowO
 from hedgerow.training.threads import training_threads
 
 LEVELS = 7
-HOMES = np.array([(0, 0, ONE_BYTE), (1, 0, ONE_BYTE), (6, 0, TWO_BYTES), (6, 1, TWO_BYTES)], HOME)
+HOMES = np.array([(0, 0, ONE_BYTE, 255), (1, 0, ONE_BYTE, 255), (6, 0, TWO_BYTES, 255), (6, 1, TWO_BYTES, 255)], HOME)
 
 
 def draw_splits(rng, tree, first, last):

@@ -89,11 +89,26 @@ def _add_channels(
                 four_bins = a[byte], b[byte], c[byte], d[byte]
                 for column in range(4):
                     _add_to_bin(four_sums, column, four_bins[column], row_channels)
-    for column in range(in_fours, len(columns)):
-        column_sums = pointer(sums[column].ctypes.data, np.int64)
-        column_bins = pointer(start + columns[column] % SHEET_COLUMNS, np.uint8)
-        for row in range(row_count):
-            _add_to_bin(column_sums, 0, column_bins[row * SHEET_COLUMNS], load(channels, 2 * row, 2))
+    if in_fours < len(columns):
+        _add_to_last_columns(block, row_count, columns[in_fours:], sums[in_fours:])
+
+
+@inline
+def _add_to_last_columns(block: Any, row_count: int, columns: np.ndarray, all_sums: np.ndarray) -> None:
+    """Takes up to three columns together. In a column of few values, each addition would wait for the last."""
+    channels = pointer(block.channels.ctypes.data, np.int64)
+    sums = pointer(all_sums.ctypes.data, np.int64)
+    start = block.bins.ctypes.data
+    first = pointer(start + columns[0] % SHEET_COLUMNS, np.uint8)
+    middle = pointer(start + columns[len(columns) // 2] % SHEET_COLUMNS, np.uint8)
+    last = pointer(start + columns[-1] % SHEET_COLUMNS, np.uint8)
+    for row in range(row_count):
+        row_channels = load(channels, 2 * row, 2)
+        byte = row * SHEET_COLUMNS
+        three_bins = first[byte], middle[byte], last[byte]
+        for column in range(3):
+            if column < len(columns):
+                _add_to_bin(sums, column, three_bins[column], row_channels)
 
 
 @subkernel

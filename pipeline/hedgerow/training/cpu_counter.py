@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel
 from hedgerow.kernels.lanes import pointer
 from hedgerow.training.block_sums import add_rows
 from hedgerow.training.blocks import BLOCK, SHEET_COLUMNS
-from hedgerow.training.histograms import BINS, Rows, Scales, fixed_point
-from hedgerow.training.pages import bin_at, plain_homes
+from hedgerow.training.histograms import BINS, Rows, Scales, add_histogram, fixed_point
+from hedgerow.training.pages import bin_at
 from hedgerow.training.threads import threaded
 
 CLEARING_ROWS = 256  # clearing a node's histograms takes about as long as counting so many rows
@@ -35,9 +36,9 @@ class _Spares(NamedTuple):
 class CpuCounter:
     """A `histograms.Counter` that runs on the trainer's threads. `homes` is as in a `Dataset`."""
 
-    def __init__(self, bins: np.ndarray, threads: int, homes: np.ndarray | None = None) -> None:
+    def __init__(self, bins: np.ndarray, threads: int, homes: np.ndarray) -> None:
         self._bins = bins
-        self._homes = plain_homes(bins.shape[1]) if homes is None else homes
+        self._homes = homes
         self._threads = threads
         self._blocks = aligned_zeros(threads, BLOCK)
         self._spare_cells = np.zeros(0, np.int64)
@@ -58,7 +59,7 @@ class CpuCounter:
         spares = _Spares(spare_cells, np.array([NO_SLOT] * (spans - 1), np.int64))
         _count(spans * sheets, sheets, -(-work // spans), nodes, order, homes, self._rows, self._blocks, spares, pool)
         if spans > 1:
-            _add_spares(len(features), spares, pool)
+            _add_spares(len(features), homes, spares, pool)
 
     def _tasks_wanted(self, rows: int) -> int:
         """Several tasks for each thread even out their speeds, but every further span has a spare to clear and add."""
@@ -82,6 +83,16 @@ def _features_before(homes: np.ndarray, sheet: int) -> int:
     while count < len(homes) and homes[count].column < sheet * SHEET_COLUMNS:
         count += 1
     return count
+
+
+@inline
+def _clear(sums: np.ndarray, bins: int) -> None:
+    """Sets a `(bins, channels)` histogram to 0, in the bins that the feature uses."""
+    cells = pointer(sums.ctypes.data, np.int64)
+    for cell in range(bins * sums.shape[1]):
+        cells[cell] = 0
+    for channel in range(sums.shape[1]):
+        sums[MISSING, channel] = 0
 
 
 @inline
@@ -129,9 +140,8 @@ def _count(
         else:
             sums = spares.cells[span - 1, first_feature:]
             spares.slots[span - 1] = node.slot
-        cells = pointer(sums.ctypes.data, np.int64)
-        for cell in range(len(homes) * BINS * pool.shape[3]):
-            cells[cell] = 0
+        for position in range(len(homes)):
+            _clear(sums[position], homes[position].bins)
         rows_before = max(0, -node_start)  # that earlier spans count
         listed = order[node.first : node.last][rows_before : span_rows - node_start]
         if pool.shape[3] == 2:
@@ -142,11 +152,8 @@ def _count(
 
 
 @threaded
-def _add_spares(position: int, thread: int, spares: _Spares, pool: np.ndarray) -> None:
+def _add_spares(position: int, thread: int, homes: np.ndarray, spares: _Spares, pool: np.ndarray) -> None:
     """Adds the spare histograms of one feature to their nodes'."""
     for spare, slot in enumerate(spares.slots):
         if slot != NO_SLOT:
-            cells = pointer(pool[slot, position].ctypes.data, np.int64)
-            spare_cells = pointer(spares.cells[spare, position].ctypes.data, np.int64)
-            for cell in range(BINS * pool.shape[3]):
-                cells[cell] += spare_cells[cell]
+            add_histogram(pool[slot, position], 1, spares.cells[spare, position], homes[position].bins)

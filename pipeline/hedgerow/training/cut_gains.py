@@ -71,13 +71,16 @@ def add_gains(sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, scra
     running = scratch.running
     running_last = scratch.running_last[: len(order)]
     end = len(order) - 1
+    _accumulate(sums, 0, order, running, running_last)
+    # In a small node, most cuts leave too few rows on one side. The others are taken in whole vectors.
+    most_rows = unpack_rows(running_last[end], rules.count_bits) - rules.min_rows
+    first_cut = _cuts_with_fewer(rules.min_rows, running_last, rules.count_bits) // 4 * 4
+    last_cut = (_cuts_with_fewer(most_rows + 1, running_last, rules.count_bits) + 3) // 4 * 4
+
     squared_totals = 0.0
     for channel in range(sums.shape[1] - 1):
-        _accumulate(sums, channel, order, running, running_last)
-        # In a small node, most cuts leave too few rows on one side. The others are taken in whole vectors.
-        most_rows = unpack_rows(running_last[end], rules.count_bits) - rules.min_rows
-        first_cut = _cuts_with_fewer(rules.min_rows, running_last, rules.count_bits) // 4 * 4
-        last_cut = (_cuts_with_fewer(most_rows + 1, running_last, rules.count_bits) + 3) // 4 * 4
+        if channel > 0:
+            _accumulate(sums, channel, order, running, running_last)
         total = float(running[end])
         squared_totals += total * total
         for cut in range(np.uint64(first_cut), np.uint64(last_cut)):

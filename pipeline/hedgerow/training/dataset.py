@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow.errors import DataError
 from hedgerow.tables.keys import group_numbers
+from hedgerow.training.pages import HOME
 from hedgerow.values.arrays import from_numpy
 
 
@@ -17,7 +18,7 @@ class Dataset(NamedTuple):
     weights: np.ndarray | None
     # For ranking, each user's rows are together. This has the first row of each, and then the number of rows.
     user_starts: np.ndarray | None = None
-    homes: np.ndarray | None = None  # a `pages.HOME` for each feature, if any is a page
+    homes: np.ndarray = np.empty(0, HOME)  # one for each feature, once its categories are settled
 
 
 class BinnedRows(NamedTuple):

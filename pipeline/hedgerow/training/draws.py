@@ -33,12 +33,14 @@ class Draws:
         self._row_share = float(spec.row_share) if self._is_boosted else 1.0
         feature_share = spec.feature_share if self._is_boosted else 1
         self._random = np.random.default_rng(spec.seed)
-        self._pages_of: list[list[int]] = [[] for _ in without_pages(features)]  # each column's, as features
+        self._feature_count = len(features)
+        self._column_count = len(without_pages(features))
+        self._pages_of: dict[int, list[int]] = {}  # as features, for each column that has any
         for number, feature in enumerate(features):
             if feature.page:
-                self._pages_of[feature.page.owner].append(number)
-        self._drawn_count = max(1, round(feature_share * len(self._pages_of)))
-        page_counts = sorted(min(len(pages), 1 + LATER_PAGES) for pages in self._pages_of)
+                self._pages_of.setdefault(feature.page.owner, []).append(number)
+        self._drawn_count = max(1, round(feature_share * self._column_count))
+        page_counts = sorted(min(len(pages), 1 + LATER_PAGES) for pages in self._pages_of.values())
         self.most_features = self._drawn_count + sum(page_counts[-self._drawn_count :])
 
     def rows(self) -> RowDraw:
@@ -46,20 +48,16 @@ class Draws:
 
     def features(self) -> np.ndarray:
         """Gives the numbers of the drawn features, in ascending order."""
-        columns = np.flatnonzero(self._random.permutation(len(self._pages_of)) < self._drawn_count)
-        own_features = []
-        drawn_pages = []
-        for column in columns.tolist():
-            pages = self._pages_of[column]
+        is_chosen = np.zeros(self._feature_count, bool)
+        is_chosen[: self._column_count] = self._random.permutation(self._column_count) < self._drawn_count
+        for column, pages in self._pages_of.items():
             if not self._is_boosted:
-                own_features.append(column)
-                drawn_pages += pages
-            elif pages and self._random.random() < PAGES_SHARE:
+                is_chosen[pages] = True
+            elif is_chosen[column] and self._random.random() < PAGES_SHARE:
                 later = self._random.permutation(pages[1:])[:LATER_PAGES]
-                drawn_pages += [pages[0], *sorted(later)]
-            else:
-                own_features.append(column)
-        return np.array(own_features + drawn_pages, np.int64)
+                is_chosen[[pages[0], *later]] = True
+                is_chosen[column] = False
+        return np.flatnonzero(is_chosen)
 
 
 @inline

@@ -45,6 +45,11 @@ class FeatureBins(NamedTuple):
     span: tuple[float, float] = (0, 0)  # of the numbers in the sample
     page: Page | None = None
 
+    @property
+    def bin_count(self) -> int:
+        """How many bins it uses, apart from the missing one."""
+        return len(self.cuts) + 1
+
 
 def without_pages(features: Sequence[FeatureBins]) -> list[FeatureBins]:
     """Gives each column's own feature."""

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline, kernel, record
+from hedgerow.kernels.lanes import pointer
 
 BINS = 256
 MOST_ROWS = 200_000_000  # beyond these, the count would leave too few bits for the curvature
@@ -93,6 +95,7 @@ class Counter(Protocol):
         """For each of some `NODE`s, sets `pool[slot, : len(features)]` to the sums over the rows `order[first:last]`.
 
         `pool` is `(slots, at least the features, bins, channels)`. The `features` ascend, and a node's rows need not.
+        Bins that a feature does not use may be left holding anything.
         """
 
 
@@ -110,6 +113,17 @@ def sum_of(sums: np.ndarray, channel: int, bins: np.ndarray) -> int:
     for bin_number in bins:
         total += sums[bin_number, np.uint64(channel)]
     return total
+
+
+@inline
+def add_histogram(sums: np.ndarray, sign: int, other: np.ndarray, bins: int) -> None:
+    """Adds another histogram to `sums`, or with a `sign` of -1 subtracts it, in the bins that the feature uses."""
+    cells = pointer(sums.ctypes.data, np.int64)
+    other_cells = pointer(other.ctypes.data, np.int64)
+    for cell in range(bins * sums.shape[1]):
+        cells[cell] += sign * other_cells[cell]
+    for channel in range(sums.shape[1]):
+        sums[MISSING, channel] += sign * other[MISSING, channel]
 
 
 @inline

@@ -36,18 +36,16 @@ MOST_PAGES = 16  # with more, each would be drawn too seldom; see draws.py
 def settle_categories(
     features: Sequence[FeatureBins], spec: TrainSpec, data: Dataset, held_out: Dataset | None
 ) -> tuple[list[FeatureBins], Dataset, Dataset | None]:
-    """Gives the final features, and the rows with their bins in place of provisional codes."""
-    first_bytes = further_bytes(features)
-    if not first_bytes:
-        return list(features), data, held_out
+    """Gives the final features, and the rows with their `homes`, and their bins in place of provisional codes."""
     settled = list(features)
-    homes = plain_homes(len(features)).tolist()
-    for position, byte in first_bytes.items():
+    page_homes = []
+    for position, byte in further_bytes(features).items():
         settled[position], pages = _settle(features[position].column, position, byte, spec, data, held_out)
         settled += pages
-        homes += [(byte, number, TWO_BYTES) for number in range(len(pages))]
-    table = np.array(homes, HOME)
-    return settled, data._replace(homes=table), held_out._replace(homes=table) if held_out else None
+        page_homes += [(byte, number, TWO_BYTES, BYTE_VALUES) for number in range(len(pages))]
+    own_homes = plain_homes([feature.bin_count for feature in settled[: len(features)]])
+    homes = np.array(own_homes.tolist() + page_homes, HOME)
+    return settled, data._replace(homes=homes), held_out._replace(homes=homes) if held_out else None
 
 
 def _settle(

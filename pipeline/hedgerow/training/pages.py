@@ -4,6 +4,8 @@ A row is in only one of a column's pages, so they all share two bytes: the row's
 To every other page, the row is a missing value. So however many pages there are, a row is added to just one histogram.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hedgerow.bins.search import MISSING
@@ -12,15 +14,19 @@ from hedgerow.kernels.lanes import pointer
 from hedgerow.training.histograms import BINS
 
 # Where a feature's bins are: in this column of the rows' bytes. Of the two bytes from there on, a page reads both,
-# and any other feature only the first, as if it were page 0.
-HOME = record("column", "page", "mask")
+# and any other feature only the first, as if it were page 0. Its rows are all in the first `bins`, or are missing.
+HOME = record("column", "page", "mask", "bins")
 ONE_BYTE = 0xFF
 TWO_BYTES = 0xFFFF
 
 
-def plain_homes(features: int) -> np.ndarray:
+def plain_homes(bin_counts: Sequence[int]) -> np.ndarray:
     """Gives the `HOME`s of features that are not pages: each is the column of its number."""
-    return np.array([(column, 0, ONE_BYTE) for column in range(features)], HOME)
+    return np.array([(column, 0, ONE_BYTE, bins) for column, bins in enumerate(bin_counts)], HOME)
+
+
+def has_pages(homes: np.ndarray) -> bool:
+    return bool(homes[-1]["mask"] == TWO_BYTES)  # pages come last
 
 
 @inline

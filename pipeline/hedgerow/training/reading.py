@@ -36,6 +36,7 @@ SAMPLE_VALUES = 1 << 23  # over all the features
 FEWEST_SAMPLE_ROWS = 20_000
 MOST_SAMPLE_ROWS = 200_000
 SAMPLE_TEXT_BYTES = 32 << 20
+FEWEST_THREADED_ROWS = 20_000  # with fewer, threads that choose bins mostly wait for the GIL
 
 
 def read(plan: TrainingPlan, progress: Progress) -> tuple[list[FeatureBins], Dataset, Dataset | None]:
@@ -68,7 +69,8 @@ def _choose_bins(reader: Reader, table: StoredTable, cluster: Cluster, progress:
         name = names[position]
         return quantise(name, [batch[position] for batch in batches], reader.is_category[name])
 
-    return list(map_on_threads(bins_of, range(len(names)), reader.spec.run.workers))
+    threads = reader.spec.run.workers if table.rows >= FEWEST_THREADED_ROWS else 1
+    return list(map_on_threads(bins_of, range(len(names)), threads))
 
 
 def _read_datasets(

@@ -13,7 +13,6 @@ from hedgerow.kernels.jit import CACHE_LINE, inline
 from hedgerow.kernels.lanes import pointer
 from hedgerow.training.draws import RowDraw, is_drawn
 from hedgerow.training.growing_tree import GrowingTree
-from hedgerow.training.pages import plain_homes
 from hedgerow.training.parting import PADDING, ChunkBins, Upcoming, gather, part
 from hedgerow.training.threads import claim, threaded
 
@@ -46,9 +45,9 @@ class _Scratch(NamedTuple):
 class RowOrder:
     """Where the rows are in a tree of at most this depth, and the `order`."""
 
-    def __init__(self, bins: np.ndarray, homes: np.ndarray | None, depth: int, threads: int) -> None:
+    def __init__(self, bins: np.ndarray, homes: np.ndarray, depth: int, threads: int) -> None:
         self._bins = bins
-        self._homes = plain_homes(bins.shape[1]) if homes is None else homes
+        self._homes = homes
         self.order = np.empty(len(bins), np.uint32)
         rows = _chunk_rows(len(bins), depth, threads)
         chunks = -(-len(bins) // rows)

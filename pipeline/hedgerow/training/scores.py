@@ -12,6 +12,7 @@ from hedgerow.training.dataset import Dataset
 from hedgerow.training.gradients import loss_and_gradients
 from hedgerow.training.grown_tree import GrownTree, child_for
 from hedgerow.training.lists import Lists
+from hedgerow.training.pages import has_pages
 from hedgerow.training.threads import threaded
 
 CHUNK_ROWS = 1 << 14  # in one thread's task
@@ -52,9 +53,10 @@ class ScoredRows:
         """Adds one tree to each output's scores."""
         depth = self._spec.depth
         scratch = np.empty((self._threads, WALKS), np.uint32)
+        homes = self.data.homes if has_pages(self.data.homes) else None  # the walk is quicker without them
         for tree, scores in zip(trees, self.scores, strict=True):
             values = np.ascontiguousarray(tree.value[:, 0])
-            _add_tree(self._chunks, self.data.bins, self.data.homes, tree.splits, values, depth, scratch, scores)
+            _add_tree(self._chunks, self.data.bins, homes, tree.splits, values, depth, scratch, scores)
 
     def measure(self, gradients: np.ndarray | None = None) -> Measurement:
         """Measures the loss. If `gradients` is given, which is `(outputs, rows, 2)`, it also fills that in."""

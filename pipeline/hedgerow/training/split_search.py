@@ -10,12 +10,11 @@ import numpy as np
 
 from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import inline
-from hedgerow.kernels.lanes import pointer
 from hedgerow.training.bin_orders import arrange, count_attempts
 from hedgerow.training.cut_gains import add_gains, cut_with, greatest_gain
 from hedgerow.training.feature_bins import FeatureBins
 from hedgerow.training.growing_tree import GrowingTree
-from hedgerow.training.histograms import NO_SIBLING, sum_of, unpack_rows
+from hedgerow.training.histograms import NO_SIBLING, add_histogram, sum_of, unpack_rows
 from hedgerow.training.split_rules import Rules
 from hedgerow.training.threads import claim, threaded
 
@@ -32,7 +31,7 @@ PAGE_NOISE_SHARE = 0.5
 def describe(features: Sequence[FeatureBins]) -> np.ndarray:
     """Gives a `FEATURE` for each."""
     described = [
-        (number, len(feature.cuts) + 1, feature.is_category, PAGE_NOISE_SHARE if feature.page else NOISE_SHARE)
+        (number, feature.bin_count, feature.is_category, PAGE_NOISE_SHARE if feature.page else NOISE_SHARE)
         for number, feature in enumerate(features)
     ]
     return np.array(described, FEATURE)
@@ -58,17 +57,6 @@ def improve(
 
 
 @inline
-def _subtract(sums: np.ndarray, other: np.ndarray, bins: int) -> None:
-    """Takes another histogram from `sums`, in the bins that the feature uses."""
-    cells = pointer(sums.ctypes.data, np.int64)
-    other_cells = pointer(other.ctypes.data, np.int64)
-    for cell in range(bins * sums.shape[1]):
-        cells[cell] -= other_cells[cell]
-    for channel in range(sums.shape[1]):
-        sums[MISSING, channel] -= other[MISSING, channel]
-
-
-@inline
 def _missing_rows(pool: np.ndarray, feature: int, nodes: np.ndarray, rules: Rules) -> int:
     rows = 0
     for node in nodes:
@@ -86,7 +74,7 @@ def _try_features(
     for feature in range(first, last):
         for node in nodes:
             if node.sibling != NO_SIBLING:
-                _subtract(pool[node.slot, feature], pool[node.sibling, feature], features[feature].bins)
+                add_histogram(pool[node.slot, feature], -1, pool[node.sibling, feature], features[feature].bins)
         is_category = features[feature].is_category
         l2 = rules.l2 + rules.smoothing if is_category else rules.l2
         for attempt in range(count_attempts(is_category, pool.shape[3], _missing_rows(pool, feature, nodes, rules))):

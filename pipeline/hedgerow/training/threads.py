@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -56,6 +57,7 @@ def map_on_threads(function: Callable[[Any], Any], items: Iterable[Any], wanted:
         yield from pool.map(function, items)
 
 
+@cache
 def _load_tbb() -> None:
     """Loads TBB if it is installed. numba prefers it, but does not look where pip puts it."""
     with suppress(metadata.PackageNotFoundError, OSError):

@@ -36,7 +36,7 @@ class _Features(NamedTuple):
         thresholds = np.full((len(features), BINS), np.inf)
         codes = np.full((len(features), BINS), NO_CODE)
         for number, feature in enumerate(features):
-            bins = len(feature.cuts) + 1
+            bins = feature.bin_count
             thresholds[number, : bins - 1] = feature.cuts
             codes[number, :bins] = feature.page.codes if feature.page else np.arange(bins)
         numbers = [feature.page.owner if feature.page else number for number, feature in enumerate(features)]

@@ -18,6 +18,7 @@ from hedgerow.frames.ranker import Ranker
 from hedgerow.job.job import Job
 from hedgerow.training.cpu_counter import CpuCounter
 from hedgerow.training.histograms import BINS, NODE, Scales, row_integers
+from hedgerow.training.pages import plain_homes
 from hedgerow.training.train import train
 from hedgerow.values.arrays import from_numpy
 from hedgerow.warming import samples
@@ -122,7 +123,7 @@ def count_as_several_threads_do() -> None:
     rows = 1 << 16
     root = np.zeros(1, NODE)
     root["last"] = rows
-    counter = CpuCounter(np.zeros((rows, 8), np.uint8), threads=2)
+    counter = CpuCounter(np.zeros((rows, 8), np.uint8), threads=2, homes=plain_homes([1]))
     counter.start_tree(np.ones((rows, 2), np.float32), Scales.of((rows, rows), rows))
     counter.count(root, np.arange(rows, dtype=np.uint32), np.arange(1), np.empty((1, 1, BINS, 2), np.int64))
 
