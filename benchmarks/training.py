@@ -146,6 +146,11 @@ def million_rows(folder, scratch):
         assert result.quality >= (1 - TOLERANCE) * max(results[name].quality for name in names)
 
 
+def as_codes(numbers, count):
+    """Cuts the numbers into so many ranges, and gives the range of each."""
+    return ((np.tanh(numbers) + 1) / 2 * count).astype(int).clip(0, count - 1)
+
+
 def few_rows(seed):
     """Returns a frame and its labels, as the next five functions do."""
     rows, labels = examples(seed)
@@ -158,10 +163,6 @@ def few_values(seed):
     names = frame.columns[1::4]
     columns = {name: as_codes(frame[name], count) for name, count in zip(names, FEW_VALUE_COUNTS, strict=True)}
     return pd.DataFrame(columns), labels
-
-
-def as_codes(numbers, count):
-    return ((np.tanh(numbers) + 1) / 2 * count).astype(int).clip(0, count - 1)
 
 
 def category_columns(seed, counts=CATEGORY_COUNTS):

@@ -95,10 +95,14 @@ def _add_channels(
 
 @inline
 def _add_to_last_columns(block: Any, row_count: int, columns: np.ndarray, all_sums: np.ndarray) -> None:
-    """Takes up to three columns together. In a column of few values, each addition would wait for the last."""
+    """Adds the rows to the one, two or three columns that make no four.
+
+    They share one loop, since in a column of few values taken alone, each addition would wait for the one before.
+    """
     channels = pointer(block.channels.ctypes.data, np.int64)
     sums = pointer(all_sums.ctypes.data, np.int64)
     start = block.bins.ctypes.data
+    # With fewer than three columns, some of these are the same one, and the extra bins are not added.
     first = pointer(start + columns[0] % SHEET_COLUMNS, np.uint8)
     middle = pointer(start + columns[len(columns) // 2] % SHEET_COLUMNS, np.uint8)
     last = pointer(start + columns[-1] % SHEET_COLUMNS, np.uint8)

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.bins.search import MISSING
 from hedgerow.kernels.jit import aligned_zeros, inline, kernel
-from hedgerow.kernels.lanes import pointer
 from hedgerow.training.block_sums import add_rows
 from hedgerow.training.blocks import BLOCK, SHEET_COLUMNS
-from hedgerow.training.histograms import BINS, Rows, Scales, add_histogram, fixed_point
+from hedgerow.training.histograms import BINS, Rows, Scales, add_histogram, clear_histogram, fixed_point
 from hedgerow.training.pages import bin_at
 from hedgerow.training.threads import threaded
 
@@ -86,16 +84,6 @@ def _features_before(homes: np.ndarray, sheet: int) -> int:
 
 
 @inline
-def _clear(sums: np.ndarray, bins: int) -> None:
-    """Sets a `(bins, channels)` histogram to 0, in the bins that the feature uses."""
-    cells = pointer(sums.ctypes.data, np.int64)
-    for cell in range(bins * sums.shape[1]):
-        cells[cell] = 0
-    for channel in range(sums.shape[1]):
-        sums[MISSING, channel] = 0
-
-
-@inline
 def _add_classes(rows: Rows, listed: np.ndarray, homes: np.ndarray, sums: np.ndarray) -> None:
     """Adds the listed rows to a Gini tree's `(features, bins, channels)` sums."""
     for row in listed:
@@ -141,7 +129,7 @@ def _count(
             sums = spares.cells[span - 1, first_feature:]
             spares.slots[span - 1] = node.slot
         for position in range(len(homes)):
-            _clear(sums[position], homes[position].bins)
+            clear_histogram(sums[position], homes[position].bins)
         rows_before = max(0, -node_start)  # that earlier spans count
         listed = order[node.first : node.last][rows_before : span_rows - node_start]
         if pool.shape[3] == 2:

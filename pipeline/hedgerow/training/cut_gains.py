@@ -79,7 +79,7 @@ def add_gains(sums: np.ndarray, order: np.ndarray, rules: Rules, l2: float, scra
 
     squared_totals = 0.0
     for channel in range(sums.shape[1] - 1):
-        if channel > 0:
+        if channel > 0:  # the first was needed above
             _accumulate(sums, channel, order, running, running_last)
         total = float(running[end])
         squared_totals += total * total

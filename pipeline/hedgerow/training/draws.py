@@ -56,7 +56,7 @@ class Draws:
             elif is_chosen[column] and self._random.random() < PAGES_SHARE:
                 later = self._random.permutation(pages[1:])[:LATER_PAGES]
                 is_chosen[[pages[0], *later]] = True
-                is_chosen[column] = False
+                is_chosen[column] = False  # a tree gets the pages or the places, never both
         return np.flatnonzero(is_chosen)
 
 

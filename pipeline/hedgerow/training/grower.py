@@ -88,13 +88,15 @@ class Grower:
             self._tree = self._tree.with_room(last + 2 * (last - first))
             self._rows.descend(self._tree, last, draw)
             self._search_level(first, last, features, rules)
+            if first == 0:
+                root_sums = self._root_sums(features)
             first, last = last, add_level(self._tree, first, last, scales, self._growth)
             if first == last:
                 break
         else:
             self._tree.is_counted[first:last] = 0
             self._rows.descend(self._tree, last, draw)  # into the last level's leaves
-        return self._tree.finish(last, self._root_sums, scales, rules.l2, rules.min_rows)
+        return self._tree.finish(last, root_sums, scales, rules.l2, rules.min_rows)
 
     def _rules(self, gradients: np.ndarray, scales: Scales) -> Rules:
         spec = self._spec
@@ -123,9 +125,14 @@ class Grower:
                 pool = self._slots_for(len(some_features))
                 self._counter.count(counted, self._rows.order, some_features, pool)
                 described = self._features.take(some_features)
-                if first == 0:  # any one of the root's histograms holds all its rows
-                    self._root_sums = pool[0, 0, : described[0]["bins"]].sum(axis=0) + pool[0, 0, MISSING]
                 split_search.improve(tree, start, groups, described, pool, rules, self._scratch)
+
+    def _root_sums(self, features: np.ndarray) -> np.ndarray:
+        """Adds up the last histogram that was counted for the root. Any one of them holds all its rows."""
+        last_cell = (len(features) - 1) % self._cells  # if the features outnumber the cells, they go in parts
+        histogram = self._pool[last_cell]
+        bins = self._features["bins"][features[-1]]
+        return histogram[:bins].sum(axis=0) + histogram[MISSING]
 
     def _slots_for(self, features: int) -> np.ndarray:
         """Gives the pool as `(slots, features, bins, channels)`."""

@@ -116,6 +116,16 @@ def sum_of(sums: np.ndarray, channel: int, bins: np.ndarray) -> int:
 
 
 @inline
+def clear_histogram(sums: np.ndarray, bins: int) -> None:
+    """Sets a `(bins, channels)` histogram to 0, in the bins that the feature uses."""
+    cells = pointer(sums.ctypes.data, np.int64)
+    for cell in range(bins * sums.shape[1]):
+        cells[cell] = 0
+    for channel in range(sums.shape[1]):
+        sums[MISSING, channel] = 0
+
+
+@inline
 def add_histogram(sums: np.ndarray, sign: int, other: np.ndarray, bins: int) -> None:
     """Adds another histogram to `sums`, or with a `sign` of -1 subtracts it, in the bins that the feature uses."""
     cells = pointer(sums.ctypes.data, np.int64)

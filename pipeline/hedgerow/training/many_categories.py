@@ -36,12 +36,13 @@ MOST_PAGES = 16  # with more, each would be drawn too seldom; see draws.py
 def settle_categories(
     features: Sequence[FeatureBins], spec: TrainSpec, data: Dataset, held_out: Dataset | None
 ) -> tuple[list[FeatureBins], Dataset, Dataset | None]:
-    """Gives the final features, and the rows with their `homes`, and their bins in place of provisional codes."""
+    """Gives the final features and datasets. In those, bins replace the provisional codes, and `homes` is filled in."""
     settled = list(features)
     page_homes = []
     for position, byte in further_bytes(features).items():
         settled[position], pages = _settle(features[position].column, position, byte, spec, data, held_out)
         settled += pages
+        # Even a short page claims every bin, since counting sums them all to find its missing rows.
         page_homes += [(byte, number, TWO_BYTES, BYTE_VALUES) for number in range(len(pages))]
     own_homes = plain_homes([feature.bin_count for feature in settled[: len(features)]])
     homes = np.array(own_homes.tolist() + page_homes, HOME)
