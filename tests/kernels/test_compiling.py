@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from llvmlite import binding
 
+from hedgerow.cluster.remote import connected
 from hedgerow.kernels import cache, cpu
 from hedgerow.kernels.compile_time import COMPILE_CLOCK, NOTICE
 from hedgerow.kernels.dispatch import KERNELS
@@ -160,6 +161,20 @@ def test_cold_run_says_once_that_it_compiles_and_for_how_long(cluster, space, tm
     log = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
     assert log.count(NOTICE) == 1
     assert re.search(r"read 50 rows in [\d.]+ s, after compiling for [\d.]+ s", log)
+
+
+@pytest.mark.slow
+def test_compiling_since_a_workers_last_heartbeat_is_counted():
+    def compile_briefly(shared, seconds):
+        from hedgerow.kernels.compile_time import COMPILE_CLOCK  # the worker's own, and not a copy of ours
+
+        with COMPILE_CLOCK.running():
+            time.sleep(seconds)
+
+    before = COMPILE_CLOCK.seconds_with_workers()
+    with connected("processes", workers=1, stage=None, needs=None) as cluster:
+        cluster.run(compile_briefly, None, [0.02], lambda result: None, "compiling")
+    assert COMPILE_CLOCK.seconds_with_workers() - before >= 0.02
 
 
 def uses_every_shortcut(table, row, count, real):

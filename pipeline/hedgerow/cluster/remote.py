@@ -22,6 +22,7 @@ from hedgerow.version import BUILD
 
 PATIENCE_SECONDS = 120  # with a cluster that can do no work
 ANSWER_SECONDS = 300  # for one question to the scheduler or the workers
+LAST_ANSWER_SECONDS = 2  # once the work is done, so that a frozen worker does not hold up the result
 RESOURCE_SHARE = 2**-10  # so little that all of a worker's threads can use its one device
 SCHEDULER_VERDICTS = KilledWorker, NoWorkerError, NoValidWorkerError  # they end a task, but no task raises them
 
@@ -159,8 +160,15 @@ class Distributed:
             time.sleep(0.2)
 
     def note_last_compiles(self) -> None:
-        with suppress(PlatformError):  # the work is done, so it need not fail for this
-            self._compiles.note(self._workers())
+        """Ask the workers themselves, since a short run may end before their next heartbeat."""
+        with suppress(PlatformError), _cluster_failures(self._label):  # the work is done, so it need not fail for this
+            workers = self._workers()
+            self._compiles.note(workers)  # in case one does not answer
+            addresses = list(self._checked & workers.keys())
+            answers = self._client.run(
+                report_compile_seconds, workers=addresses, on_error="ignore", callback_timeout=LAST_ANSWER_SECONDS
+            )
+            self._compiles.note_readings(dict(answers.values()))
 
     def ask_each(self, needs: WorkerNeeds, function: Callable[[], Any]) -> dict[str, Any]:
         return self._ask(list(_meeting(needs, self._workers())), function)

@@ -22,6 +22,10 @@ class WorkerCompiles:
 
     def note(self, workers: dict[str, dict[str, Any]]) -> None:
         """Take in what the scheduler knows of each worker."""
-        for address in workers.keys() & self.first_readings.keys():
-            seconds = workers[address]["metrics"].get(METRIC, 0) - self.first_readings[address]
+        self.note_readings({address: worker["metrics"].get(METRIC, 0) for address, worker in workers.items()})
+
+    def note_readings(self, readings: dict[str, float]) -> None:
+        """Take in what the workers' clocks show, by address."""
+        for address in readings.keys() & self.first_readings.keys():
+            seconds = readings[address] - self.first_readings[address]
             COMPILE_CLOCK.catch_up(self._our_first_reading + seconds)
